@@ -1,0 +1,1 @@
+"""Anomaly alerts for an industrial plant's sensor streams."""

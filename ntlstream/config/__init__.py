@@ -1,0 +1,1 @@
+"""plant.yaml: what it may hold, and how it is read."""

@@ -1,0 +1,111 @@
+"""Reads plant.yaml. Messages name the setting and never quote its value, which may be a secret."""
+
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+
+MAX_BYTES = 2_000_000
+MAX_DEPTH = 8
+MAX_VALUES = 200_000  # a few YAML aliases can stand for billions
+
+
+def load_config(path: Path) -> Config:
+    document = _parse(path)
+    if not isinstance(document, dict):
+        raise UserError(f"{path}: holds no settings. It needs at least `plant:` and `period:`.")
+    try:
+        return Config.model_validate(
+            _Expansion(path).expand(document, ()), context={"folder": path.absolute().parent}
+        )
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
+        raise UserError(f"{path}: {problems}.") from None
+
+
+def _parse(path: Path) -> object:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(
+            f"{path}: {error.strerror}. Give the plant's settings with --config."
+        ) from None
+    if len(text) > MAX_BYTES:
+        raise UserError(f"{path}: over {MAX_BYTES:,} bytes. Is it the plant's settings file?")
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1
+        if isinstance(error, DuplicateKeyError):
+            raise UserError(f"{path}, line {line}: this key is set twice. Keep one.") from None
+        raise UserError(
+            f"{path}, line {line}: not valid YAML. Indent with spaces, not tabs, close every "
+            "bracket and quote, and put quotes around a value that holds any of : # % { } * ! @."
+        ) from None
+    except (YAMLError, ValueError, RecursionError):
+        raise UserError(f"{path}: not readable as YAML. Save it as plain UTF-8 text.") from None
+
+
+class _Expansion:
+    """Fills in `${NAME}` after parsing, so that a variable's text is never read as YAML."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._values = 0
+
+    def expand(self, node: object, place: tuple[str, ...]) -> object:
+        self._values += 1
+        if len(place) > MAX_DEPTH or self._values > MAX_VALUES:
+            raise UserError(f"{self._path}: {place[0]} is too large or too deeply nested.")
+        if isinstance(node, dict):
+            return {key: self.expand(item, (*place, str(key))) for key, item in node.items()}
+        if isinstance(node, list):
+            return [self.expand(item, (*place, str(index))) for index, item in enumerate(node)]
+        if isinstance(node, str):
+            return re.sub(r"\$\{(\w+)\}", lambda match: self._variable(match[1], place), node)
+        return node
+
+    def _variable(self, name: str, place: tuple[str, ...]) -> str:
+        if name not in os.environ:
+            raise UserError(
+                f"{self._path}: {'.'.join(place)} needs the environment variable {name}. Set it."
+            )
+        return os.environ[name]
+
+
+def _describe(problem: ErrorDetails) -> str:
+    place = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "missing":
+        return f"{place} is missing; add it"
+    if problem["type"] == "extra_forbidden":
+        known = _known_keys(problem["loc"][:-1])
+        close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
+        hint = f"did you mean {close[0]}" if close else f"choose from {', '.join(known)}"
+        return f"{place} is not a setting ({hint})"
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"{place}: write indented `name: value` lines under it"
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return f"{place}: {message}" if place else message
+
+
+def _known_keys(place: tuple[int | str, ...]) -> list[str]:
+    section: type[BaseModel] = Config
+    parts = iter(place)
+    for part in parts:
+        annotation = section.model_fields[str(part)].annotation
+        options = get_args(annotation) or (annotation,)
+        if options[0] is str:  # a mapping: the next part is the user's own name
+            next(parts)
+        section = next(o for o in options if isinstance(o, type) and issubclass(o, BaseModel))
+    return list(section.model_fields)

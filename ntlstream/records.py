@@ -1,0 +1,180 @@
+"""What passes between the parts: readings in; rows, scores and alerts out.
+
+Times are microseconds since the epoch. Bulk data travels as arrays, never as an object a value.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from enum import IntEnum
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ntlstream.times import format_instant
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Finite readings from one partition, in their order of arrival."""
+
+    partition: str
+    tags: tuple[str, ...]
+    time: Ints
+    tag: Ints  # an index into `tags`
+    value: Floats
+
+
+@dataclass(frozen=True)
+class Expect:
+    """Rows wait for this partition, even before its first reading."""
+
+    partition: str
+
+
+@dataclass(frozen=True)
+class Idle:
+    """The partition is caught up and silent: rows stop waiting for it until it speaks again."""
+
+    partition: str
+
+
+@dataclass(frozen=True)
+class End:
+    """The recording is over: every open row closes."""
+
+
+Input = Readings | Expect | Idle | End
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Input that was skipped, with enough of it to find out why."""
+
+    partition: str
+    reason: Literal["unreadable", "late", "future"]
+    detail: str
+    count: int = 1
+    sample: bytes = b""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows at rising ticks. Ticks are missing only inside a long gap."""
+
+    time: Ints
+    tags: tuple[str, ...]
+    values: Floats  # (rows, tags); NaN where a tag has no reading within its age limit
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, which: slice | Flags) -> Self:
+        return replace(self, time=self.time[which], values=self.values[which])
+
+    def with_tags(self, tags: tuple[str, ...]) -> Self:
+        """These columns in this order; a tag that the rows lack is all NaN."""
+        if tags == self.tags:
+            return self
+        column = {tag: index for index, tag in enumerate(self.tags)}
+        padded = np.column_stack([self.values, np.full(len(self), np.nan)])
+        return replace(self, tags=tags, values=padded[:, [column.get(tag, -1) for tag in tags]])
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0, np.int64), (), np.empty((0, 0)))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """One run of rows with every tag of the parts, in order of first appearance."""
+        if not parts:
+            return cls.empty()
+        tags = tuple(dict.fromkeys(tag for part in parts for tag in part.tags))
+        return cls(
+            np.concatenate([part.time for part in parts]),
+            tags,
+            np.concatenate([part.with_tags(tags).values for part in parts]),
+        )
+
+
+class Status(IntEnum):
+    """Whether a row was scored, or why not. Users see the name in lower case."""
+
+    OK = 0
+    WARMING_UP = 1
+    STALE = 2
+    NO_MODEL = 3
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One entry a row, all from one bundle."""
+
+    time: Ints
+    score: Floats  # NaN unless the status is OK
+    ddcl: Floats
+    alerting: Flags
+    status: NDArray[np.uint8]
+    model_version: str | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One tag's part in an alert, at the tick where it was furthest from what was expected."""
+
+    tag: str
+    share: float  # of the alert's evidence, from 0 to 1
+    reason: Literal["high", "low", "erratic", "frozen", "new_state", "limit"]
+    value: float
+    expected_low: float
+    expected_high: float
+    unit: str | None
+    at: int
+    moved_at: int  # when the tag first strayed
+    moved_first: bool
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: str
+    plant: str
+    kind: str
+    state: Literal["firing", "resolved"]
+    started_at: int
+    detected_at: int
+    ended_at: int | None
+    peak_score: float
+    evidence: tuple[Evidence, ...]  # the strongest first
+    model_version: str | None
+    revision: int = 1  # rises each time that channels are told
+    resolution: Literal["recovered", "model_changed"] | None = None
+
+    @property
+    def tags(self) -> list[str]:
+        return [item.tag for item in self.evidence]
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that users get from `alerts --json`, `alerts.jsonl` and webhooks."""
+        fields = asdict(self)
+        for name in ("started_at", "detected_at", "ended_at"):
+            fields[name] = None if fields[name] is None else format_instant(fields[name])
+        evidence = [
+            item | {"at": format_instant(item["at"]), "moved_at": format_instant(item["moved_at"])}
+            for item in fields.pop("evidence")
+        ]
+        return fields | {"tags": self.tags, "evidence": evidence}
+
+
+@dataclass(frozen=True)
+class Step:
+    """All that one step of the monitor produced. It is stored in one transaction."""
+
+    rows: Rows
+    scores: Scores
+    alerts: list[Alert]  # the latest state of each alert that changed
+    notices: list[Alert]  # each revision that channels are to be told of, in order
+    rejections: list[Rejection]
