@@ -1,0 +1,1 @@
+"""The shell around the monitor: threads, timers, signals and logs."""

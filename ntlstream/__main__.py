@@ -1,0 +1,3 @@
+from ntlstream.cli.main import main
+
+main(prog_name="ntlstream")

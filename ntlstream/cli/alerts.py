@@ -1,0 +1,50 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.cli.options import config_option
+from ntlstream.cli.terminal import printable
+from ntlstream.times import format_duration, format_instant
+
+if TYPE_CHECKING:
+    from ntlstream.records import Alert
+
+
+@click.command()
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+def alerts(config_path: Path, as_json: bool) -> None:
+    """List the daemon's alerts, the oldest first."""
+    import msgspec
+
+    from ntlstream.config.load import load_config
+    from ntlstream.store.alerts import list_alerts
+
+    found = list_alerts(load_config(config_path))
+    if as_json:
+        for alert in found:
+            click.echo(msgspec.json.encode(alert.to_json()))
+    elif found:
+        _print_table(found)
+    else:
+        click.echo("No alerts. `ntlstream serve` raises them.", err=True)
+
+
+def _print_table(found: Sequence["Alert"]) -> None:
+    lines = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "TAGS")]
+    lines += [
+        (
+            alert.id,
+            "model_changed" if alert.resolution == "model_changed" else alert.state,
+            format_instant(alert.started_at),
+            "" if alert.ended_at is None else format_duration(alert.ended_at - alert.started_at),
+            f"{alert.peak_score:.1f}",
+            printable(", ".join(alert.tags[:3])),
+        )
+        for alert in found
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())

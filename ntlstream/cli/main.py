@@ -1,0 +1,40 @@
+"""The `ntlstream` command. Subcommands import what is heavy only when they run."""
+
+from typing import Any
+
+import click
+
+from ntlstream.cli.alerts import alerts
+from ntlstream.cli.export import export
+from ntlstream.cli.rejected import rejected
+from ntlstream.cli.terminal import printable
+from ntlstream.errors import UserError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # as in `alerts | head`; click ends quietly
+        except UserError as error:
+            raise click.ClickException(printable(str(error))) from None
+        except OSError as error:
+            place = "" if error.filename is None else f"{error.filename}: "
+            raise click.ClickException(printable(f"{place}{error.strerror or error}.")) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[alerts, export, rejected],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="ntlstream")
+def main() -> None:
+    """Watch an industrial plant's sensors and raise an alert when they behave abnormally.
+
+    To see it work on a simulated plant: ntlstream demo --out demo
+    """
+    from ntlstream.daemon.logs import configure_logging
+
+    configure_logging()

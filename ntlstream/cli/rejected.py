@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from ntlstream.cli.options import config_option
+from ntlstream.cli.terminal import printable
+from ntlstream.times import SECOND, format_instant
+
+
+@click.command()
+@config_option
+def rejected(config_path: Path) -> None:
+    """Show the input that the daemon had to skip, and why."""
+    from ntlstream.config.load import load_config
+    from ntlstream.store.rejections import list_rejections
+
+    counts, samples = list_rejections(load_config(config_path))
+    for seen_at, item in samples:
+        seen = format_instant(seen_at - seen_at % SECOND)
+        click.echo(printable(f"{seen}  {item.partition}  {item.reason}: {item.detail}"))
+        if item.sample:
+            click.echo(f"    {printable(item.sample.decode(errors='backslashreplace'))}")
+    totals = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+    click.echo(f"Rejected in all: {totals or 'nothing'}.")

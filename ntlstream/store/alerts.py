@@ -1,0 +1,37 @@
+"""Every alert, in its latest state."""
+
+import json
+from dataclasses import asdict
+
+import msgspec
+
+from ntlstream.config.schema import Config
+from ntlstream.records import Alert
+from ntlstream.store.database import Database, reading
+
+
+def list_alerts(config: Config) -> list[Alert]:
+    """The oldest first."""
+    with reading(config) as db:
+        found = db.execute("SELECT alert FROM alerts ORDER BY started_at, id")
+        return [decode(text) for (text,) in found]
+
+
+def firing(db: Database) -> list[Alert]:
+    found = db.execute("SELECT alert FROM alerts WHERE state = 'firing' ORDER BY started_at")
+    return [decode(text) for (text,) in found]
+
+
+def save(db: Database, alert: Alert) -> None:
+    db.execute(
+        "INSERT OR REPLACE INTO alerts VALUES (?, ?, ?, ?)",
+        (alert.id, alert.started_at, alert.state, encode(alert)),
+    )
+
+
+def encode(alert: Alert) -> str:
+    return json.dumps(asdict(alert))  # unlike msgspec's, this JSON keeps NaN and infinity
+
+
+def decode(text: str) -> Alert:
+    return msgspec.convert(json.loads(text), Alert)

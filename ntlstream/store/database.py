@@ -1,0 +1,172 @@
+"""The plant's SQLite file: its schema, and the two ways to open it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.times import format_duration
+
+FORMAT = 1
+BUSY_SECONDS = 30
+
+Database = sqlite3.Connection
+
+_SCHEMA = (
+    """CREATE TABLE plant (
+        name TEXT NOT NULL,
+        period INTEGER NOT NULL,
+        active_model TEXT  -- the bundle that should score
+    )""",
+    """CREATE TABLE checkpoint (
+        one INTEGER PRIMARY KEY CHECK (one = 1),
+        model_version TEXT,  -- the bundle that was scoring when the snapshot was taken
+        positions TEXT NOT NULL,
+        snapshot BLOB NOT NULL
+    )""",
+    "CREATE TABLE tag_sets (id INTEGER PRIMARY KEY, tags TEXT NOT NULL UNIQUE)",
+    """CREATE TABLE chunks (  -- rows of one day, one set of tags and one bundle
+        first INTEGER PRIMARY KEY,
+        last INTEGER NOT NULL,
+        day INTEGER NOT NULL,
+        rows INTEGER NOT NULL,
+        usable INTEGER NOT NULL,
+        tag_set INTEGER NOT NULL,
+        model_version TEXT,
+        scores BLOB NOT NULL,
+        readings BLOB NOT NULL
+    )""",
+    """CREATE TABLE archive (
+        first INTEGER PRIMARY KEY,
+        last INTEGER NOT NULL,
+        rows INTEGER NOT NULL,
+        usable INTEGER NOT NULL,
+        name TEXT NOT NULL
+    )""",
+    "CREATE TABLE models (version TEXT PRIMARY KEY, added_at INTEGER NOT NULL)",
+    """CREATE TABLE alerts (
+        id TEXT PRIMARY KEY,
+        started_at INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        alert TEXT NOT NULL
+    )""",
+    """CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY,
+        channel TEXT NOT NULL,
+        alert_id TEXT NOT NULL,
+        revision INTEGER NOT NULL,
+        outcome TEXT,  -- null while it waits; then accepted, rejected or skipped
+        alert TEXT NOT NULL,
+        UNIQUE (alert_id, channel, revision)
+    )""",
+    "CREATE INDEX waiting ON outbox (channel, id) WHERE outcome IS NULL",
+    "CREATE TABLE rejection_counts (reason TEXT PRIMARY KEY, count INTEGER NOT NULL)",
+    """CREATE TABLE rejection_samples (
+        id INTEGER PRIMARY KEY,
+        seen_at INTEGER NOT NULL,
+        partition TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        detail TEXT NOT NULL,
+        count INTEGER NOT NULL,
+        sample BLOB NOT NULL
+    )""",
+)
+
+
+@contextmanager
+def reading(config: Config) -> Iterator[Database]:
+    """One unchanging view of the state. Where there is none yet, the view is of an empty one."""
+    path = _path(config)
+    with _explained(path):
+        if path.exists():
+            # Not mode=ro, which cannot clear the -wal and -shm files away when it closes.
+            with closing(_connect(f"{path.absolute().as_uri()}?mode=rw")) as db:
+                db.execute("PRAGMA query_only = ON")
+                db.execute("BEGIN")
+                if _is_set_up(db, config):
+                    yield db
+                    return
+        with closing(_connect("file::memory:")) as db:
+            _set_up(db, config)
+            yield db
+
+
+@contextmanager
+def writing(config: Config) -> Iterator[Database]:
+    """A connection for `transaction`. It makes the state folder if there is none."""
+    path = _path(config)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _explained(path), closing(_connect(path.absolute().as_uri())) as db:
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA journal_size_limit = 67108864")
+        if not _is_set_up(db, config):
+            db.execute("PRAGMA journal_mode = WAL")
+            with transaction(db):
+                if not _is_set_up(db, config):  # `train` and `serve` may start together
+                    _set_up(db, config)
+        yield db
+
+
+@contextmanager
+def transaction(db: Database) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def _path(config: Config) -> Path:
+    return config.state_dir / "state.db"
+
+
+def _connect(uri: str) -> Database:
+    return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise UserError(
+            f"{path}: {error}. Check that its disk has room and that you may write to the folder."
+        ) from None
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:  # the other subclasses are bugs of ours
+            raise
+        raise UserError(
+            f"{path}: {error}. Restore the folder from a backup, or set another state_dir."
+        ) from None
+
+
+def _set_up(db: Database, config: Config) -> None:
+    for statement in _SCHEMA:
+        db.execute(statement)
+    db.execute("INSERT INTO plant VALUES (?, ?, NULL)", (config.plant, config.period))
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _is_set_up(db: Database, config: Config) -> bool:
+    """Refuses a newer format, and the state of another plant or period."""
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version == 0:
+        return False
+    if version > FORMAT:
+        raise UserError(
+            f"{_path(config)}: written by a newer ntlstream (format {version}; this one reads "
+            f"{FORMAT}). Upgrade ntlstream."
+        )
+    name, period = db.execute("SELECT name, period FROM plant").fetchone()
+    if name != config.plant:
+        raise UserError(
+            f'{config.state_dir}: holds the state of plant "{name}", not "{config.plant}". '
+            "Give each plant its own state_dir."
+        )
+    if period != config.period:
+        raise UserError(
+            f"{config.state_dir}: was made with period {format_duration(period)}, not "
+            f"{format_duration(config.period)}. Set the period back, or start afresh with "
+            "another state_dir."
+        )
+    return True

@@ -1,0 +1,71 @@
+"""Stored rows and scores, sealed or not, as one run. Spans include both ends."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from ntlstream.config.schema import Config
+from ntlstream.records import Rows
+from ntlstream.store import archive, chunks
+from ntlstream.store.database import Database, reading
+from ntlstream.store.tables import SCORES, Block, write_parquet
+
+_EARLIEST, _LATEST = -(2**62), 2**62
+
+
+def read_rows(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> Rows:
+    with reading(config) as db:
+        return Rows.concat([block.rows for block in _blocks(db, config, start, end)])
+
+
+def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> pa.Table:
+    with reading(config) as db:
+        tables = [block.scores for block in _blocks(db, config, start, end)]
+    return pa.concat_tables(tables) if tables else SCORES.empty_table()
+
+
+def newest_rows(config: Config, count: int) -> Rows:
+    with reading(config) as db:
+        start, surplus = _LATEST, -count
+        newest_first = db.execute(
+            "SELECT first, rows FROM chunks UNION ALL SELECT first, rows FROM archive "
+            "ORDER BY first DESC"
+        )
+        for first, rows in newest_first:
+            start, surplus = first, surplus + rows
+            if surplus >= 0:
+                break
+        parts = []
+        for block in _blocks(db, config, start, _LATEST):
+            if surplus < len(block.rows):
+                parts.append(block.rows[max(surplus, 0) :])
+            surplus -= len(block.rows)
+    return Rows.concat(parts)
+
+
+def stored_tags(config: Config) -> tuple[str, ...]:
+    with reading(config) as db:
+        return chunks.all_tags(db)
+
+
+def usable_rows(db: Database) -> int:
+    """How many stored rows hold a reading."""
+    (count,) = db.execute(
+        "SELECT total(usable) FROM (SELECT usable FROM chunks UNION ALL SELECT usable FROM archive)"
+    ).fetchone()
+    return int(count)
+
+
+def export(config: Config, path: Path) -> int:
+    """Writes the whole history to one file, a block at a time. Returns the number of rows."""
+    with reading(config) as db:
+        return write_parquet(path, chunks.all_tags(db), _blocks(db, config, _EARLIEST, _LATEST))
+
+
+def _blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
+    """Both tables are read in one view, so a day that is sealed meanwhile comes exactly once."""
+    start, end = int(start), int(end)  # SQLite takes a numpy integer for a blob
+    for block in chain(archive.read(db, config, start, end), chunks.read(db, start, end)):
+        yield block.between(start, end)

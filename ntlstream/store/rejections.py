@@ -1,0 +1,46 @@
+"""Input that was skipped: all of it counted, the newest of it kept."""
+
+import time
+from collections.abc import Sequence
+
+from ntlstream.config.schema import Config
+from ntlstream.records import Rejection
+from ntlstream.store.database import Database, reading
+
+SAMPLES = 100  # for each reason, so that a flood of one does not hide another
+SAMPLE_BYTES = 2_000
+
+
+def save(db: Database, rejections: Sequence[Rejection]) -> None:
+    now = time.time_ns() // 1000
+    for reason in {item.reason for item in rejections}:
+        alike = [item for item in rejections if item.reason == reason]
+        db.execute(
+            """INSERT INTO rejection_counts VALUES (?, ?)
+            ON CONFLICT (reason) DO UPDATE SET count = count + excluded.count""",
+            (reason, int(sum(item.count for item in alike))),
+        )
+        for item in alike[-SAMPLES:]:
+            # A message may hold half a surrogate pair, which SQLite refuses.
+            detail = item.detail[:SAMPLE_BYTES].encode(errors="backslashreplace").decode()
+            db.execute(
+                "INSERT INTO rejection_samples VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (now, item.partition, reason, detail, int(item.count), item.sample[:SAMPLE_BYTES]),
+            )
+        db.execute(
+            """DELETE FROM rejection_samples WHERE id IN (
+                SELECT id FROM rejection_samples WHERE reason = ? ORDER BY id DESC LIMIT -1 OFFSET ?
+            )""",
+            (reason, SAMPLES),
+        )
+
+
+def list_rejections(config: Config) -> tuple[dict[str, int], list[tuple[int, Rejection]]]:
+    """The totals by reason, and the kept samples with the time when each was seen."""
+    with reading(config) as db:
+        counts = dict(db.execute("SELECT reason, count FROM rejection_counts ORDER BY reason"))
+        found = db.execute(
+            "SELECT seen_at, partition, reason, detail, count, sample FROM rejection_samples "
+            "ORDER BY id"
+        )
+        return counts, [(seen_at, Rejection(*fields)) for seen_at, *fields in found]

@@ -1,0 +1,59 @@
+"""The one commit point: how far the source was read, together with all that came of it."""
+
+import fcntl
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.records import Step
+from ntlstream.store import alerts, chunks, outbox, rejections
+from ntlstream.store.database import Database, transaction
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where a restart carries on."""
+
+    positions: dict[str, int]
+    snapshot: bytes
+    model_version: str | None
+
+
+def commit(
+    db: Database, checkpoint: Checkpoint, steps: Sequence[Step], channels: Collection[str]
+) -> None:
+    with transaction(db):
+        db.execute(
+            "INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?, ?)",
+            (checkpoint.model_version, json.dumps(checkpoint.positions), checkpoint.snapshot),
+        )
+        for step in steps:
+            chunks.append(db, step.rows, step.scores)
+            for alert in step.alerts:
+                alerts.save(db, alert)
+            for notice in step.notices:
+                outbox.queue(db, notice, channels)
+        rejections.save(db, [item for step in steps for item in step.rejections])
+
+
+def last_checkpoint(db: Database) -> Checkpoint | None:
+    found = db.execute("SELECT positions, snapshot, model_version FROM checkpoint").fetchone()
+    return None if found is None else Checkpoint(json.loads(found[0]), found[1], found[2])
+
+
+@contextmanager
+def sole_daemon(config: Config) -> Iterator[None]:
+    """The kernel lets go of the lock when the process ends, however it ends."""
+    config.state_dir.mkdir(parents=True, exist_ok=True)
+    with (config.state_dir / "serve.lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"{config.state_dir}: another ntlstream is already serving from this folder. "
+                "Stop it first, or give this plant its own state_dir."
+            ) from None
+        yield
