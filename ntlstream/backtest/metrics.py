@@ -1,0 +1,192 @@
+"""How well alarms match labelled faults.
+
+Every decision is taken as it was known at its tick: there is no point adjustment. Labels are
+1 (fault), 0 (normal) or -1 (unknown, left out). A figure that is undefined is None, never NaN.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score
+
+from ntlstream.records import Flags, Floats, Ints
+from ntlstream.times import SECOND, WEEK
+
+Labels = NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Truth:
+    labels: Labels  # one a tick
+    faults: Ints  # (faults, 2): the first and the last tick of each
+
+    @classmethod
+    def from_labels(cls, time: Ints, period: int, labels: Labels) -> Self:
+        """A fault is an unbroken run of ticks labelled 1."""
+        return cls(labels, time[runs(labels == 1, np.diff(time, prepend=time[:1]) > period)])
+
+    @classmethod
+    def from_intervals(cls, time: Ints, period: int, intervals: Ints) -> Self:
+        """Faults as (start, end), both inclusive; all other time is normal.
+
+        Intervals that overlap are one fault, and those outside the ticks are dropped. One that
+        falls between two ticks belongs to the later, whose row is the first that can show it.
+        """
+        faults: list[list[int]] = []
+        for start, end in sorted(intervals.tolist()):
+            first = -(-start // period) * period
+            last = max(end // period * period, first)
+            if faults and first <= faults[-1][1]:
+                faults[-1][1] = max(faults[-1][1], last)
+            elif len(time) and first <= time[-1] and last >= time[0]:
+                faults.append([first, last])
+        labels = np.zeros(len(time), np.int8)
+        for first, last in faults:
+            labels[time.searchsorted(first) : time.searchsorted(last, "right")] = 1
+        found = np.array(faults, np.int64).reshape(-1, 2)
+        return cls(labels, found.clip(time[0], time[-1]) if faults else found)
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """The fields are the keys of `metrics.json`. Those with a default need labels."""
+
+    alerts: int
+    alerts_per_week: float | None
+    time_in_alarm_seconds: float
+    time_in_alarm_share: float | None
+    blind_time_seconds: float
+    blind_time_share: float | None
+    events: int | None = None
+    events_caught: int | None = None
+    events_missed: int | None = None
+    median_delay_seconds: float | None = None
+    mean_delay_seconds: float | None = None
+    false_alerts: int | None = None
+    false_alerts_per_week: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    false_alarm_rate: float | None = None
+    average_precision: float | None = None
+    batadal_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: Metrics
+    spans: Ints  # (alerts, 2): the first and the last tick at which each was open
+    verdicts: Labels  # each alert: 1 met a fault, 0 was false, -1 met only unknown labels
+    delays: list[int | None]  # each fault; None if it was missed
+
+
+def evaluate(
+    time: Ints,
+    period: int,
+    score: Floats,
+    alerting: Flags,
+    truth: Truth | None,
+    detected_at: Ints | None = None,
+) -> Evaluation:
+    """Judge one detector. A tick is blind if its score is NaN or it is missing from `time`.
+
+    An alert is a run of `alerting`; `detected_at` tells apart two with no quiet tick between.
+    """
+    scored = ~np.isnan(score)
+    spans = runs(alerting, None if detected_at is None else np.isin(time, detected_at))
+    ticks = int(time[-1] - time[0]) // period + 1 if len(time) else 0
+    seen, loud = int(scored.sum()), int(alerting.sum())
+    unlabelled = Metrics(
+        alerts=len(spans),
+        alerts_per_week=_ratio(len(spans) * WEEK, seen * period),
+        time_in_alarm_seconds=loud * period / SECOND,
+        time_in_alarm_share=_ratio(loud, ticks),
+        blind_time_seconds=(ticks - seen) * period / SECOND,
+        blind_time_share=_ratio(ticks - seen, ticks),
+    )
+    if truth is None:
+        return Evaluation(unlabelled, time[spans], np.full(len(spans), -1, np.int8), [])
+
+    faulty, normal = truth.labels == 1, truth.labels == 0
+    verdicts = np.select([_meets(faulty, spans), _meets(normal, spans)], [1, 0], -1)
+    false_alerts = int((verdicts == 0).sum())
+    hit = alerting & scored & faulty
+    delays = _delays(time[hit], truth.faults)
+    caught = [delay / SECOND for delay in delays if delay is not None]
+    durations = truth.faults[:, 1] - truth.faults[:, 0] + period
+    hits, positives = int(hit.sum()), int(durations.sum()) // period
+    false_ticks = int((alerting & normal).sum())
+    recall, false_alarm_rate = _ratio(hits, positives), _ratio(false_ticks, int(normal.sum()))
+    metrics = replace(
+        unlabelled,
+        events=len(delays),
+        events_caught=len(caught),
+        events_missed=len(delays) - len(caught),
+        median_delay_seconds=float(np.median(caught)) if caught else None,
+        mean_delay_seconds=float(np.mean(caught)) if caught else None,
+        false_alerts=false_alerts,
+        false_alerts_per_week=_ratio(false_alerts * WEEK, int((normal & scored).sum()) * period),
+        precision=_ratio(hits, hits + false_ticks),
+        recall=recall,
+        f1=None if recall is None else 2 * hits / (hits + false_ticks + positives),
+        false_alarm_rate=false_alarm_rate,
+        average_precision=average_precision(truth.labels, score),
+        batadal_s=_s(delays, durations, recall, false_alarm_rate),
+    )
+    return Evaluation(metrics, time[spans], verdicts.astype(np.int8), delays)
+
+
+def batadal_s(labels: Labels, alarms: Flags) -> float | None:
+    """BATADAL's ranking score for evenly spaced ticks; None without both faults and normal time."""
+    time = np.arange(len(labels))
+    truth = Truth.from_labels(time, 1, labels)
+    return evaluate(time, 1, np.zeros(len(labels)), alarms, truth).metrics.batadal_s
+
+
+def average_precision(labels: Labels, score: Floats) -> float | None:
+    """Blind ticks rank below all others. None without both faults and normal time."""
+    if not ((labels == 1).any() and (labels == 0).any()):
+        return None
+    known = labels >= 0
+    ranks = np.unique(np.nan_to_num(score[known], nan=-np.inf), return_inverse=True)[1]
+    return float(average_precision_score(labels[known], ranks))
+
+
+def runs(flags: Flags, breaks: Flags | None = None) -> Ints:
+    """The first and last index of each run of True. A new run starts wherever `breaks` is set."""
+    joined = flags[:-1] & flags[1:]
+    if breaks is not None:
+        joined &= ~breaks[1:]
+    first, last = flags.copy(), flags.copy()
+    first[1:] &= ~joined
+    last[:-1] &= ~joined
+    return np.column_stack([np.flatnonzero(first), np.flatnonzero(last)])
+
+
+def _s(
+    delays: list[int | None], durations: Ints, recall: float | None, false_alarms: float | None
+) -> float | None:
+    """The mean of timeliness and balanced accuracy. A missed fault is late by its whole length."""
+    if recall is None or false_alarms is None:
+        return None
+    late = [1 if d is None else d / length for d, length in zip(delays, durations, strict=True)]
+    return float(1 - np.mean(late) + (recall + 1 - false_alarms) / 2) / 2
+
+
+def _delays(hits: Ints, faults: Ints) -> list[int | None]:
+    following = np.append(hits, np.iinfo(np.int64).max)[hits.searchsorted(faults[:, 0])]
+    return [
+        int(hit - first) if hit <= last else None
+        for hit, (first, last) in zip(following, faults, strict=True)
+    ]
+
+
+def _meets(flags: Flags, spans: Ints) -> Flags:
+    before = np.concatenate([[0], np.cumsum(flags)])
+    return before[spans[:, 1] + 1] > before[spans[:, 0]]
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
