@@ -1,0 +1,57 @@
+"""A stretch of plant data in memory, and its way onto the grid."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ntlstream.config.schema import Config
+from ntlstream.records import End, Floats, Input, Ints, Readings, Rows
+from ntlstream.stream.grid import Grid
+
+PARTITION = "recording"
+CHUNK_CELLS = 200_000
+
+Labels = NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Recording:
+    time: Ints  # rising
+    tags: tuple[str, ...]
+    values: Floats  # (stamps, tags); NaN where there is no reading
+    labels: Labels | None = None  # one a stamp: 1 fault, 0 normal, -1 unknown
+
+    def readings(self, start: int, stop: int) -> Readings:
+        """The readings of these stamps, counted from 0."""
+        values = self.values[start:stop]
+        present = np.isfinite(values)
+        time = np.repeat(self.time[start:stop], present.sum(axis=1))
+        tag = np.broadcast_to(np.arange(len(self.tags)), values.shape)[present]
+        return Readings(PARTITION, self.tags, time, tag, values[present])
+
+    def inputs(self) -> Iterator[list[Input]]:
+        """The whole recording in chunks of bounded size. The last one ends it."""
+        size = max(1, CHUNK_CELLS // max(1, len(self.tags)))
+        for start in range(0, max(1, len(self.time)), size):
+            readings = self.readings(start, start + size)
+            yield [readings] if start + size < len(self.time) else [readings, End()]
+
+    def rows(self, config: Config) -> Rows:
+        grid = Grid(config)
+        return Rows.concat([grid.feed(inputs)[0] for inputs in self.inputs()])
+
+    def labels_at(self, ticks: Ints) -> Labels:
+        """The label of the newest stamp at or before each tick.
+
+        Deep in a gap it is unknown, unless a fault was going on at both ends of the gap.
+        """
+        if self.labels is None or not len(self.time):
+            return np.full(len(ticks), -1, np.int8)
+        after = np.searchsorted(self.time, ticks, side="right")
+        padded = np.pad(self.labels, 1, constant_values=-1)
+        steps = [np.median(np.diff(time)) for time in (self.time, ticks) if len(time) > 1]
+        recent = ticks - self.time[after - 1] <= 5 * max(steps, default=np.inf)
+        known = recent | ((padded[after] == 1) & (padded[after + 1] == 1))
+        return np.where(known, padded[after], -1).astype(np.int8)
