@@ -1,8 +1,13 @@
 import os
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
+import structlog
 from hypothesis import settings
+
+from ntlstream.config.load import load_config
+from tests.receiver import Receiver
 
 # Set before torch loads, here and in every subprocess.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -17,3 +22,34 @@ def public_data():
     if not os.environ.get("NTLSTREAM_DATA"):
         pytest.skip("set NTLSTREAM_DATA to the folder of public data sets")
     return Path(os.environ["NTLSTREAM_DATA"])
+
+
+@pytest.fixture
+def config_path(tmp_path):
+    path = tmp_path / "plant.yaml"
+    path.write_text("plant: intake\nperiod: 1s\n")
+    return path
+
+
+@pytest.fixture
+def intake(config_path):
+    """The settings of a plant at 1 s with an empty state folder."""
+    return load_config(config_path)
+
+
+@pytest.fixture
+def new_receiver():
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(closing(Receiver()))
+
+
+@pytest.fixture
+def receiver(new_receiver):
+    return new_receiver()
+
+
+@pytest.fixture(autouse=True)
+def _default_logging():
+    """A command run in this process configures logging, which must not reach the next test."""
+    yield
+    structlog.reset_defaults()

@@ -1,5 +1,7 @@
 """The plant's SQLite file: its schema, and the two ways to open it."""
 
+import fcntl
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -102,10 +104,11 @@ def writing(config: Config) -> Iterator[Database]:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA journal_size_limit = 67108864")
         if not _is_set_up(db, config):
-            db.execute("PRAGMA journal_mode = WAL")
-            with transaction(db):
-                if not _is_set_up(db, config):  # `train` and `serve` may start together
-                    _set_up(db, config)
+            with _one_at_a_time(path.parent):
+                if not _is_set_up(db, config):
+                    db.execute("PRAGMA journal_mode = WAL")
+                    with transaction(db):
+                        _set_up(db, config)
         yield db
 
 
@@ -116,12 +119,32 @@ def transaction(db: Database) -> Iterator[None]:
         yield
 
 
+def check_writable(config: Config) -> None:
+    """Fails now if `writing` would fail after a long job. Creates nothing."""
+    nearest = next(path for path in _path(config).absolute().parents if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(f"{nearest}: not a folder that you may write to. Set another state_dir.")
+    with reading(config):
+        pass
+
+
 def _path(config: Config) -> Path:
     return config.state_dir / "state.db"
 
 
 def _connect(uri: str) -> Database:
     return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+@contextmanager
+def _one_at_a_time(folder: Path) -> Iterator[None]:
+    """`train` and `serve` may start together, and SQLite does not queue a switch to WAL."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -45,6 +45,12 @@ def newest_rows(config: Config, count: int) -> Rows:
     return Rows.concat(parts)
 
 
+def newest_tick(db: Database) -> int | None:
+    """The newest row's day is never sealed."""
+    found = db.execute("SELECT last FROM chunks ORDER BY first DESC LIMIT 1").fetchone()
+    return None if found is None else int(found[0])
+
+
 def stored_tags(config: Config) -> tuple[str, ...]:
     with reading(config) as db:
         return chunks.all_tags(db)

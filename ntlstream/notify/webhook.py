@@ -1,0 +1,74 @@
+"""POSTs an alert as JSON."""
+
+import errno
+import os
+import time
+from email.utils import parsedate_to_datetime
+
+import aiohttp
+import msgspec
+from pydantic import AnyHttpUrl, SecretStr
+from yarl import URL
+
+from ntlstream.notify.channel import Answer, delivery_key
+from ntlstream.records import Alert
+
+TIMEOUT_SECONDS = 10.0
+
+
+class WebhookChannel:
+    def __init__(self, url: SecretStr) -> None:
+        # Left to itself, aiohttp decodes escapes such as %2F, which breaks a signed address.
+        self._url = URL(str(AnyHttpUrl(url.get_secret_value())), encoded=True)
+
+    async def send(self, alert: Alert) -> Answer:
+        body = msgspec.json.encode(alert.to_json() | {"delivery_key": delivery_key(alert)})
+        try:
+            # Alerts are too rare for a kept connection to be alive still.
+            async with aiohttp.request(
+                "POST",
+                self._url,
+                data=body,
+                headers={"Content-Type": "application/json"},
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
+            ) as response:
+                return _answer(response.status, response.headers.get("Retry-After", ""))
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            return Answer("retry", _cause(error))
+
+
+def _answer(status: int, retry_after: str) -> Answer:
+    if 200 <= status < 300:
+        return Answer("accepted")
+    if status in (408, 425, 429) or status >= 500:
+        return Answer("retry", f"HTTP {status}", _seconds(retry_after))
+    if status < 400:
+        return Answer("rejected", f"HTTP {status}, a redirect; set url to the final address")
+    return Answer("rejected", f"HTTP {status}")
+
+
+def _seconds(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _cause(error: Exception) -> str:
+    """In our own words: aiohttp's hold the address."""
+    match error:
+        case TimeoutError():
+            return f"no answer within {TIMEOUT_SECONDS:g}s"
+        case aiohttp.ClientConnectorCertificateError():
+            return "its certificate is not trusted; name your CA's file in SSL_CERT_FILE"
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed"
+        case aiohttp.ClientConnectorDNSError():
+            return "the host name is not known"
+        case OSError(errno=int(code)) if code in errno.errorcode:
+            return os.strerror(code)
+    return type(error).__name__
