@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import structlog
 from numpy.typing import NDArray
 
 from ntlstream.config.schema import Config
 from ntlstream.records import End, Floats, Input, Ints, Readings, Rows
 from ntlstream.stream.grid import Grid
+
+log = structlog.get_logger()
 
 PARTITION = "recording"
 CHUNK_CELLS = 200_000
@@ -39,8 +42,13 @@ class Recording:
             yield [readings] if start + size < len(self.time) else [readings, End()]
 
     def rows(self, config: Config) -> Rows:
-        grid = Grid(config)
-        return Rows.concat([grid.feed(inputs)[0] for inputs in self.inputs()])
+        grid, parts = Grid(config), []
+        for inputs in self.inputs():
+            rows, rejections = grid.feed(inputs)
+            parts.append(rows)
+            for skipped in rejections:
+                log.warning("readings skipped", count=skipped.count, detail=skipped.detail)
+        return Rows.concat(parts)
 
     def labels_at(self, ticks: Ints) -> Labels:
         """The label of the newest stamp at or before each tick.
