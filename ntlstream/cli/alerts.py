@@ -1,15 +1,12 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ntlstream.cli.options import config_option
-from ntlstream.cli.terminal import printable
+from ntlstream.records import Alert
 from ntlstream.times import format_duration, format_instant
-
-if TYPE_CHECKING:
-    from ntlstream.records import Alert
+from ntlstream.wording import printable, sentence
 
 
 @click.command()
@@ -32,8 +29,8 @@ def alerts(config_path: Path, as_json: bool) -> None:
         click.echo("No alerts. `ntlstream serve` raises them.", err=True)
 
 
-def _print_table(found: Sequence["Alert"]) -> None:
-    lines = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "TAGS")]
+def _print_table(found: Sequence[Alert]) -> None:
+    lines = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "WHY")]
     lines += [
         (
             alert.id,
@@ -41,7 +38,7 @@ def _print_table(found: Sequence["Alert"]) -> None:
             format_instant(alert.started_at),
             "" if alert.ended_at is None else format_duration(alert.ended_at - alert.started_at),
             f"{alert.peak_score:.1f}",
-            printable(", ".join(alert.tags[:3])),
+            printable(sentence(alert.evidence[0])) if alert.evidence else "",
         )
         for alert in found
     ]

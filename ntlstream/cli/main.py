@@ -7,8 +7,8 @@ import click
 from ntlstream.cli.alerts import alerts
 from ntlstream.cli.export import export
 from ntlstream.cli.rejected import rejected
-from ntlstream.cli.terminal import printable
 from ntlstream.errors import UserError
+from ntlstream.wording import printable
 
 
 class _Commands(click.Group):

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from ntlstream.cli.options import config_option
-from ntlstream.cli.terminal import printable
 from ntlstream.times import SECOND, format_instant
+from ntlstream.wording import printable
 
 
 @click.command()
