@@ -9,6 +9,8 @@ from hypothesis import settings
 from ntlstream.config.load import load_config
 from tests.receiver import Receiver
 
+pytest_plugins = ["tests.kafka_broker"]
+
 # Set before torch loads, here and in every subprocess.
 os.environ["OMP_NUM_THREADS"] = "1"
 
