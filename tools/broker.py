@@ -44,7 +44,9 @@ def fetch_jars() -> Path:
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
-        maven = subprocess.run(["mvn", "-Bq", "-f", POM, *goal], capture_output=True, text=True)
+        maven = subprocess.run(
+            ["mvn", "-B", "-q", "-f", POM, *goal], capture_output=True, text=True
+        )
         if maven.returncode:
             raise BrokerError(f"Maven could not fetch Kafka's jars:\n{maven.stdout[:2000]}")
         if not jars.is_dir():  # another run may have been quicker
