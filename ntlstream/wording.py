@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 
 from ntlstream.records import Evidence
+from ntlstream.times import format_instant
 
 REASONS = {
     "high": "too high",
@@ -50,6 +51,11 @@ def numbers(*values: float) -> list[str]:
         return [f"{value:.{decimals + magnitude + 1}g}" for value in values]
     texts = (f"{value:z,.{max(decimals, 0)}f}" for value in values)
     return [text.rstrip("0").rstrip(".") if "." in text else text for text in texts]
+
+
+def moment(instant: int) -> str:
+    """In UTC, such as `2026-03-02 06:00:00`."""
+    return format_instant(instant).replace("T", " ").removesuffix("Z")
 
 
 def printable(text: str) -> str:

@@ -23,9 +23,9 @@ class Truth:
     faults: Ints  # (faults, 2): the first and the last tick of each
 
     @classmethod
-    def from_labels(cls, time: Ints, period: int, labels: Labels) -> Self:
-        """A fault is an unbroken run of ticks labelled 1."""
-        return cls(labels, time[runs(labels == 1, np.diff(time, prepend=time[:1]) > period)])
+    def from_labels(cls, time: Ints, labels: Labels) -> Self:
+        """A fault is a run of ticks labelled 1, with any gap inside it."""
+        return cls(labels, time[runs(labels == 1)])
 
     @classmethod
     def from_intervals(cls, time: Ints, period: int, intervals: Ints) -> Self:
@@ -141,7 +141,7 @@ def evaluate(
 def batadal_s(labels: Labels, alarms: Flags) -> float | None:
     """BATADAL's ranking score for evenly spaced ticks; None without both faults and normal time."""
     time = np.arange(len(labels))
-    truth = Truth.from_labels(time, 1, labels)
+    truth = Truth.from_labels(time, labels)
     return evaluate(time, 1, np.zeros(len(labels)), alarms, truth).metrics.batadal_s
 
 

@@ -1,10 +1,8 @@
 import csv
 import json
-import os
 import re
 from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,7 +30,7 @@ def judge(labels, alarms, time=None, **options):
     alerting = np.array([mark in "!X" for mark in alarms], bool)
     if isinstance(labels, str):
         codes = np.array(["?.F".index(mark) - 1 for mark in labels], np.int8)
-        labels = Truth.from_labels(time, HOUR, codes)
+        labels = Truth.from_labels(time, codes)
     return evaluate(time, HOUR, score, alerting, labels, **options)
 
 
@@ -102,6 +100,11 @@ def test_a_gap_is_blind_time_and_a_fault_inside_it_is_missed():
     assert (metrics.events_caught, metrics.events_missed, metrics.recall) == (1, 1, 0.1)
 
 
+def test_a_fault_with_a_gap_in_it_is_one_fault():
+    metrics = judge(".FFF", ".!!!", [0, 1, 2, 6]).metrics
+    assert (metrics.events, metrics.recall) == (1, 0.5)
+
+
 def test_intervals_are_merged_clipped_and_put_on_the_grid():
     intervals = np.array(
         [[52, 58], [-50, -40], [-5, 10], [25, 40], [30, 35], [85, 500], [600, 700]]
@@ -136,10 +139,8 @@ def hour(text):
 
 
 @pytest.mark.parametrize(("team", "published"), PUBLISHED.items())
-def test_s_reproduces_the_competition(team, published):
-    if "NTLSTREAM_DATA" not in os.environ:
-        pytest.skip("NTLSTREAM_DATA does not point to the public data sets")
-    folder = Path(os.environ["NTLSTREAM_DATA"], "batadal")
+def test_s_reproduces_the_competition(team, published, public_data):
+    folder = public_data / "batadal"
     rows = list(csv.DictReader((folder / "labelled/test_dataset.csv").read_text().splitlines()))
     time = np.array([hour(row["DATETIME"]) for row in rows])
     labels = np.array([float(row["ATT_FLAG"]) for row in rows]).astype(np.int8)
