@@ -106,6 +106,12 @@ class Kafka(Section):
     tls: Tls | None = None
     sasl: Sasl | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_tls_is_on(cls, value: object) -> object:
+        bare = isinstance(value, dict) and value.get("tls", False) in (None, True)
+        return value | {"tls": {}} if isinstance(value, dict) and bare else value
+
 
 class Payload(Section):
     """`json` is a flat object a row; `reading` is an object that holds one tag's value."""
