@@ -13,8 +13,9 @@ import numpy as np
 from ntlstream.config.schema import Config, Payload
 from ntlstream.records import Readings, Rejection
 from ntlstream.stream.stamps import LATEST, from_epoch, from_local
-from ntlstream.times import format_instant, from_datetime
+from ntlstream.times import HOUR, format_instant, from_datetime
 
+CLOCK_ALLOWANCE = HOUR  # how far a sender's clock may be ahead of ours
 MAX_BYTES = 1 << 20
 MAX_NAME = 256
 MAX_SAMPLE = 512
@@ -63,7 +64,8 @@ class Decoder:
                     time, written = self._instant(stamp, not_after), stamp
                 if time > not_after:
                     detail = f"stamped {format_instant(time)}, ahead of this machine's clock"
-                    self._note(problems, "future", f"{detail}. Check both clocks", message)
+                    detail += ". Check both clocks, and files.timezone"
+                    self._note(problems, "future", detail, message)
                     continue
                 self._previous = time
                 if self._payload.format == "json":
@@ -115,7 +117,7 @@ class Decoder:
         if moment.tzinfo:
             return from_datetime(moment)
         first, second = from_local(moment, self._config.files.timezone)
-        near = not_after if self._previous is None else self._previous
+        near = not_after - CLOCK_ALLOWANCE if self._previous is None else self._previous
         return second if second > first and abs(second - near) <= abs(first - near) else first
 
 

@@ -1,0 +1,232 @@
+"""Reads the plant's topics from the stored positions, with no consumer group.
+
+Whatever goes wrong, the consumer is dropped. A new one is opened once a later survey has checked
+the positions against what the broker holds, so there is one way back from every failure.
+"""
+
+import time
+
+import structlog
+from kafka import KafkaConsumer, TopicPartition, errors
+
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.records import Idle, Input, Readings, Rejection
+from ntlstream.sources.kafka_client import connect
+from ntlstream.sources.kafka_survey import Survey, Surveyor
+from ntlstream.sources.pacing import Pacing
+from ntlstream.sources.source import Batch
+from ntlstream.stream.decode import CLOCK_ALLOWANCE, Decoder
+from ntlstream.times import MINUTE, format_duration
+
+LOST_SECONDS = 6.0
+STALL_SECONDS = 30.0
+REMIND_SECONDS = 60.0
+
+log = structlog.get_logger()
+
+_CONSUMER = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "allow_auto_create_topics": False,
+    "isolation_level": "read_committed",
+    "metrics_enabled": False,
+    "fetch_max_wait_ms": 200,
+    "fetch_max_bytes": 8 << 20,
+    "max_partition_fetch_bytes": 512 << 10,
+    "max_poll_records": 1 << 30,  # a whole fetch at once, so that no partition is left behind
+}
+
+
+def _name(place: TopicPartition) -> str:
+    return f"{place.topic}/{place.partition}"
+
+
+class KafkaSource:
+    """Positions hold the next offset under `TOPIC/N`, and the topic's identity under `TOPIC/id`."""
+
+    def __init__(self, config: Config, positions: dict[str, int]) -> None:
+        if config.source is None:
+            raise UserError("source is missing. Add source.kafka with its servers and topics.")
+        self._config = config
+        self._settings = config.source.kafka
+        self._lag_limit = config.source.lateness + max(5 * MINUTE, 10 * config.period)
+        self._positions = dict(positions)
+        self._pacing = Pacing(config.source.lateness)
+        self._decoders: dict[TopicPartition, Decoder] = {}
+        self._consumer: KafkaConsumer | None = None
+        self._opened_for: Survey | None = None
+        self._dropped_at = 0.0
+        self._progress_at = 0.0
+        self._lagging_since: float | None = None
+        self._missing: set[str] = set()
+        self._lost = False
+        self._said_at: dict[str, float] = {}
+        self._surveyor = Surveyor(self._settings, f"ntlstream.{config.plant}")
+
+    def poll(self, timeout: float) -> Batch:
+        survey = self._surveyor.latest
+        inputs = self._follow(survey)
+        batch, rejections = self._fetch(timeout)
+        caught_up = {
+            _name(place)
+            for place, (_, end) in survey.offsets.items()
+            if self._consumer and self._positions[_name(place)] >= end
+        }
+        if self._consumer:
+            inputs += self._pacing.frame(batch, time.monotonic(), caught_up, survey.asked_at)
+            self._steer(self._consumer, caught_up)
+        level = not self._lost and len(caught_up) == len(survey.offsets)
+        return Batch(inputs, rejections, dict(self._positions), level)
+
+    def committed(self, positions: dict[str, int]) -> None:
+        self._surveyor.stored = {
+            place: positions[_name(place)] for place in self._decoders if _name(place) in positions
+        }
+
+    def close(self) -> None:
+        self._drop()
+        self._surveyor.close()
+
+    def _drop(self) -> None:
+        if self._consumer:
+            self._consumer.close(autocommit=False, timeout_ms=1000)
+        self._consumer, self._dropped_at = None, time.monotonic()
+
+    def _complain(self, event: str, **fields: object) -> None:
+        """Log an error now, and once a minute for as long as it lasts."""
+        if time.monotonic() - self._said_at.get(event, -REMIND_SECONDS) >= REMIND_SECONDS:
+            self._said_at[event] = time.monotonic()
+            log.error(event, **fields)
+
+    def _follow(self, survey: Survey) -> list[Input]:
+        """Keep the consumer in step with the broker."""
+        if time.monotonic() - survey.asked_at > LOST_SECONDS:
+            self._lost = True
+            self._drop()
+            cause = self._surveyor.problem or "the broker does not answer"
+            self._complain("lost Kafka; not monitoring until it is back", cause=cause)
+            return []
+        if self._lost:
+            self._lost, self._said_at = False, {}
+            log.info("Kafka is back")
+        missing = set(self._settings.topics) - survey.topic_ids.keys()
+        for topic in sorted(missing - self._missing):
+            log.warning("the topic does not exist; waiting for it", topic=topic)
+        self._missing = missing
+        if self._consumer and self._opened_for:
+            known = self._opened_for
+            if (known.topic_ids, known.offsets.keys()) != (survey.topic_ids, survey.offsets.keys()):
+                self._drop()
+        if self._consumer or survey.asked_at < self._dropped_at or not survey.offsets:
+            return []
+        return self._open(survey)
+
+    def _open(self, survey: Survey) -> list[Input]:
+        try:
+            self._consumer = consumer = connect(KafkaConsumer, self._settings, **_CONSUMER)
+        except UserError as error:
+            self._drop()
+            self._complain("cannot read from Kafka; trying again", cause=str(error))
+            return []
+        self._check_positions(survey)
+        consumer.assign(list(survey.offsets))
+        for place in survey.offsets:
+            consumer.seek(place, self._positions[_name(place)])
+        self._decoders = {
+            place: self._decoders.get(place) or Decoder(self._config, _name(place))
+            for place in survey.offsets
+        }
+        self._opened_for, self._progress_at = survey, time.monotonic()
+        names = [_name(place) for place in survey.offsets]
+        gone = [name for name in self._positions if name not in names and not name.endswith("/id")]
+        return [*self._pacing.expect(names, time.monotonic()), *map(Idle, gone)]
+
+    def _check_positions(self, survey: Survey) -> None:
+        for topic, identity in survey.topic_ids.items():
+            if identity and self._positions.get(f"{topic}/id", 0) not in (0, identity):
+                log.error(
+                    "the topic was recreated, and its unread messages are lost; "
+                    "reading the new one from its earliest offset",
+                    topic=topic,
+                )
+                for name in self._positions:
+                    if name.startswith(f"{topic}/"):
+                        self._positions[name] = 0
+            self._positions[f"{topic}/id"] = identity
+        for place, (first, end) in survey.offsets.items():
+            name = _name(place)
+            position = self._positions.setdefault(name, first)
+            if not first <= position <= end:
+                log.error(
+                    "messages were deleted before they were read; reading from the earliest offset"
+                    if position < first
+                    else "the partition has lost messages; reading from the earliest offset",
+                    partition=name,
+                    position=position,
+                    earliest=first,
+                    messages=first - position if position < first else position - end,
+                )
+                self._positions[name] = first
+
+    def _fetch(self, timeout: float) -> tuple[list[Readings], list[Rejection]]:
+        if not self._consumer:
+            time.sleep(timeout)
+            return [], []
+        try:
+            fetched = self._consumer.poll(timeout_ms=timeout * 1000)
+            # Not the last record's offset: transactions leave markers after it.
+            reached = {
+                _name(place): self._consumer.position(place, timeout_ms=0)
+                for place in self._decoders
+            }
+        except Exception as error:  # a damaged batch raises whatever its codec does
+            if not isinstance(error, errors.OffsetOutOfRangeError):  # the next survey names that
+                self._complain("cannot read from Kafka; trying again", cause=repr(error)[:300])
+            self._drop()
+            return [], []
+        if reached.items() - self._positions.items():
+            self._progress_at = time.monotonic()
+        self._positions |= reached
+        not_after = time.time_ns() // 1000 + CLOCK_ALLOWANCE
+        batch, rejections = [], []
+        for place, records in fetched.items():
+            messages = [record.value for record in records if record.value is not None]
+            readings, skipped = self._decoders[place].decode(messages, not_after)
+            rejections += skipped
+            if len(readings.time):
+                batch.append(readings)
+        return batch, rejections
+
+    def _steer(self, consumer: KafkaConsumer, caught_up: set[str]) -> None:
+        """Pause the partitions that are far ahead, and notice when nothing moves."""
+        ahead = self._pacing.too_far_ahead()
+        paused = {place for place in self._decoders if _name(place) in ahead}
+        consumer.resume(*(consumer.paused() - paused))
+        consumer.pause(*paused)
+        straggler = self._pacing.straggler()
+        if straggler and straggler[1] > self._lag_limit and caught_up >= self._names() - ahead:
+            self._lagging(*straggler)
+        else:
+            self._lagging_since = None
+        behind = self._names() - caught_up - ahead
+        if not behind:
+            self._progress_at = time.monotonic()
+        elif time.monotonic() - self._progress_at > STALL_SECONDS:
+            self._complain(
+                "Kafka has messages but delivers none; is a producer's transaction left open?",
+                partitions=sorted(behind),
+            )
+            self._drop()
+
+    def _names(self) -> set[str]:
+        return {_name(place) for place in self._decoders}
+
+    def _lagging(self, partition: str, lag: int) -> None:
+        self._lagging_since = self._lagging_since or time.monotonic()
+        if time.monotonic() - self._lagging_since > REMIND_SECONDS:
+            self._complain(
+                "rows wait for a partition whose stamps lag; check its sender's clock",
+                partition=partition,
+                behind=format_duration(lag),
+            )
