@@ -1,0 +1,1 @@
+"""The networks and losses of the thesis, in plain torch. They know nothing of plants."""

@@ -128,6 +128,14 @@ def check_writable(config: Config) -> None:
         pass
 
 
+def erase(config: Config) -> None:
+    """Forgets the plant's history and alerts. The caller holds the folder's lock."""
+    with reading(config):  # refuses another plant's state
+        pass
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{_path(config)}{suffix}").unlink(missing_ok=True)
+
+
 def _path(config: Config) -> Path:
     return config.state_dir / "state.db"
 

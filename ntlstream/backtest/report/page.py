@@ -1,0 +1,171 @@
+"""Puts the report together. Users' text reaches it only escaped, or as JSON for `textContent`."""
+
+from dataclasses import replace
+from importlib.resources import files
+from math import ceil
+from typing import Any
+
+import jinja2
+import msgspec
+import numpy as np
+
+from ntlstream.backtest.report import series
+from ntlstream.backtest.summary import Summary
+from ntlstream.bundle import Bundle
+from ntlstream.config.schema import Config
+from ntlstream.monitor import WINDOW
+from ntlstream.records import Alert, Ints, Scores
+from ntlstream.sources.recording import Recording
+from ntlstream.times import MILLISECOND, format_duration
+from ntlstream.wording import REASONS, moment, reading, sentence
+
+_LISTED = 2_000  # alerts, and as many faults
+_WITH_TRENDS = 100  # alerts
+_TAGS_LISTED, _TAGS_WITH_TRENDS = 6, 3
+_ROWS_AT_ONCE = 20_000
+
+
+def render(
+    summary: Summary, scores: Scores, config: Config, scorer: Bundle, recording: Recording
+) -> str:
+    period, extent = summary.period, summary.end - summary.start
+    strongest = sorted(summary.alerts, key=lambda alert: -alert.peak_score)[:_LISTED]
+    views = [_view(summary, alert.started_at, alert.ended_at) for alert in strongest]
+    alerts = [_alert(summary, config, *pair) for pair in zip(strongest, views, strict=True)]
+    for shown, alert, (start, end) in zip(alerts[:_WITH_TRENDS], strongest, views, strict=False):
+        ticks = scores.time[slice(*scores.time.searchsorted([start, end + 1]))]
+        trends = _trends(alert.tags[:_TAGS_WITH_TRENDS], ticks, config, scorer, recording)
+        for evidence in shown["evidence"]:
+            evidence["trend"] = trends.get(evidence["tag"])
+
+    lanes = [(item.name, item.key, item.evaluation.spans) for item in summary.entrants]
+    if summary.truth is not None:
+        lanes.insert(0, ("Labelled faults", "faults", summary.truth.faults))
+    lanes.append(("Blind", "blind", series.blind_spans(scores, period)))
+    alert_spans = np.array([(a.started_at, a.ended_at or summary.end) for a in summary.alerts])
+    faults = _faults(summary)
+    data = {
+        "timeline": series.timeline(scores, period, views[:_WITH_TRENDS])
+        | {
+            "level": summary.ours.threshold,
+            "regions": series.regions(alert_spans.reshape(-1, 2), period, extent),
+            "lanes": [
+                {"name": name, "kind": kind, "spans": series.regions(spans, period, extent)}
+                for name, kind, spans in lanes
+            ],
+        },
+        "alerts": sorted(alerts, key=lambda alert: alert["span"]),
+        "faults": faults,
+    }
+    here = files(__package__)
+    template: jinja2.Template = jinja2.Template(
+        (here / "report.html").read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    return template.render(
+        summary=summary,
+        metrics=summary.metrics,
+        table=summary.comparison(),
+        limits=_limits(summary),
+        # In JSON, "<" occurs only inside strings, where its escape means the same.
+        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+        style=(here / "report.css").read_text("utf-8"),
+        scripts=[
+            (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+            (here / "charts.js").read_text("utf-8"),
+            (here / "report.js").read_text("utf-8"),
+        ],
+    )
+
+
+def _view(summary: Summary, start: int, end: int | None) -> tuple[int, int]:
+    """A span with enough on either side to show what normal looks like."""
+    end = summary.end if end is None else end
+    margin = max((end - start) // 2, 40 * summary.period)
+    return max(start - 2 * margin, summary.start), min(end + margin, summary.end)
+
+
+def _alert(summary: Summary, config: Config, alert: Alert, view: tuple[int, int]) -> dict[str, Any]:
+    end = summary.end if alert.ended_at is None else alert.ended_at
+    lasted = format_duration(max(end - alert.started_at, summary.period))
+    return {
+        "id": alert.id,
+        "span": [alert.started_at // MILLISECOND, end // MILLISECOND],
+        "view": [instant // MILLISECOND for instant in view],
+        "started": moment(alert.started_at),
+        "detected": moment(alert.detected_at),
+        "lasted": f"{lasted}, still open" if alert.ended_at is None else lasted,
+        "peak": alert.peak_score,
+        "verdict": summary.verdict(alert),
+        "headline": sentence(alert.evidence[0]) if alert.evidence else "No tag stands out",
+        "evidence": [
+            {
+                "tag": item.tag,
+                "about": config.tags[item.tag].description if item.tag in config.tags else None,
+                "unit": item.unit,
+                "share": round(item.share, 3),
+                "reason": REASONS[item.reason],
+                "reading": reading(item),
+                "moved": moment(item.moved_at),
+                "first": item.moved_first,
+            }
+            for item in alert.evidence[:_TAGS_LISTED]
+        ],
+    }
+
+
+def _faults(summary: Summary) -> list[dict[str, Any]]:
+    """Of too many to list, the missed ones are kept first."""
+    spans = [] if summary.truth is None else summary.truth.faults.tolist()
+    faults = zip(spans, summary.ours.evaluation.delays, strict=True)
+    listed = sorted(faults, key=lambda fault: fault[1] is not None)[:_LISTED]
+    return [
+        {
+            "span": [start // MILLISECOND, end // MILLISECOND],
+            "view": [instant // MILLISECOND for instant in _view(summary, start, end)],
+            "started": moment(start),
+            "lasted": format_duration(end - start + summary.period),
+            "delay": None if delay is None else format_duration(delay),
+        }
+        for (start, end), delay in sorted(listed)
+    ]
+
+
+def _trends(
+    tags: list[str], ticks: Ints, config: Config, scorer: Bundle, recording: Recording
+) -> dict[str, dict[str, list[float]]]:
+    """Rows are made again from the recording, a piece at a time, rather than kept from the run."""
+    tags = [tag for tag in tags if tag in scorer.tags]
+    columns = [scorer.tags.index(tag) for tag in tags]
+    lead_in = WINDOW * config.period + max(map(config.age_limit, scorer.tags))
+    times, lines = [], []
+    for piece in np.array_split(ticks, ceil(len(ticks) / _ROWS_AT_ONCE)):
+        # One stamp past the last tick, so that the rows reach it.
+        first, end = recording.time.searchsorted([piece[0] - lead_in, piece[-1] + 1])
+        part = slice(first, end + 1)
+        nearby = replace(
+            recording, time=recording.time[part], values=recording.values[part], labels=None
+        )
+        rows = nearby.rows(config).with_tags(scorer.tags)
+        wanted = (rows.time >= piece[0]) & (rows.time <= piece[-1])
+        times.append(rows.time[wanted])
+        lines.append([line[:, columns][wanted] for line in (rows.values, *scorer.expected(rows))])
+    time, joined = np.concatenate(times), np.concatenate(lines, axis=1)
+    return {tag: series.trend(time, *joined[:, :, index]) for index, tag in enumerate(tags)}
+
+
+def _limits(summary: Summary) -> list[str]:
+    """What the report leaves out in order to stay small."""
+    limits = []
+    if summary.ticks > series.TIMELINE_POINTS:
+        each = ceil(summary.ticks / series.TIMELINE_POINTS)
+        limits.append(
+            f"Each point of the timeline is the highest of up to {each:,} rows, so no peak is "
+            "lost, and very many close regions are drawn as one. scores.parquet has every row."
+        )
+    if len(summary.alerts) > _WITH_TRENDS:
+        limits.append(f"The {_WITH_TRENDS} strongest alerts have trends.")
+    if len(summary.alerts) > _LISTED:
+        limits.append(f"The {_LISTED:,} strongest alerts are listed; alerts.jsonl has all.")
+    if (summary.metrics.events or 0) > _LISTED:
+        limits.append(f"{_LISTED:,} faults are listed, missed ones first; metrics.json has all.")
+    return limits

@@ -1,0 +1,113 @@
+// The report's lists and the chosen alert. Text only ever becomes text nodes.
+"use strict";
+
+(() => {
+  const PAGE = 100;
+  const byId = (id) => document.getElementById(id);
+  const data = JSON.parse(byId("data").textContent);
+  const overlaps = (a, b) => a[0] <= b[1] && b[0] <= a[1];
+  const buttons = new Map();
+
+  function make(name, properties, ...children) {
+    const element = Object.assign(document.createElement(name), properties);
+    element.append(...children.filter((child) => child !== null));
+    return element;
+  }
+  const chip = (tone, text) => make("span", { className: `chip ${tone}` }, text);
+  const small = (text) => (text ? make("small", {}, text) : null);
+  const verdict = (alert) =>
+    alert.verdict === "fault" ? chip("good", "labelled fault")
+      : alert.verdict === "false" ? chip("bad", "false alert") : null;
+
+  const zoom = Charts.timeline(byId("timeline"), data.timeline, (time) => {
+    const under = data.alerts.find((alert) => overlaps(alert.span, [time, time]));
+    if (under) choose(under);
+  });
+  byId("reset").onclick = () => zoom();
+
+  function choose(entry) {
+    zoom(entry.view);
+    const alert = entry.id ? entry
+      : entry.delay && data.alerts.find((other) => overlaps(other.span, entry.span));
+    show(entry, alert);
+  }
+
+  function show(entry, alert) {
+    buttons.forEach((button, other) => button.setAttribute("aria-current", other === entry));
+    const detail = byId("detail");
+    detail.querySelectorAll(".trend").forEach(Charts.remove);
+    if (!alert) {
+      const text = entry ? "No listed alert belongs to this fault." : "There was no alert.";
+      detail.replaceChildren(make("p", { className: "empty" }, text));
+      return;
+    }
+    const charted = alert.evidence.filter((item) => item.trend);
+    const charts = charted.map(() => make("div", { className: "trend" }));
+    detail.replaceChildren(
+      make("div", { className: "bar" }, make("h3", {}, alert.headline), verdict(alert),
+        make("p", { className: "small" },
+          `Started ${alert.started} · detected ${later(alert.detected, alert)} · lasted ${alert.lasted}`
+          + ` · peak score ${Number(alert.peak?.toPrecision(3))} · ${alert.id}`)),
+      make("div", { className: "trends" }, ...charted.map((item, index) => make("figure", {},
+        make("figcaption", {}, make("b", {}, item.tag), small(item.unit)), charts[index]))),
+      make("p", { className: "small" }, charted.length
+        ? "The line is the reading, green is the range expected, and red is the alert."
+        : "Only the strongest alerts have trends."),
+      make("div", { className: "scroll" }, evidenceTable(alert)));
+    charted.forEach((item, index) => Charts.trend(charts[index], item.trend, alert.span));
+  }
+
+  // A time on the day that the alert started needs no date.
+  const later = (time, alert) => time.replace(alert.started.slice(0, 11), "");
+
+  function evidenceTable(alert) {
+    const row = (name, ...cells) => make("tr", {}, ...cells.map((cell) => make(name, {}, ...[cell].flat())));
+    return make("table", {},
+      row("th", "Tag", "Share", "Why", "Value", "Expected", "Moved at"),
+      ...alert.evidence.map((item) => row("td",
+        [make("b", {}, item.tag), small(item.about)],
+        [make("span", { className: "share", style: `--share: ${item.share * 100}%` }), `${Math.round(item.share * 100)}%`],
+        item.reason, ...item.reading,
+        [`${later(item.moved, alert)} `, item.first ? chip("first", "first") : null])));
+  }
+
+  function item(entry) {
+    const [badge, text] = entry.id ? [verdict(entry), entry.headline]
+      : entry.delay ? [chip("good", "caught"), `Detected after ${entry.delay}`]
+        : [chip("bad", "missed"), "No alert was raised during it"];
+    const button = make("button", { className: "item", title: text, onclick: () => choose(entry) },
+      make("span", {}, make("b", {}, entry.started), small(entry.lasted)), badge, make("span", {}, text));
+    buttons.set(entry, button);
+    return button;
+  }
+
+  function extend(entries) {
+    const list = byId("list");
+    list.append(...entries.slice(buttons.size, buttons.size + PAGE).map(item));
+    if (buttons.size === entries.length) return;
+    const more = make("button", { className: "more" }, `Show more (${entries.length - buttons.size} left)`);
+    more.onclick = () => { more.remove(); extend(entries); };
+    list.append(more);
+  }
+
+  const groups = [
+    ["Alerts", data.alerts],
+    ["False", data.alerts.filter((alert) => alert.verdict === "false")],
+    ["Faults", data.faults],
+    ["Missed", data.faults.filter((fault) => !fault.delay)],
+  ].filter(([name, entries]) => name === "Alerts" || entries.length);
+  const tabs = groups.map(([name, entries]) => {
+    const tab = make("button", { role: "tab" }, `${name} ${entries.length.toLocaleString("en")}`);
+    tab.onclick = () => {
+      tabs.forEach((other) => other.setAttribute("aria-selected", other === tab));
+      buttons.clear();
+      byId("list").replaceChildren();
+      extend(entries);
+    };
+    return tab;
+  });
+  byId("tabs").append(...tabs);
+  tabs[0].click();
+  const opening = data.alerts.find((alert) => alert.evidence[0]?.trend) ?? data.alerts[0];
+  show(opening, opening);
+})();

@@ -1,0 +1,87 @@
+"""Long series, cut down to what a chart can draw without losing a peak.
+
+The results are what `charts.js` takes. Times are milliseconds since the epoch.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from math import floor, log10
+
+import numpy as np
+
+from ntlstream.records import Floats, Ints, Scores
+from ntlstream.times import MILLISECOND
+
+TIMELINE_POINTS = 20_000
+
+_CLOSE_UP_POINTS = 200
+_MOST_SPANS = 2_000
+_TREND_BUCKETS = 70
+
+
+def timeline(
+    scores: Scores, period: int, close_ups: Sequence[tuple[int, int]]
+) -> dict[str, list[float]]:
+    """The highest score and DDCL from each point's time up to the next; finer in `close_ups`."""
+    time = scores.time
+    edges = [_evenly(0, len(time), TIMELINE_POINTS)]
+    for start, end in close_ups:
+        low, high = time.searchsorted([start, end + 1])
+        edges.append(_evenly(low, high, _CLOSE_UP_POINTS))
+    # A gap ends a point and breaks the line, unless it is too narrow to see.
+    jumps = np.diff(time)
+    gaps = np.flatnonzero(jumps > max(period, (time[-1] - time[0]) // TIMELINE_POINTS)) + 1
+    first = np.unique(np.concatenate([*edges, gaps]))
+    breaks = np.append(first.searchsorted(gaps), len(first))
+    ends = time[np.append(gaps, len(time)) - 1] + period
+
+    def peaks(values: Floats) -> list[float]:
+        highest = np.insert(np.fmax.reduceat(values, first), breaks, np.nan)
+        return [float(f"{value:.4g}") for value in highest.tolist()]
+
+    return {
+        "time": milliseconds(np.insert(time[first], breaks, ends)),
+        "score": peaks(scores.score),
+        "ddcl": peaks(scores.ddcl),
+    }
+
+
+def regions(spans: Ints, period: int, extent: int) -> list[float]:
+    """Flat (start, end) pairs from first and last ticks. Of very many, close ones are joined."""
+    start, end = spans[:, 0], spans[:, 1] + period
+    if len(spans) > _MOST_SPANS:
+        apart = start[1:] - end[:-1] > extent / _MOST_SPANS
+        start, end = start[np.append(True, apart)], end[np.append(apart, True)]
+    return milliseconds(np.column_stack([start, end]).ravel())
+
+
+def blind_spans(scores: Scores, period: int) -> Ints:
+    """The first and last tick of each stretch with no score, gaps included."""
+    time = scores.time
+    seen = np.concatenate([time[:1] - period, time[~np.isnan(scores.score)], time[-1:] + period])
+    before = np.flatnonzero(np.diff(seen) > period)
+    return np.column_stack([seen[before] + period, seen[before + 1] - period])
+
+
+def trend(time: Ints, value: Floats, low: Floats, high: Floats) -> dict[str, list[float]]:
+    """Each bucket's lowest and highest row, and the one furthest outside its expected range."""
+    outside = np.fmax(value - high, low - value)
+    ranked = np.nan_to_num(np.stack([value, -value, outside]), nan=-np.inf)
+    edges = np.append(_evenly(0, len(time), _TREND_BUCKETS), len(time))
+    kept = np.unique([first + ranked[:, first:end].argmax(1) for first, end in pairwise(edges)])
+    lines = np.stack([value, low, high])[:, kept]
+    finite = lines[np.isfinite(lines)]
+    spread = float(np.ptp(finite)) if finite.size else 0
+    decimals = 4 - floor(log10(spread)) if 0 < spread < np.inf else 12
+    rounded = ([round(number, decimals) for number in line] for line in lines.tolist())
+    return {"time": milliseconds(time[kept])} | dict(
+        zip(("value", "low", "high"), rounded, strict=True)
+    )
+
+
+def milliseconds(time: Ints) -> list[float]:
+    return list((time // MILLISECOND).tolist())
+
+
+def _evenly(first: int, end: int, most: int) -> Ints:
+    return np.arange(first, end, max(-((first - end) // most), 1))

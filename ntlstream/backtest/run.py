@@ -1,0 +1,195 @@
+"""A backtest: the live pipeline over a recording. It changes no state and notifies nobody."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow.parquet as pq
+
+from ntlstream.backtest.baselines import Baselines
+from ntlstream.backtest.metrics import Truth, evaluate
+from ntlstream.backtest.report.page import render
+from ntlstream.backtest.summary import Entrant, Summary
+from ntlstream.bundle import Bundle
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.monitor import Monitor
+from ntlstream.records import Alert, Ints, Scores, Status
+from ntlstream.sources.recording import Recording
+from ntlstream.store.tables import scores_table
+from ntlstream.wording import moment
+
+_MUCH_UNSCORED = 0.1
+
+
+def backtest(
+    config: Config,
+    scorer: Bundle,
+    recording: Recording,
+    out: Path,
+    *,
+    intervals: Ints | None = None,
+    note: str | None = None,
+    progress: Callable[[float], None] = lambda done: None,
+) -> Summary:
+    """Write the four files into `out`. `intervals` take the place of the recording's labels."""
+    monitor = Monitor(config, scorer)
+    present = _present_tags(config, scorer, recording)
+    out.mkdir(parents=True, exist_ok=True)
+
+    expected = _expected_ticks(config, recording)
+    baselines = Baselines(scorer.reference.with_tags(present), config, expected)
+    parts: list[Scores] = []
+    latest: dict[str, Alert] = {}
+    skipped: Counter[str] = Counter()
+    done = 0
+    for inputs in recording.inputs():
+        step = monitor.step(inputs)
+        baselines.feed(step.rows)
+        parts.append(step.scores)
+        latest |= {alert.id: alert for alert in step.alerts}
+        for rejection in step.rejections:
+            skipped[rejection.reason] += rejection.count
+        done += len(step.rows)
+        progress(0.9 * min(done / expected, 1))
+    if not done:
+        raise UserError("The recording is shorter than one period. Give a longer one.")
+
+    scores = _joined(parts, scorer.version)
+    time, period = scores.time, config.period
+    alerts = sorted(latest.values(), key=lambda alert: alert.started_at)
+    truth = _truth(time, period, recording, intervals)
+    detected_at = np.array([alert.detected_at for alert in alerts], np.int64)
+    ours = evaluate(time, period, scores.score, scores.alerting, truth, detected_at)
+    summary = Summary(
+        plant=config.plant,
+        model_version=scorer.version,
+        budget=str(config.alerts.budget),
+        period=period,
+        start=int(time[0]),
+        end=int(time[-1]),
+        ticks=len(time),
+        truth=truth,
+        ours=Entrant("ntlstream", "ntlstream", scorer.alert_level(config), 1, ours),
+        baselines=[
+            Entrant(
+                item.key,
+                item.name,
+                item.threshold,
+                item.every,
+                evaluate(time, period, item.score, item.alerting, truth),
+            )
+            for item in baselines.outcomes()
+        ],
+        alerts=alerts,
+        warnings=[
+            *_overlap(time, scorer.trained_on),
+            *_missing([tag for tag in scorer.tags if tag not in present]),
+            *_unscored(scores, period),
+            *_outside(time, period, intervals),
+            *(f"{count:,} readings were skipped as {why}." for why, count in skipped.items()),
+        ],
+        note=note,
+        out=out,
+    )
+    with (out / "scores.parquet").open("wb") as file:
+        pq.write_table(scores_table(scores), file)
+    # msgspec writes null for a number that is not finite, so the files are always valid JSON.
+    encoder = msgspec.json.Encoder()
+    (out / "alerts.jsonl").write_bytes(encoder.encode_lines([alert.to_json() for alert in alerts]))
+    (out / "metrics.json").write_bytes(
+        msgspec.json.format(encoder.encode(summary.to_json())) + b"\n"
+    )
+    page = render(summary, scores, config, scorer, recording)
+    (out / "report.html").write_text(page, encoding="utf-8")
+    progress(1)
+    return summary
+
+
+def _present_tags(config: Config, scorer: Bundle, recording: Recording) -> tuple[str, ...]:
+    empty = np.all(np.isnan(recording.values), axis=0)
+    heard = {tag for tag, silent in zip(recording.tags, empty, strict=True) if not silent}
+    present = tuple(tag for tag in scorer.tags if tag in heard & set(config.tags or heard))
+    if not present:
+        raise UserError(
+            f"The recording has none of the model's tags ({_some(list(scorer.tags))}). "
+            "Give a recording of this plant, or train a model on this one."
+        )
+    return present
+
+
+def _expected_ticks(config: Config, recording: Recording) -> int:
+    """Roughly: a gap yields rows only while its last readings are held."""
+    held = max(map(config.age_limit, recording.tags)) + config.period
+    return int(np.minimum(np.diff(recording.time), held).sum()) // config.period + 1
+
+
+def _joined(parts: list[Scores], version: str) -> Scores:
+    return Scores(
+        np.concatenate([part.time for part in parts]),
+        np.concatenate([part.score for part in parts]),
+        np.concatenate([part.ddcl for part in parts]),
+        np.concatenate([part.alerting for part in parts]),
+        np.concatenate([part.status for part in parts]),
+        version,
+    )
+
+
+def _truth(time: Ints, period: int, recording: Recording, intervals: Ints | None) -> Truth | None:
+    if intervals is not None:
+        return Truth.from_intervals(time, period, intervals)
+    if recording.labels is None or (recording.labels < 0).all():
+        return None
+    return Truth.from_labels(time, recording.labels_at(time))
+
+
+def _overlap(time: Ints, trained_on: tuple[int, int]) -> list[str]:
+    start, end = trained_on
+    inside = int(((time >= start) & (time <= end)).sum())
+    if not inside:
+        return []
+    return [
+        f"{inside:,} of {len(time):,} rows lie in the model's training range, {moment(start)} to "
+        f"{moment(end)}. On rows that it was trained on, the figures are better than they would "
+        "be live."
+    ]
+
+
+def _missing(tags: list[str]) -> list[str]:
+    if not tags:
+        return []
+    return [f"The recording lacks {len(tags)} of the model's tags: {_some(tags)}."]
+
+
+def _unscored(scores: Scores, period: int) -> list[str]:
+    ticks = int(scores.time[-1] - scores.time[0]) // period + 1
+    counts = np.bincount(scores.status, minlength=len(Status))
+    share = 1 - counts[Status.OK] / ticks
+    if share < _MUCH_UNSCORED:
+        return []
+    causes = {
+        "in gaps": ticks - len(scores.time),
+        "with stale or missing readings": counts[Status.STALE],
+        "while warming up": counts[Status.WARMING_UP],
+    }
+    listed = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+    advice = " If readings come less often than the period, raise period or max_age."
+    return [
+        f"{share:.0%} of the ticks have no score ({listed}). No fault can be seen there."
+        + (advice if counts[Status.STALE] > _MUCH_UNSCORED * ticks else "")
+    ]
+
+
+def _outside(time: Ints, period: int, intervals: Ints | None) -> list[str]:
+    if intervals is None:
+        return []
+    outside = int(((intervals[:, 1] <= time[0] - period) | (intervals[:, 0] > time[-1])).sum())
+    if not outside:
+        return []
+    return [f"{outside} of {len(intervals)} labelled intervals lie outside the recording."]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

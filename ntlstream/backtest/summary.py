@@ -1,0 +1,192 @@
+"""What a backtest found, as `metrics.json` and as a table for people."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ntlstream.backtest.metrics import Evaluation, Metrics, Truth
+from ntlstream.records import Alert
+from ntlstream.times import SECOND, format_duration, format_instant
+from ntlstream.wording import moment, printable, sentence
+
+FORMAT = 1
+
+_ALERTS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A detector in the comparison."""
+
+    key: str
+    name: str
+    threshold: float
+    every: int  # it scored one tick in so many
+    evaluation: Evaluation
+
+
+@dataclass(frozen=True)
+class Summary:
+    plant: str
+    model_version: str
+    budget: str
+    period: int
+    start: int
+    end: int
+    ticks: int
+    truth: Truth | None
+    ours: Entrant
+    baselines: list[Entrant]
+    alerts: list[Alert]
+    warnings: list[str]
+    note: str | None
+    out: Path
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.ours.evaluation.metrics
+
+    @property
+    def entrants(self) -> list[Entrant]:
+        return [self.ours, *self.baselines]
+
+    @property
+    def extent(self) -> str:
+        return (
+            f"{moment(self.start)} to {moment(self.end)} UTC "
+            f"({format_duration(self.end - self.start + self.period)}), "
+            f"{self.ticks:,} rows at {format_duration(self.period)}"
+        )
+
+    @property
+    def sampling(self) -> list[str]:
+        return [
+            f"{item.name} is slow, so it scored one tick in {item.every:,}."
+            for item in self.baselines
+            if item.every > 1
+        ]
+
+    def verdict(self, alert: Alert) -> str | None:
+        """`fault` or `false`; None where the labels do not say."""
+        found = self.ours.evaluation
+        index = int(found.spans[:, 0].searchsorted(alert.detected_at, "right")) - 1
+        return {1: "fault", 0: "false"}.get(int(found.verdicts[index]))
+
+    def to_json(self) -> dict[str, Any]:
+        faults = [] if self.truth is None else self.truth.faults.tolist()
+        return {
+            "format": FORMAT,
+            "plant": self.plant,
+            "model_version": self.model_version,
+            "note": self.note,
+            "warnings": self.warnings,
+            "start": format_instant(self.start),
+            "end": format_instant(self.end),
+            "ticks": self.ticks,
+            "period_seconds": self.period / SECOND,
+            "budget": self.budget,
+            "threshold": self.ours.threshold,
+            "labelled": self.truth is not None,
+            **asdict(self.metrics),
+            "baselines": {
+                item.key: {"threshold": item.threshold, "scored_one_tick_in": item.every}
+                | asdict(item.evaluation.metrics)
+                for item in self.baselines
+            },
+            "faults": [
+                {
+                    "start": format_instant(start),
+                    "end": format_instant(end),
+                    "caught": delay is not None,
+                    "delay_seconds": None if delay is None else delay / SECOND,
+                }
+                for (start, end), delay in zip(faults, self.ours.evaluation.delays, strict=True)
+            ],
+        }
+
+    def comparison(self) -> dict[str, list[str]]:
+        """A row of cells, one an entrant, under each heading."""
+        rows = _UNLABELLED if self.truth is None else _LABELLED
+        return {
+            heading: [cell(item.evaluation.metrics) for item in self.entrants]
+            for heading, cell in rows.items()
+        }
+
+
+def _number(value: float | None, spec: str = ".2f") -> str:
+    return "n/a" if value is None else format(value, spec)
+
+
+def _share(value: float | None) -> str:
+    return "<0.1%" if value and value < 0.001 else _number(value, ".1%")
+
+
+def _duration(seconds: float | None) -> str:
+    return "n/a" if seconds is None else format_duration(seconds * SECOND)
+
+
+_TIME: dict[str, Callable[[Metrics], str]] = {
+    "Time in alarm": lambda m: _share(m.time_in_alarm_share),
+    "Blind time": lambda m: _share(m.blind_time_share),
+}
+_UNLABELLED: dict[str, Callable[[Metrics], str]] = {
+    "Alerts": lambda m: f"{m.alerts:,}",
+    "Alerts a week": lambda m: _number(m.alerts_per_week, ",.1f"),
+    **_TIME,
+}
+_LABELLED: dict[str, Callable[[Metrics], str]] = {
+    "Faults caught": lambda m: f"{m.events_caught:,} of {m.events:,}",
+    "Median delay": lambda m: _duration(m.median_delay_seconds),
+    "False alerts": lambda m: f"{m.false_alerts:,} of {m.alerts:,}",
+    "False alerts a week": lambda m: _number(m.false_alerts_per_week, ",.1f"),
+    **_TIME,
+    "Precision": lambda m: _number(m.precision),
+    "Recall": lambda m: _number(m.recall),
+    "F1": lambda m: _number(m.f1),
+    "False-alarm rate": lambda m: _share(m.false_alarm_rate),
+    "Average precision": lambda m: _number(m.average_precision),
+}
+
+
+def print_summary(summary: Summary) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+
+    def say(line: str = "", style: str = "") -> None:
+        console.print(Text(printable(line), style), soft_wrap=True)
+
+    say(f"Backtest of {summary.plant} with model {summary.model_version}", "bold")
+    say(summary.extent)
+    if summary.note:
+        say(summary.note)
+    table = Table("", box=box.SIMPLE_HEAD)
+    for item in summary.entrants:
+        table.add_column(item.name, justify="right", style="bold" if item is summary.ours else "")
+    for heading, cells in summary.comparison().items():
+        table.add_row(heading, *cells)
+    console.print(table)
+
+    for line in (*_strongest(summary), *summary.sampling):
+        say(line)
+    if summary.truth is None:
+        say("No labels. To judge the alerts, set files.label_column or give --labels.")
+    for warning in summary.warnings:
+        say(f"Warning: {warning}", "yellow")
+    say(f"Report: {summary.out / 'report.html'}", "bold")
+
+
+def _strongest(summary: Summary) -> Iterator[str]:
+    strongest = sorted(summary.alerts, key=lambda alert: -alert.peak_score)[:_ALERTS_SHOWN]
+    if len(strongest) < len(summary.alerts):
+        yield f"The {len(strongest)} strongest of {len(summary.alerts):,} alerts:"
+    for alert in sorted(strongest, key=lambda alert: alert.started_at):
+        why = sentence(alert.evidence[0]) if alert.evidence else ""
+        false = " (false alert)" if summary.verdict(alert) == "false" else ""
+        yield f"{moment(alert.started_at)}  {why}{false}"
+    if strongest:
+        yield ""

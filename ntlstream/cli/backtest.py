@@ -1,0 +1,53 @@
+import sys
+from pathlib import Path
+
+import click
+
+from ntlstream.cli.options import config_option
+
+
+@click.command()
+@config_option
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE..."
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path, file_okay=False),
+    help="The folder for report.html, metrics.json, alerts.jsonl and scores.parquet.",
+)
+@click.option(
+    "--labels",
+    type=click.Path(path_type=Path),
+    metavar="INTERVALS.csv",
+    help="Known faults, in columns start and end. Takes the place of files.label_column.",
+)
+def backtest(config_path: Path, files: tuple[Path, ...], out: Path, labels: Path | None) -> None:
+    """Run the active model over a recording, as the daemon would, and write a report.
+
+    It notifies nobody and changes no state.
+    """
+    from ntlstream.config.load import load_config
+    from ntlstream.sources.files import read_intervals, read_recording
+    from ntlstream.store.registry import active_bundle
+
+    config = load_config(config_path)
+    intervals = None if labels is None else read_intervals(labels, config)
+    recording = read_recording(files, config)
+    bundle = active_bundle(config)
+
+    from ntlstream.backtest import run
+    from ntlstream.backtest.summary import print_summary
+
+    label = f"Scoring {len(recording.time):,} rows"
+    with click.progressbar(length=100, label=label, file=sys.stderr) as bar:
+        summary = run.backtest(
+            config,
+            bundle,
+            recording,
+            out,
+            intervals=intervals,
+            progress=lambda done: bar.update(round(100 * done) - bar.pos),
+        )
+    print_summary(summary)

@@ -1,0 +1,161 @@
+import logging
+import shlex
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.cli.train import train_and_publish
+from ntlstream.errors import UserError
+from ntlstream.records import Alert
+from ntlstream.times import DAY, SECOND, format_duration
+from ntlstream.wording import moment, sentence
+
+if TYPE_CHECKING:
+    from ntlstream.sources.recording import Recording
+    from ntlstream.sources.simulator import Attack
+
+PERIOD = 10 * SECOND
+NORMAL_DAYS = 3
+NOTE = "This plant and its attacks are simulated. A real plant is harder."
+
+NORMAL, ATTACKS = "simulated-normal.csv", "simulated-attacks.csv"
+_WRITTEN = (
+    *("plant.yaml", "state", NORMAL, ATTACKS),
+    *("scores.parquet", "alerts.jsonl", "metrics.json", "report.html"),
+)
+_SETTINGS = f"""\
+# A simulated water treatment plant, written by `ntlstream demo`. In this folder, try:
+#   ntlstream alerts
+#   ntlstream explain ID
+#   ntlstream train {NORMAL}
+#   ntlstream backtest {ATTACKS} --out again
+plant: simulated-water-plant
+period: {format_duration(PERIOD)}
+files:
+  time_column: time
+  label_column: attack
+training:
+  time_limit: 30s
+alerts:
+  budget: 1/week
+tags:
+"""
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    metavar="DIR",
+    help="The folder for the settings, the recordings and the report.",
+)
+def demo(out: Path) -> None:
+    """Watch a simulated plant under attack. Needs no broker and no network."""
+    from ntlstream.backtest.run import backtest
+    from ntlstream.backtest.summary import print_summary
+    from ntlstream.config.load import load_config
+    from ntlstream.daemon.app import run_daemon
+    from ntlstream.daemon.logs import configure_logging
+    from ntlstream.sources.files import read_recording
+    from ntlstream.sources.source import RecordingSource
+    from ntlstream.store.alerts import list_alerts
+    from ntlstream.store.database import erase
+    from ntlstream.store.state import sole_daemon
+
+    configure_logging(logging.ERROR)
+    config_path = _write_settings(out)
+    config = load_config(config_path)
+    with sole_daemon(config):
+        erase(config)  # what an earlier demo stored
+
+    _say(f"1/4 Simulating a water plant: {NORMAL_DAYS} normal days, then a day of attacks")
+    attacks = _write_recordings(out)
+    _say("2/4 Training on the normal days")
+    bundle = train_and_publish(config, [out / NORMAL])
+    _say("3/4 Running the daemon over the day of attacks")
+    recording = read_recording([out / ATTACKS], config)
+    if not run_daemon(config, config_path, partial(RecordingSource, recording)):
+        raise click.Abort
+    _say("4/4 Backtesting the same day, beside two baselines\n")
+    print_summary(backtest(config, bundle, recording, out, note=NOTE))
+
+    alerts = list_alerts(config)
+    _print_attacks(attacks, alerts)
+    if alerts:
+        command = shlex.join(["ntlstream", "explain", alerts[0].id, "--config", str(config_path)])
+        click.echo(f"\nOpen {out / 'report.html'}, or ask why: {command}")
+
+
+def _say(line: str) -> None:
+    click.echo(line, err=True)
+
+
+def _write_settings(out: Path) -> Path:
+    """Only the demo's own, unchanged settings show that the files beside them are the demo's."""
+    from ntlstream.sources.simulator import TAGS
+
+    lines = [_SETTINGS]
+    for name, (unit, description) in TAGS.items():
+        unit_field = f', unit: "{unit}"' if unit else ""
+        lines.append(f'  {name}: {{description: "{description}"{unit_field}}}\n')
+    settings, path = "".join(lines).encode(), out / "plant.yaml"
+    if path.is_file() and path.read_bytes() == settings:
+        return path
+    for name in _WRITTEN:
+        if (out / name).exists():
+            raise UserError(
+                f"{out / name}: not as the demo writes it, so it is left alone. "
+                "Give --out a new or empty folder."
+            )
+    out.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(settings)
+    return path
+
+
+def _write_recordings(out: Path) -> Sequence["Attack"]:
+    from ntlstream.sources.simulator import START, simulate
+
+    normal = simulate(NORMAL_DAYS * 86_400, seed=1, period=PERIOD, attacks=False)
+    attacked = simulate(
+        86_400, seed=2, period=PERIOD, attacks=True, start=START + NORMAL_DAYS * DAY
+    )
+    _write_csv(out / NORMAL, normal.recording)
+    _write_csv(out / ATTACKS, attacked.recording)
+    return attacked.attacks
+
+
+def _write_csv(path: Path, recording: "Recording") -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    columns = {
+        "time": pa.array(recording.time // SECOND, pa.timestamp("s")),
+        **dict(zip(recording.tags, recording.values.T, strict=True)),
+        "attack": recording.labels,
+    }
+    with path.open("wb") as file:
+        csv.write_csv(pa.table(columns), file)
+
+
+def _print_attacks(attacks: Sequence["Attack"], alerts: Sequence[Alert]) -> None:
+    """An attack is caught only by an alert that opens during it."""
+    lines, caught = [], 0
+    for attack in attacks:
+        during = [alert for alert in alerts if attack.start <= alert.detected_at <= attack.end]
+        if during:
+            caught += 1
+            delay = format_duration(during[0].detected_at - attack.start)
+            why = "".join(f": {sentence(item)}" for item in during[0].evidence[:1])
+            verdict = f"caught after {delay}{why}"
+        elif any(a.detected_at < attack.start <= (a.ended_at or attack.start) for a in alerts):
+            verdict = "an earlier alert was still open"
+        else:
+            verdict = "missed"
+        what = f"{attack.name}, {' '.join(attack.tags)}"
+        lines.append(f"  {moment(attack.start)[11:16]}  {what:<24} {verdict}")
+    click.secho(f"\nThe daemon caught {caught} of {len(attacks)} simulated attacks:", bold=True)
+    click.echo("\n".join(lines))

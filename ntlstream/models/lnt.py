@@ -1,0 +1,102 @@
+"""Local Neural Transformations (thesis 3.1): a CPC encoder with learned masks on its embeddings."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ntlstream.models.layers import Masks
+from ntlstream.models.losses import contrast
+
+
+@dataclass(frozen=True)
+class Sizes:
+    kernels: tuple[int, ...] = (1, 2)
+    strides: tuple[int, ...] = (1, 1)
+    channels: int = 96
+    embedding: int = 48
+    context: int = 32
+    memory: int = 3  # embeddings that the GRU reads, starting from zero
+    horizons: int = 3  # J
+    views: int = 6  # K
+    mask_layers: tuple[int, ...] = (16,)
+
+    @property
+    def hop(self) -> int:
+        """Rows between the embeddings that the GRU reads."""
+        return math.prod(self.strides)
+
+    @property
+    def dilations(self) -> list[int]:
+        return [math.prod(self.strides[:layer]) for layer in range(len(self.strides))]
+
+    @property
+    def lead(self) -> int:
+        """Rows before a step that its score depends on."""
+        field = sum((k - 1) * d for k, d in zip(self.kernels, self.dilations, strict=True))
+        return field + (self.memory - 1 + self.horizons) * self.hop
+
+
+THESIS_SWAT = Sizes(
+    kernels=(3, 3, 4, 2),
+    strides=(3, 3, 4, 2),
+    channels=128,
+    embedding=128,
+    horizons=12,
+    views=12,
+    mask_layers=(24, 24),
+)
+
+
+class Encoded(NamedTuple):
+    """For each window, every step after the lead."""
+
+    embeddings: Tensor  # (windows, steps, embedding): z(t)
+    predictions: Tensor  # (windows, steps, J, embedding): W(j) c(t - j)
+
+
+class Lnt(nn.Module):
+    def __init__(self, inputs: int, sizes: Sizes) -> None:
+        super().__init__()
+        self.sizes = sizes
+        widths = [inputs, *[sizes.channels] * (len(sizes.kernels) - 1), sizes.embedding]
+        self.convolutions = nn.ModuleList(
+            nn.Linear(kernel * widths[layer], widths[layer + 1])
+            for layer, kernel in enumerate(sizes.kernels)
+        )
+        self.gru = nn.GRU(sizes.embedding, sizes.context)
+        self.forecasts = nn.ModuleList(
+            nn.Linear(sizes.context, sizes.embedding, bias=False) for _ in range(sizes.horizons)
+        )
+        self.masks = Masks(sizes.views, sizes.embedding, sizes.mask_layers)
+
+    def embed(self, x: Tensor) -> Tensor:
+        """The strided convolutions, at every phase: a stride becomes the next layer's dilation."""
+        layers = zip(self.convolutions, self.sizes.kernels, self.sizes.dilations, strict=True)
+        for depth, (convolution, kernel, dilation) in enumerate(layers):
+            x = convolution(torch.cat(_shifted(x.relu() if depth else x, kernel, dilation), -1))
+        return x
+
+    def forward(self, x: Tensor) -> Encoded:
+        """(windows, lead + steps, inputs). No state is carried, so any cut of the rows agrees."""
+        sizes = self.sizes
+        z = self.embed(x)
+        recent = torch.stack(_shifted(z[:, : -sizes.hop], sizes.memory, sizes.hop))
+        contexts = self.gru(recent.flatten(1, 2))[1].view(*recent.shape[1:3], -1)
+        earlier = reversed(_shifted(contexts, sizes.horizons, sizes.hop))  # c(t - 1), c(t - 2), ...
+        predictions = torch.stack([w(c) for w, c in zip(self.forecasts, earlier, strict=True)], 2)
+        return Encoded(z[:, -predictions.shape[1] :], predictions)
+
+    def odds(self, encoded: Encoded) -> Tensor:
+        """(windows, steps, K, J): what the normal and anomalous losses are made of."""
+        views = self.masks(encoded.embeddings.flatten(0, 1))
+        odds = contrast(views, encoded.predictions.flatten(0, 1))
+        return odds.view(*encoded.embeddings.shape[:2], *odds.shape[1:])
+
+
+def _shifted(x: Tensor, count: int, spacing: int) -> list[Tensor]:
+    """`count` equally long stretches of steps, each `spacing` later than the one before."""
+    steps = x.shape[1] - (count - 1) * spacing
+    return [x[:, index * spacing : index * spacing + steps] for index in range(count)]
