@@ -16,6 +16,8 @@ from ntlstream.times import format_instant
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Codes = NDArray[np.uint8]
+Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit"]
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Scores:
     score: Floats  # NaN unless the status is OK
     ddcl: Floats
     alerting: Flags
-    status: NDArray[np.uint8]
+    status: Codes
     model_version: str | None
 
 
@@ -128,7 +130,7 @@ class Evidence:
 
     tag: str
     share: float  # of the alert's evidence, from 0 to 1
-    reason: Literal["high", "low", "erratic", "frozen", "new_state", "limit"]
+    reason: Reason
     value: float
     expected_low: float
     expected_high: float
@@ -167,6 +169,15 @@ class Alert:
             for item in fields.pop("evidence")
         ]
         return fields | {"tags": self.tags, "evidence": evidence}
+
+
+@dataclass(frozen=True)
+class Label:
+    """What is known of a stretch of history, both ends included. A later one overrides."""
+
+    start: int
+    end: int
+    verdict: Literal["fault", "normal", "unfit"]  # unfit: not to be learned from either way
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The live pipeline over a recording, and how well it did."""

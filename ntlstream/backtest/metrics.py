@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
+from ntlstream.detection.trailing import runs
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.times import SECOND, WEEK
 
@@ -152,17 +153,6 @@ def average_precision(labels: Labels, score: Floats) -> float | None:
     known = labels >= 0
     ranks = np.unique(np.nan_to_num(score[known], nan=-np.inf), return_inverse=True)[1]
     return float(average_precision_score(labels[known], ranks))
-
-
-def runs(flags: Flags, breaks: Flags | None = None) -> Ints:
-    """The first and last index of each run of True. A new run starts wherever `breaks` is set."""
-    joined = flags[:-1] & flags[1:]
-    if breaks is not None:
-        joined &= ~breaks[1:]
-    first, last = flags.copy(), flags.copy()
-    first[1:] &= ~joined
-    last[:-1] &= ~joined
-    return np.column_stack([np.flatnonzero(first), np.flatnonzero(last)])
 
 
 def _s(

@@ -72,7 +72,7 @@ def backtest(
         end=int(time[-1]),
         ticks=len(time),
         truth=truth,
-        ours=Entrant("ntlstream", "ntlstream", scorer.alert_level(config), 1, ours),
+        ours=Entrant("ntlstream", "ntlstream", scorer.hmm(config).level, 1, ours),
         baselines=[
             Entrant(
                 item.key,
@@ -85,7 +85,7 @@ def backtest(
         ],
         alerts=alerts,
         warnings=[
-            *_overlap(time, scorer.trained_on),
+            *_overlap(time, scorer.origin.start, scorer.origin.end),
             *_missing([tag for tag in scorer.tags if tag not in present]),
             *_unscored(scores, period),
             *_outside(time, period, intervals),
@@ -145,8 +145,7 @@ def _truth(time: Ints, period: int, recording: Recording, intervals: Ints | None
     return Truth.from_labels(time, recording.labels_at(time))
 
 
-def _overlap(time: Ints, trained_on: tuple[int, int]) -> list[str]:
-    start, end = trained_on
+def _overlap(time: Ints, start: int, end: int) -> list[str]:
     inside = int(((time >= start) & (time <= end)).sum())
     if not inside:
         return []

@@ -36,7 +36,10 @@ def train(config_path: Path, files: tuple[Path, ...], background: bool) -> None:
 
     config = load_config(config_path)
     bundle = train_and_publish(config, files)
-    for line in bundle.describe(config).splitlines():
+
+    from ntlstream.describe import describe
+
+    for line in describe(bundle, config):
         click.echo(printable(line))
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 import structlog
 
@@ -78,7 +79,7 @@ class _Daemon:
             asyncio.create_task(chore)
             for chore in (self._follow(), self._seal(), self._get_a_model(), signalled.wait())
         ]
-        parts = [worker, *deliveries, *chores]
+        parts: list[asyncio.Future[Any]] = [worker, *deliveries, *chores]
         ended, _ = await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
 
         self._worker.stop()
@@ -145,7 +146,8 @@ def _in_thread(function: Callable[[], None]) -> asyncio.Future[None]:
     def run() -> None:
         structlog.contextvars.bind_contextvars(**context)
         try:
-            future.set_result(function())
+            function()
+            future.set_result(None)
         except BaseException as error:
             future.set_exception(error)
 

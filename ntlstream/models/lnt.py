@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ntlstream.models.layers import Masks
-from ntlstream.models.losses import contrast
+from ntlstream.models.layers import Parallel, shifted, transform
+from ntlstream.models.losses import Losses, anomalous_loss, contrast, cpc_loss, normal_loss
 
 
 @dataclass(frozen=True)
@@ -70,33 +70,30 @@ class Lnt(nn.Module):
         self.forecasts = nn.ModuleList(
             nn.Linear(sizes.context, sizes.embedding, bias=False) for _ in range(sizes.horizons)
         )
-        self.masks = Masks(sizes.views, sizes.embedding, sizes.mask_layers)
+        self.masks = Parallel(sizes.views, sizes.embedding, *sizes.mask_layers, sizes.embedding)
 
     def embed(self, x: Tensor) -> Tensor:
         """The strided convolutions, at every phase: a stride becomes the next layer's dilation."""
         layers = zip(self.convolutions, self.sizes.kernels, self.sizes.dilations, strict=True)
         for depth, (convolution, kernel, dilation) in enumerate(layers):
-            x = convolution(torch.cat(_shifted(x.relu() if depth else x, kernel, dilation), -1))
+            x = convolution(torch.cat(shifted(x.relu() if depth else x, kernel, dilation), -1))
         return x
 
-    def forward(self, x: Tensor) -> Encoded:
+    def encode(self, x: Tensor) -> Encoded:
         """(windows, lead + steps, inputs). No state is carried, so any cut of the rows agrees."""
         sizes = self.sizes
         z = self.embed(x)
-        recent = torch.stack(_shifted(z[:, : -sizes.hop], sizes.memory, sizes.hop))
+        recent = torch.stack(shifted(z[:, : -sizes.hop], sizes.memory, sizes.hop))
         contexts = self.gru(recent.flatten(1, 2))[1].view(*recent.shape[1:3], -1)
-        earlier = reversed(_shifted(contexts, sizes.horizons, sizes.hop))  # c(t - 1), c(t - 2), ...
+        earlier = reversed(shifted(contexts, sizes.horizons, sizes.hop))  # c(t - 1), c(t - 2), ...
         predictions = torch.stack([w(c) for w, c in zip(self.forecasts, earlier, strict=True)], 2)
         return Encoded(z[:, -predictions.shape[1] :], predictions)
 
-    def odds(self, encoded: Encoded) -> Tensor:
-        """(windows, steps, K, J): what the normal and anomalous losses are made of."""
-        views = self.masks(encoded.embeddings.flatten(0, 1))
-        odds = contrast(views, encoded.predictions.flatten(0, 1))
-        return odds.view(*encoded.embeddings.shape[:2], *odds.shape[1:])
-
-
-def _shifted(x: Tensor, count: int, spacing: int) -> list[Tensor]:
-    """`count` equally long stretches of steps, each `spacing` later than the one before."""
-    steps = x.shape[1] - (count - 1) * spacing
-    return [x[:, index * spacing : index * spacing + steps] for index in range(count)]
+    def forward(self, x: Tensor) -> Losses:
+        """(windows, lead + steps, inputs) -> losses of shape (windows, steps)"""
+        z, predictions = self.encode(x)
+        flat = z.flatten(0, 1)
+        views = transform(flat, self.masks(flat), "multiplicative").transpose(0, 1)
+        odds = torch.unflatten(contrast(views, predictions.flatten(0, 1)), 0, z.shape[:2])
+        cpc = cpc_loss(z, predictions) if self.training else None
+        return Losses(normal_loss(odds), anomalous_loss(odds), z, cpc)

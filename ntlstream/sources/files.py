@@ -40,7 +40,7 @@ def read_recording(paths: Sequence[Path], config: Config) -> Recording:
     recording = _merged(parts, place)
     if not len(recording.time):
         raise UserError(f"{place}: no rows under the header. Export a span that has data.")
-    filled = ~np.isnan(recording.values).all(axis=0)
+    filled = ~np.all(np.isnan(recording.values), axis=0)
     tags = tuple(tag for tag, kept in zip(recording.tags, filled, strict=True) if kept)
     if not tags:
         raise UserError(f"{place}: the tags' columns are empty. Export a span that has data.")

@@ -8,7 +8,7 @@ from typing import Any
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
-from ntlstream.config.schema import Kafka, Tls
+from ntlstream.config.inputs import Kafka, Tls
 from ntlstream.errors import UserError
 
 CONNECT_SECONDS = 5

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import structlog
 from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 
-from ntlstream.config.schema import Kafka
+from ntlstream.config.inputs import Kafka
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka_client import CONNECT_SECONDS, connect, unusable
 

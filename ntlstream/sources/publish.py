@@ -9,7 +9,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from kafka.producer.future import FutureRecordMetadata
 
-from ntlstream.config.schema import Payload, Source
+from ntlstream.config.inputs import Payload, Source
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka_client import connect, unusable
 from ntlstream.sources.recording import Recording

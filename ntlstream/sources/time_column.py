@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import structlog
 
-from ntlstream.config.schema import Files
+from ntlstream.config.inputs import Files
 from ntlstream.errors import UserError
 from ntlstream.records import Ints
 from ntlstream.sources.tables import Column, flags, quoted

@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ntlstream.config.schema import Config, Payload
+from ntlstream.config.inputs import Payload
+from ntlstream.config.schema import Config
 from ntlstream.records import Readings, Rejection
 from ntlstream.stream.stamps import LATEST, from_epoch, from_local
 from ntlstream.times import HOUR, format_instant, from_datetime

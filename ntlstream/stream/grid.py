@@ -210,7 +210,8 @@ class Grid:
         first[1:] = np.maximum(first[1:], stop[:-1])
         ends = np.minimum(np.cumsum(np.maximum(stop - first, 0)), limit)
         counts = np.diff(ends, prepend=0)
-        return (np.repeat(first - (ends - counts), counts) + np.arange(ends[-1])) * self._period
+        numbers: Ints = np.repeat(first - (ends - counts), counts) + np.arange(ends[-1])
+        return numbers * self._period
 
     def _fill(self, ticks: Ints, cells: Cells) -> Rows:
         width = len(self._columns)

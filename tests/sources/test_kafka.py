@@ -29,7 +29,9 @@ class Topic:
         self.admin = stack.enter_context(closing(KafkaAdminClient(bootstrap_servers=address)))
 
     def create(self, partitions=1):
-        self.admin.create_topics({self.name: {"num_partitions": partitions}}, wait_for_metadata=True)
+        self.admin.create_topics(
+            {self.name: {"num_partitions": partitions}}, wait_for_metadata=True
+        )
         return self
 
     def send(self, messages, partition=0, **options):

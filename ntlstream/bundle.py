@@ -1,0 +1,163 @@
+"""A trained model with all that scoring needs, as one immutable, versioned folder.
+
+`manifest.json` holds the format's version, the facts and a checksum of `arrays.safetensors`.
+Nothing is pickled, so a bundle from elsewhere cannot run code.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar, get_type_hints
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+import torch
+from numpy.typing import NDArray
+
+from ntlstream import members
+from ntlstream.config.schema import Config
+from ntlstream.detection import attribution
+from ntlstream.detection.budget import HeldOut, Sensitivity
+from ntlstream.detection.profile import Profile
+from ntlstream.detection.viterbi import Hmm
+from ntlstream.ensemble import Ensemble, Voice
+from ntlstream.errors import UserError
+from ntlstream.records import Codes, Floats, Rows
+
+FORMAT = 1
+MANIFEST, ARRAYS = "manifest.json", "arrays.safetensors"
+
+Arrays = dict[str, NDArray[Any]]
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the bundle was trained on, and how."""
+
+    start: int
+    end: int
+    rows: int
+    strategy: str
+    contamination: float
+    faults: list[tuple[int, int]]  # stretches of the history that were taken for faults
+    cut_short: bool  # by the time limit
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class _Manifest(_Format):
+    tags: tuple[str, ...]
+    period: int
+    origin: Origin
+    voices: dict[str, Voice]
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Bundle:
+    ensemble: Ensemble
+    held_out: HeldOut
+    reference: Rows  # a sample of complete, normal training rows, for a backtest's baselines
+    origin: Origin
+
+    @cached_property
+    def version(self) -> str:
+        return hashlib.sha256(self._files()[MANIFEST]).hexdigest()[:10]
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.reference.tags
+
+    @property
+    def period(self) -> int:
+        return self.ensemble.period
+
+    def score(self, rows: Rows, count: int, limits: Floats) -> tuple[Floats, Floats, Codes]:
+        return self.ensemble.score(rows, count, limits)
+
+    def explain(self, rows: Rows, limits: Floats) -> list[attribution.Suspect]:
+        return attribution.suspects(self.ensemble.profile, rows.values, limits)
+
+    def expected(self, rows: Rows) -> tuple[Floats, Floats]:
+        return attribution.expected(self.ensemble.profile, rows.values)
+
+    def sensitivity(self, config: Config) -> Sensitivity:
+        """Worked out on loading, so that a new budget needs no new model."""
+        return self.held_out.sensitivity(self.period, config.alerts.budget.interval)
+
+    def hmm(self, config: Config) -> Hmm:
+        return self.sensitivity(config).hmm
+
+    def save(self, folder: Path) -> None:
+        for name, content in self._files().items():
+            (folder / name).write_bytes(content)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest, written, arrays = _read(folder)
+        profile = _assembled(Profile, "profile", arrays)
+        networks = {}
+        for name in list(manifest.voices)[1:]:
+            networks[name] = members.build(name, len(profile.scaler.scale)).eval()
+            keys = networks[name].state_dict()
+            networks[name].load_state_dict({k: torch.tensor(arrays[f"{name}.{k}"]) for k in keys})
+        bundle = cls(
+            Ensemble(manifest.period, profile, networks, manifest.voices),
+            _assembled(HeldOut, "held_out", arrays),
+            Rows(arrays["reference.time"], manifest.tags, arrays["reference.values"]),
+            manifest.origin,
+        )
+        vars(bundle)["version"] = hashlib.sha256(written).hexdigest()[:10]
+        return bundle
+
+    def _files(self) -> dict[str, bytes]:
+        arrays = {"reference.time": self.reference.time, "reference.values": self.reference.values}
+        arrays |= _taken_apart(self.ensemble.profile, "profile")
+        arrays |= _taken_apart(self.held_out, "held_out")
+        for name, member in self.ensemble.members.items():
+            arrays |= {f"{name}.{key}": each.numpy() for key, each in member.state_dict().items()}
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        packed = safetensors.numpy.save({k: np.array(v, order="C") for k, v in arrays.items()})
+        digest = hashlib.sha256(packed).hexdigest()
+        manifest = _Manifest(
+            FORMAT, self.tags, self.period, self.origin, self.ensemble.voices, digest
+        )
+        return {ARRAYS: packed, MANIFEST: msgspec.json.format(msgspec.json.encode(manifest))}
+
+
+def _read(folder: Path) -> tuple[_Manifest, bytes, Arrays]:
+    remedy = "Restore it from a backup, or run `ntlstream train`."
+    try:
+        written, packed = (folder / MANIFEST).read_bytes(), (folder / ARRAYS).read_bytes()
+        if msgspec.json.decode(written, type=_Format).format > FORMAT:
+            raise UserError(f"{folder}: the model is from a later release of ntlstream. Upgrade.")
+        manifest = msgspec.json.decode(written, type=_Manifest)
+    except (OSError, msgspec.DecodeError) as error:
+        raise UserError(f"{folder}: the model cannot be read ({error}). {remedy}") from None
+    if hashlib.sha256(packed).hexdigest() != manifest.sha256:
+        raise UserError(f"{folder / ARRAYS}: is damaged. {remedy}")
+    return manifest, written, safetensors.numpy.load(packed)
+
+
+def _taken_apart(part: Any, name: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    if not is_dataclass(part):
+        yield name, np.asarray(part)
+        return
+    for field in fields(part):
+        yield from _taken_apart(getattr(part, field.name), f"{name}.{field.name}")
+
+
+def _assembled(kind: type[Part], name: str, arrays: Arrays) -> Part:
+    parts = {
+        field: _assembled(hint, key, arrays)
+        if (key := f"{name}.{field}") not in arrays
+        else arrays[key]
+        for field, hint in get_type_hints(kind).items()
+    }
+    return kind(**parts)

@@ -1,0 +1,75 @@
+"""What normal running looks like, as far as it can be said without a network."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ntlstream.detection import guards, residuals, rounding
+from ntlstream.detection.guards import Guards
+from ntlstream.detection.residuals import Residuals, soften, unseen_time
+from ntlstream.detection.rounding import Rounding
+from ntlstream.detection.scaling import Scaler
+from ntlstream.detection.trailing import streak
+from ntlstream.detection.views import BALANCE, Singles, Views
+from ntlstream.records import Codes, Flags, Floats, Ints, Status
+
+WINDOW = guards.LEAD + 4  # rows before a row that its score depends on
+FEATURE_LEAD = rounding.LEAD + residuals.LEAD + 4  # the same, without the guards
+WARM_UP = 8
+CHANNELS = 3  # inputs of the networks a tag
+_LOUDEST_INPUT = 8
+
+
+@dataclass(frozen=True)
+class Profile:
+    scaler: Scaler
+    views: Views
+    rounding: Rounding
+    residuals: Residuals
+    guards: Guards
+    bounds: Floats  # (2, moving tags): the networks' level input stays within these
+    needed: int  # moving tags with a reading, without which a row is stale
+
+    @classmethod
+    def fit(cls, values: Floats, normal: Flags, period: int) -> tuple[Self, Singles]:
+        """Learns from the `normal` rows. Also gives every row's held-out views."""
+        scaler = Scaler.fit(values, normal)
+        signal = scaler.signal(values)
+        standard = scaler.standardise(signal)
+        views, held_out = Views.fit(standard, normal)
+        unseen = unseen_time(int(normal.sum()) * period)
+        level = views.steady_level(standard)[normal]
+        profile = cls(
+            scaler,
+            views,
+            Rounding.fit(standard, views.carry()),
+            Residuals.fit(held_out, normal, unseen),
+            Guards.fit(signal, normal, scaler, np.where(views.wandering, 20 * unseen, 0)),
+            np.stack([level.min(0) - 1, level.max(0) + 1]),
+            -(-int(np.median((~np.isnan(values[normal][:, scaler.moving])).sum(1))) // 2),
+        )
+        return profile, held_out
+
+    def usable_run(self, values: Floats) -> Ints:
+        """How many rows in a row have had enough readings."""
+        return streak((~np.isnan(values[:, self.scaler.moving])).sum(1) >= max(self.needed, 1))
+
+    def standardise(self, values: Floats) -> Floats:
+        return self.scaler.standardise(self.scaler.signal(values))
+
+    def look(self, standard: Floats) -> Singles:
+        return self.rounding.discount(self.views(standard), standard)
+
+    def inputs(self, standard: Floats, views: Singles) -> Singles:
+        """(rows, CHANNELS, moving tags) for the networks, which never see a value far out."""
+        inputs = (soften(views) / self.residuals.size[0, :CHANNELS]).clip(
+            -_LOUDEST_INPUT, _LOUDEST_INPUT
+        )
+        inputs[:, :BALANCE] = self.views.steady_level(standard).clip(*self.bounds)[:, None]
+        return inputs
+
+
+def status(usable_run: Ints) -> Codes:
+    causes = [usable_run == 0, usable_run < WARM_UP]
+    return np.select(causes, [Status.STALE, Status.WARMING_UP], Status.OK).astype(np.uint8)

@@ -1,0 +1,130 @@
+"""Three views of a standardised row, which every detector reads.
+
+- level: how far each tag is from its mean
+- balance: how far it is from what the other tags imply now
+- motion: how far it is from what they and the last two rows imply
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ntlstream.detection.relations import Relations
+from ntlstream.detection.trailing import held, independent_rows, lagged, repeats, widen
+from ntlstream.records import Flags, Floats
+
+Singles = NDArray[np.float32]
+
+LEVEL, BALANCE, MOTION = range(3)
+LAGS = 2
+TREND_ROWS = 16
+LEAD = TREND_ROWS + LAGS  # rows before a row that its views depend on
+FOLDS = 5
+WANDERS = 8  # a tag worth fewer independent draws has not shown its range
+_QUIETEST = 0.02
+_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class Views:
+    wandering: Flags  # these enter the relations as departures from their recent mean
+    offset: Floats
+    gain: Floats
+    balance: Relations
+    motion: Relations
+    spread: Floats  # (views, tags): the size of normal, held-out residuals
+
+    @classmethod
+    def fit(cls, standard: Floats, normal: Flags) -> tuple["Views", Singles]:
+        """Also gives each row's views under relations that were fitted without its time."""
+        tags = standard.shape[1]
+        wandering = independent_rows(standard[normal]) < WANDERS
+        steady = _detrended(standard, wandering)
+        offset = np.where(wandering, np.nanmean(steady[normal], 0), 0)
+        gain = np.where(wandering, 1 / np.fmax(np.nanstd(steady[normal], 0), _QUIETEST), 1)
+        filled = np.nan_to_num(held((steady - offset) * gain))
+        usable = normal & lagged(normal, 1, False) & lagged(normal, LAGS, False)
+
+        edges = np.searchsorted(normal.cumsum(), np.linspace(0, normal.sum(), FOLDS + 1), "right")
+        edges[0] = 0
+        folds = [_products(filled, usable, start, stop) for start, stop in pairwise(edges)]
+        products, count = sum(fold[0] for fold in folds), sum(fold[1] for fold in folds)
+
+        def fitted(products: Floats, count: int) -> "Views":
+            balance = Relations.fit(products[:tags, :tags], count)
+            motion = Relations.fit(products, count)
+            return cls(wandering, offset, gain, balance, motion, np.ones((3, tags)))
+
+        held_out = np.empty((len(standard), 3, tags), np.float32)
+        for (start, stop), (own, own_count) in zip(pairwise(edges), folds, strict=True):
+            others = fitted(products - own, count - own_count)
+            held_out[start:stop] = others.between(standard, start, stop)
+        known = (~np.isnan(standard[normal])).sum(0)
+        squares = np.square(held_out[normal]).sum(0, dtype=np.float64)
+        spread = np.maximum(np.sqrt(squares / known), _QUIETEST)
+        spread[LEVEL] = 1
+        held_out /= spread.astype(np.float32)
+        return replace(fitted(np.asarray(products), count), spread=spread), held_out
+
+    def __call__(self, standard: Floats) -> Singles:
+        """(rows, tags) -> (rows, views, tags), in units of their spread; 0 where unknown."""
+        tags = standard.shape[1]
+        steady = (_detrended(standard, self.wandering) - self.offset) * self.gain
+        # A row that was only held says nothing about motion.
+        fresh = np.where(repeats(standard)[:, None], np.nan, steady)
+        recent = np.hstack([fresh, *(lagged(fresh, lag) for lag in range(1, LAGS + 1))])
+        recent[np.isnan(fresh).all(1)] = np.nan
+        views = np.empty((len(standard), 3, tags), np.float32)
+        views[:, LEVEL] = np.nan_to_num(standard)
+        for view, relations, vectors in (
+            (BALANCE, self.balance, steady),
+            (MOTION, self.motion, recent),
+        ):
+            weights = relations.weights(tags) / self.spread[view]
+            views[:, view] = relations.complete(vectors) @ weights
+        return views
+
+    def between(self, standard: Floats, start: int, stop: int) -> Singles:
+        """The views of these rows, a chunk at a time."""
+        parts = [np.empty((0, 3, standard.shape[1]), np.float32)]
+        for first in range(start, stop, _CHUNK):
+            lead = min(first, LEAD)
+            parts.append(self(standard[first - lead : min(first + _CHUNK, stop)])[lead:])
+        return np.concatenate(parts)
+
+    def steady_level(self, standard: Floats) -> Floats:
+        """The level that the relations see, with what the others imply for a missing tag."""
+        return self.balance.complete(
+            (_detrended(standard, self.wandering) - self.offset) * self.gain
+        )
+
+    def carry(self) -> Singles:
+        """(tags, views * tags): the variance that each view gains from a unit of it in a tag."""
+        tags = len(self.gain)
+        gains = np.square(self.gain)[:, None]
+        balance = gains * np.square(self.balance.weights(tags))
+        motion = gains * np.square(self.motion.weights(tags)).reshape(-1, tags, tags).sum(0)
+        carried = np.stack([np.eye(tags), balance, motion], 1) / np.square(self.spread)
+        return np.asarray(carried.reshape(tags, -1), np.float32)
+
+
+def _detrended(standard: Floats, wandering: Flags) -> Floats:
+    if not wandering.any():
+        return standard
+    part = standard[:, wandering]
+    known = ~np.isnan(part)
+    total = widen(np.where(known, part, 0), 1, TREND_ROWS)
+    steady = standard.copy()
+    steady[:, wandering] = part - total / np.maximum(widen(known * 1.0, 1, TREND_ROWS), 1)
+    return steady
+
+
+def _products(filled: Floats, usable: Flags, start: int, stop: int) -> tuple[Floats, int]:
+    rows = start + np.flatnonzero(usable[start:stop])
+    products = np.zeros((filled.shape[1] * (LAGS + 1),) * 2)
+    for first in range(0, len(rows), _CHUNK):
+        vectors = np.hstack([filled[rows[first : first + _CHUNK] - lag] for lag in range(LAGS + 1)])
+        products += vectors.T @ vectors
+    return products, len(rows)

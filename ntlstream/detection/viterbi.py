@@ -1,0 +1,79 @@
+"""A hidden Markov model with two states, normal and anomalous, and its exact online decoding.
+
+Viterbi needs only `lead`: the log score of the best path that ends anomalous, less that of the
+best path that ends normal. Switching costs the same either way, and so:
+
+1. Above `SWITCH`, both best paths are anomalous here. Every undecided step is anomalous.
+2. Below minus `SWITCH`, every undecided step is normal.
+3. In between the step stays undecided. A decision is never withdrawn.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntlstream.records import Floats
+
+SWITCH = 8.0  # log(stay / switch). Only its ratio to the emissions matters
+AT_REST = -2 * SWITCH
+CALM = 1.0  # a score this low is as good as normal running gives
+
+
+@dataclass(frozen=True)
+class Hmm:
+    """The emissions enter as a log ratio that rises with the score, in two straight pieces.
+
+    Neighbouring scores are not independent, so it is clipped: no fewer than `opens_in` steps can
+    open a region, and no fewer than `closes_in` calm ones can close it.
+    """
+
+    level: float  # the score that is as likely in one state as in the other
+    margin: float  # summed excess over the level that opens a region
+    opens_in: int
+    closes_in: int
+
+    def ratio(self, scores: Floats) -> Floats:
+        excess = scores - self.level
+        rise = np.minimum(excess / self.margin, 1 / (self.opens_in - 0.5))
+        fall = np.maximum(excess / (self.level - CALM), -1) / (self.closes_in - 0.5)
+        return 2 * SWITCH * np.where(excess > 0, rise, fall)
+
+    def regions(self, scores: Floats) -> Iterator[tuple[int, int]]:
+        """The first and last step of each anomalous region, from a normal start."""
+        decoder, ratios = Decoder(), self.ratio(scores)
+        first, last, undecided = None, 0, 0
+        for step in decoder.stirred_by(ratios):
+            undecided = step if decoder.normal else undecided
+            decoder.advance(ratios[step])
+            if decoder.anomalous:
+                first, last = undecided if first is None else first, step
+            elif decoder.normal and first is not None:
+                yield first, last
+                first = None
+        if first is not None:
+            yield first, last
+
+
+@dataclass
+class Decoder:
+    lead: float = AT_REST
+
+    @property
+    def anomalous(self) -> bool:
+        return self.lead > SWITCH
+
+    @property
+    def normal(self) -> bool:
+        return self.lead < -SWITCH
+
+    def advance(self, ratio: float) -> None:
+        self.lead = min(max(self.lead, -SWITCH), SWITCH) + float(ratio)
+
+    def stirred_by(self, ratios: Floats) -> Iterator[int]:
+        """Every step but those that would leave it at "normal", which is nearly all of them."""
+        stirs = np.append(np.flatnonzero(ratios >= 0), len(ratios))
+        step = 0
+        while (step := int(stirs[stirs.searchsorted(step)]) if self.normal else step) < len(ratios):
+            yield step
+            step += 1

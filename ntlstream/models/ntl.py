@@ -1,0 +1,87 @@
+"""Neural Transformation Learning (thesis 2.1): K learned views of a sample, and one encoder."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as fn
+
+from ntlstream.models.layers import Form, Parallel, shifted, transform
+from ntlstream.models.losses import Losses, anomalous_loss, contrast, normal_loss
+
+
+class RowNtl(nn.Module):
+    """On single rows (thesis 2.3.3.2)."""
+
+    def __init__(
+        self,
+        width: int,
+        views: int = 4,
+        mask: int = 16,
+        encoder: tuple[int, ...] = (64, 24),
+        form: Form = "multiplicative",
+    ) -> None:
+        super().__init__()
+        self.form: Form = form
+        self.transformations = Parallel(views, width, mask, width)
+        self.encoder = Parallel(1, width, *encoder)
+
+    def forward(self, x: Tensor) -> Losses:
+        """(samples, width)"""
+        views = torch.cat([x[None], transform(x, self.transformations(x), self.form)])
+        return _dcl(self.encoder(views.flatten(0, 1)).view(*views.shape[:2], -1))
+
+
+class SequenceNtl(nn.Module):
+    """On whole sequences (thesis 2.3.2.2), with convolutions along time."""
+
+    def __init__(
+        self,
+        width: int,
+        length: int,
+        views: int = 4,
+        mask: int = 8,
+        blocks: int = 1,
+        encoder: tuple[int, ...] = (32, 32, 32),
+        embedding: int = 24,
+        form: Form = "multiplicative",
+    ) -> None:
+        super().__init__()
+        self.form: Form = form
+        self.bottom = Parallel(views, width, mask)
+        self.blocks = nn.ModuleList(Parallel(views, 3 * mask, mask, mask) for _ in range(blocks))
+        self.top = Parallel(views, mask, width)
+        self.stem = nn.Linear(width, encoder[0], bias=False)
+        self.halvings = nn.ModuleList(
+            nn.Linear(2 * wide, narrow, bias=False) for wide, narrow in pairwise(encoder)
+        )
+        for _ in self.halvings:
+            length = -(-length // 2)
+        self.head = nn.Linear(length * encoder[-1], embedding, bias=False)
+
+    def forward(self, x: Tensor) -> Losses:
+        """(samples, length, width)"""
+        hidden = self.bottom(x.flatten(0, 1)).unflatten(
+            1, x.shape[:2]
+        )  # (K, samples, length, mask)
+        for block in self.blocks:
+            around = torch.cat(shifted(fn.pad(_normalised(hidden).relu(), (0, 0, 1, 1)), 3), -1)
+            hidden = hidden + block(around.flatten(1, 2)).view_as(hidden)
+        learned = self.top(hidden.flatten(1, 2)).unflatten(1, x.shape[:2])
+        z = self.stem(torch.cat([x[None], transform(x, learned, self.form)]))
+        for halving in self.halvings:
+            pairs = fn.pad(z.relu(), (0, 0, z.shape[2] % 2, 0))
+            z = halving(pairs.reshape(*z.shape[:2], -1, 2 * z.shape[3]))
+        return _dcl(self.head(z.relu().flatten(2)))
+
+
+def _normalised(x: Tensor) -> Tensor:
+    """Instance normalisation over time, with no learned scale."""
+    centred = x - x.mean(-2, keepdim=True)
+    return centred * (centred.square().mean(-2, keepdim=True) + 1e-3).rsqrt()
+
+
+def _dcl(embeddings: Tensor) -> Losses:
+    """(1 + K, samples, width), the untransformed sample's first."""
+    odds = contrast(embeddings[1:].transpose(0, 1), embeddings[0, :, None])
+    return Losses(normal_loss(odds), anomalous_loss(odds), embeddings[0])

@@ -1,0 +1,59 @@
+"""Checks the rows that training is given, and cuts them down to what it can hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.detection.profile import WARM_UP, WINDOW
+from ntlstream.detection.trailing import streak
+from ntlstream.errors import UserError
+from ntlstream.records import Flags, Label, Rows
+from ntlstream.times import format_duration
+from ntlstream.training.limits import MAX_TAGS, MIN_ROWS, sampled
+
+
+@dataclass(frozen=True)
+class History:
+    rows: Rows
+    usable: Flags  # has enough readings, and nobody has called it unfit
+    fault: Flags  # as people or alerts have said
+    normal: Flags
+
+    @classmethod
+    def prepare(cls, rows: Rows, config: Config, labels: Sequence[Label]) -> "History":
+        if len(rows.tags) > MAX_TAGS:
+            raise UserError(
+                f"The history has {len(rows.tags):,} tags, and a model takes {MAX_TAGS:,}. List "
+                "the ones to watch under tags, or split the plant."
+            )
+        rows = sampled(rows[streak(np.all(np.isnan(rows.values), axis=1)) <= WINDOW])
+        present = (~np.isnan(rows.values)).sum(1)
+        usable = (present > 0) & (
+            2 * present >= np.median(present[present > 0] if present.any() else 1)
+        )
+        _check(usable, config, "")
+        fault, normal, unfit = (np.zeros(len(rows), bool) for _ in range(3))
+        for label in labels:
+            span = slice(*rows.time.searchsorted([label.start, label.end + 1]))
+            for flags, verdict in ((fault, "fault"), (normal, "normal"), (unfit, "unfit")):
+                flags[span] = label.verdict == verdict
+        _check(usable & ~unfit & ~fault, config, " outside alerts and maintenance")
+        usable &= ~unfit
+        return cls(rows, usable, fault & usable, normal & usable)
+
+
+def _check(usable: Flags, config: Config, where: str) -> None:
+    count = int(usable.sum())
+    if count < MIN_ROWS:
+        raise UserError(
+            f"Too little data to train on: {count:,} rows{where}, where {MIN_ROWS} are needed "
+            f"({format_duration(MIN_ROWS * config.period)} at a period of "
+            f"{format_duration(config.period)}). Give a longer recording, or set a shorter period."
+        )
+    if (streak(usable) >= 3 * WARM_UP).sum() < MIN_ROWS / 2:
+        raise UserError(
+            f"The data is too broken up to train on: few of its {count:,} rows{where} lie in "
+            "unbroken runs. If readings come less often than the period, raise period or max_age."
+        )

@@ -1,0 +1,31 @@
+"""A small plant for tests: a pump that fills a tank, and two sensors that follow from them."""
+
+import numpy as np
+
+from ntlstream.records import End, Readings, Rows
+from ntlstream.times import DAY, SECOND
+
+TAGS = ("level", "flow", "pressure", "pump")
+START = 20_000 * DAY
+
+
+def small_plant(rows, seed, start=START):
+    """A row a second."""
+    rng = np.random.default_rng(seed)
+    level, running, values = 50.0, 1.0, np.empty((rows, 4))
+    for row, noise in zip(values, rng.normal(size=(rows, 4)), strict=True):
+        running = 1.0 if level < 40 else 0.0 if level > 60 else running
+        level += 2 * running - 1 + 0.2 * noise[3]
+        flow = 12 * running + 0.3 * noise[1]
+        row[:] = level + 0.2 * noise[0], flow, 0.1 * level + 0.05 * (flow + noise[2]), running
+    return Rows(start + SECOND * np.arange(rows), TAGS, values)
+
+
+def readings(rows, partition="plant"):
+    row, tag = np.nonzero(~np.isnan(rows.values))
+    return Readings(partition, rows.tags, rows.time[row], tag, rows.values[row, tag])
+
+
+def whole(rows):
+    """The inputs of a recording."""
+    return [readings(rows), End()]
