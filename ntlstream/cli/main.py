@@ -5,8 +5,14 @@ from typing import Any
 import click
 
 from ntlstream.cli.alerts import alerts
+from ntlstream.cli.backtest import backtest
+from ntlstream.cli.demo import demo
+from ntlstream.cli.explain import explain
 from ntlstream.cli.export import export
 from ntlstream.cli.rejected import rejected
+from ntlstream.cli.replay import replay
+from ntlstream.cli.serve import serve
+from ntlstream.cli.train import train
 from ntlstream.errors import UserError
 from ntlstream.wording import printable
 
@@ -26,7 +32,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[alerts, export, rejected],
+    commands=[alerts, backtest, demo, explain, export, rejected, replay, serve, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ntlstream")
