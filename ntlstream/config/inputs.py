@@ -1,6 +1,7 @@
 """The settings that say where readings come from and how to read them."""
 
-from typing import Literal
+import re
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -12,6 +13,51 @@ from pydantic import (
 )
 
 from ntlstream.config.fields import Duration, LocalPath, Names, Section, written
+
+Scheme = Literal["opc-ua", "opc-da", "aveva", "sparkplug", "wincc"]
+Format = Literal[
+    "json",
+    "reading",
+    "telegraf",
+    "kepware",
+    "opc-publisher",
+    "plc4x",
+    "umh",
+    "influx",
+    "avro",
+    "sparkplug",
+]
+
+KEY = "$key"  # as `tag_field`: the Kafka message's key
+BY_EXCEPTION = ("kepware", "opc-publisher", "umh", "sparkplug")
+PRESETS: dict[str, dict[str, object]] = {
+    "reading": {"tag_field": "tag", "quality_field": "quality"},
+    "telegraf": {
+        "items_field": "metrics",
+        "row_field": "fields",
+        "time_field": "timestamp",
+        "quality_field": "Quality",
+    },
+    "kepware": {
+        "items_field": "values",
+        "tag_field": "id",
+        "value_field": "v",
+        "time_field": "t, timestamp",
+        "quality_field": "q",
+    },
+    "opc-publisher": {
+        "items_field": "Messages",
+        "row_field": "Payload",
+        "value_field": "Value",
+        "time_field": "SourceTimestamp, ServerTimestamp, Timestamp",
+        "quality_field": "StatusCode, Status",
+        "quality": "opc-ua",
+    },
+    "plc4x": {"row_field": "tags", "time_field": "timestamp"},
+    "umh": {"tag_field": KEY, "time_field": "timestamp_ms"},
+    "influx": {"quality_field": "Quality"},
+    "sparkplug": {"quality": "sparkplug"},
+}
 
 
 class Tag(Section):
@@ -55,18 +101,48 @@ class Kafka(Section):
         return value | {"tls": {}} if isinstance(value, dict) and bare else value
 
 
-class Payload(Section):
-    """`json` is a flat object a row; `reading` is an object that holds one tag's value."""
+class Registry(Section):
+    url: SecretStr
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: LocalPath | None = None
 
-    format: Literal["json", "reading"] = "json"
-    time_field: str = "time"
-    tag_field: str = "tag"
+    @field_validator("url")
+    @classmethod
+    def _http(cls, url: SecretStr) -> SecretStr:
+        if not re.fullmatch(r"https?://[^@\s]+", url.get_secret_value()):
+            raise ValueError("write an http:// or https:// address; a login goes under username")
+        return url
+
+
+class Payload(Section):
+    """Where a message keeps what. A format fills in the fields that are not set."""
+
+    format: Format = "json"
+    items_field: str | None = None
+    row_field: str | None = None
+    tag_field: str | None = None
     value_field: str = "value"
+    time_field: Names = Field(default=["time"], min_length=1)
+    time_format: str | None = None
+    quality_field: Names = []
+    quality: Scheme | None = None
+    names: Literal["full", "short"] = "full"
+    registry: Registry | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _format_alone(cls, value: object) -> object:
-        return {"format": value} if isinstance(value, str) else value
+    def _with_preset(cls, value: object) -> object:
+        value = {"format": value} if isinstance(value, str) else value
+        if not isinstance(value, dict):
+            return value
+        return PRESETS.get(str(value.get("format", "json")), {}) | value
+
+    @model_validator(mode="after")
+    def _avro_has_schemas(self) -> Self:
+        if self.format == "avro" and self.registry is None:
+            raise ValueError("avro needs its schemas, such as registry: {url: http://host:8081}")
+        return self
 
 
 class Source(Section):
@@ -81,3 +157,19 @@ class Files(Section):
     timezone: ZoneInfo = ZoneInfo("UTC")
     label_column: str | None = None
     ignore_columns: Names = []
+    tag_column: str | None = None
+    value_column: str | None = None
+    quality_column: str | None = None
+    quality: Scheme | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheets: Names = []
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("name an encoding, such as utf-8, cp1251 or shift_jis") from None
+        return encoding

@@ -7,14 +7,15 @@ from typing import Literal, Self, get_args
 from pydantic import (
     AnyHttpUrl,
     Field,
+    FiniteFloat,
     SecretStr,
     field_validator,
     model_validator,
 )
 
 from ntlstream.config.fields import Duration, LocalPath, PositiveDuration, Section, written
-from ntlstream.config.inputs import Files, Source, Tag
-from ntlstream.times import DAY, HOUR, MONTH, WEEK
+from ntlstream.config.inputs import BY_EXCEPTION, Files, Source, Tag
+from ntlstream.times import DAY, HOUR, MINUTE, MONTH, WEEK
 
 MemberName = Literal["lnt", "ntl-windows", "ntl-rows", "ocgtl", "mocc", "gtl"]
 
@@ -90,14 +91,17 @@ class Config(Section):
     period: PositiveDuration
     state_dir: LocalPath = Path("state")
     max_age: Duration | None = None
+    report_by_exception: bool | None = None
     tags: dict[str, Tag] = {}
+    rename: dict[str, str] = {}
+    states: dict[str, FiniteFloat | None] = {}
     source: Source | None = None
     files: Files = Files()
     training: Training = Training()
     alerts: Alerts = Field(default_factory=Alerts)
     channels: dict[str, Webhook] = {}
 
-    @field_validator("tags", "channels", mode="before")
+    @field_validator("tags", "rename", "states", "channels", mode="before")
     @classmethod
     def _empty_mapping(cls, value: object) -> object:
         return {} if value is None else value
@@ -121,7 +125,15 @@ class Config(Section):
         names = (self.files.time_column, self.files.label_column, *self.files.ignore_columns)
         return frozenset(name for name in names if name is not None)
 
+    @property
+    def by_exception(self) -> bool:
+        """Whether a tag's silence means that it is unchanged. By default the payload decides."""
+        if self.report_by_exception is not None:
+            return self.report_by_exception
+        return self.source is not None and self.source.payload.format in BY_EXCEPTION
+
     def age_limit(self, tag: str) -> int:
         """How long a reading of this tag is held."""
         own = self.tags[tag].max_age if tag in self.tags else None
-        return next(age for age in (own, self.max_age, 5 * self.period) if age is not None)
+        usual = max(5 * self.period, 10 * MINUTE if self.by_exception else 0)
+        return next(age for age in (own, self.max_age, usual) if age is not None)

@@ -6,6 +6,8 @@
 3. When all are idle, the rows before the newest stamp close. So does the row at that stamp, if
    every tag has a reading of that very instant. A reading for a closed row is late.
 4. A gap gives `GAP_ROWS` empty rows, then none until readings resume.
+5. By exception, a value's age counts from the newest reading of any tag, unless the tag has an
+   age limit of its own. A `VOID` reading ends the value at once.
 """
 
 import zlib
@@ -18,6 +20,7 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import End, Idle, Input, Ints, Readings, Rejection, Rows
 from ntlstream.stream.watermark import NEVER, Cells, Clock, run_starts
+from ntlstream.stream.words import VOID
 from ntlstream.times import format_instant
 
 GAP_ROWS = 10_000
@@ -201,7 +204,8 @@ class Grid:
     def _ticks(self, cells: Cells, last: int, limit: int) -> Ints:
         """The ticks not yet handed out, up to number `last`, that are not deep inside a gap."""
         starts = run_starts(cells.time)
-        ages = np.minimum(self._ages, MAX_HELD_ROWS * self._period)
+        shared = self._config.age_limit("") if self._config.by_exception else 0
+        ages = np.minimum(np.maximum(self._ages, shared), MAX_HELD_ROWS * self._period)
         time = cells.time[starts]
         reach = time + np.maximum.reduceat(ages[cells.column], starts)
         order = np.argsort(time, kind="stable")
@@ -230,7 +234,10 @@ class Grid:
         np.maximum.accumulate(source, axis=0, out=source)
         times, values = time[source[1:]], value[source[1:]]
         self._held = Cells(times[-1], np.arange(width), values[-1])[times[-1] > NEVER]
-        values[times < ticks[:, None] - self._ages] = np.nan
+        if self._config.by_exception:
+            timed = [tag.max_age is not None for tag in self._config.tags.values()]
+            times = np.where(timed or False, times, times.max(axis=1, keepdims=True))
+        values[(times < ticks[:, None] - self._ages) | (values == VOID)] = np.nan
         return Rows(ticks, tuple(self._columns), values)
 
 

@@ -1,0 +1,66 @@
+"""What a value or a quality code means when it is not a plain number."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+
+from ntlstream.config.inputs import Scheme
+
+# The sender says that the tag has no good value. Any good reading of the same instant outranks it.
+VOID = -math.inf
+
+_ABSENT = (
+    *("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "---", "?"),
+    *("inf", "+inf", "-inf", "infinity", "-infinity", "∞", "-∞"),
+    *("#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!"),
+)
+_FAILED = (
+    *("bad", "badinput", "i/otimeout", "shutdown", "nodata", "commfail", "scanoff", "calcfailed"),
+    *("intfshut", "ptcreated", "configure", "notconnect", "outofserv", "badtotal", "noresult"),
+    *("overrange", "underrange", "invaliddata", "nosample", "arcoff-line"),
+)
+_STATES = (
+    *(("true", "false"), ("on", "off"), ("running", "stopped"), ("run", "stop")),
+    *(("open", "closed"), ("opened", "close"), ("active", "inactive"), ("yes", "no")),
+    *(("enabled", "disabled"), ("wahr", "falsch"), ("vrai", "faux")),
+)
+_BUILT_IN = (
+    dict.fromkeys(_ABSENT, math.nan)
+    | dict.fromkeys(_FAILED, VOID)
+    | {word: number for pair in _STATES for word, number in zip(pair, (1.0, 0.0), strict=True)}
+)
+_GOOD: dict[Scheme, Callable[[int], bool]] = {
+    "opc-ua": lambda code: not code & 0xC000_0000,
+    "opc-da": lambda code: code & 0xC0 == 0xC0,  # the high byte is the vendor's
+    "aveva": lambda code: code == 0,
+    "sparkplug": lambda code: code == 192,
+    "wincc": lambda code: code == 1,
+}
+SCHEMES = ", ".join(_GOOD)
+
+
+def squeezed(word: str) -> str:
+    return "".join(word.split()).casefold()
+
+
+def meanings(states: Mapping[str, float | None]) -> dict[str, float]:
+    """Each known word, squeezed, with its number, NaN or `VOID`. The plant's own words win."""
+    own = {squeezed(word): VOID if number is None else number for word, number in states.items()}
+    return _BUILT_IN | own
+
+
+def is_good(quality: object, scheme: Scheme | None) -> bool | None:
+    """None where that cannot be told: a number means nothing without its scheme."""
+    if isinstance(quality, dict):  # OPC UA's JSON leaves out the code of Good
+        quality = quality.get("Symbol", quality.get("Code", True))
+    if quality is None or isinstance(quality, bool):
+        return quality is not False
+    text = str(quality).strip().lower()[:200]
+    if named := re.search(r"\(0x([0-9a-f]{1,8})\)$", text):  # as Telegraf words OPC UA's codes
+        return _GOOD["opc-ua"](int(named[1], 16))
+    if code := re.fullmatch(r"(0x[0-9a-f]+)|(-?[0-9]+)([.,]0*)?", text):
+        return _GOOD[scheme](int(code[1], 16) if code[1] else int(code[2])) if scheme else None
+    if not text or text.startswith(("good", "ok", "true", "valid")):
+        return True
+    bad = ("bad", "uncertain", "doubtful", "questionable", "stale", "false", "invalid", "error")
+    return False if text.startswith(bad) or text == "null" else None
