@@ -29,6 +29,7 @@ Format = Literal[
 ]
 
 KEY = "$key"  # as `tag_field`: the Kafka message's key
+TIMESTAMP = "$timestamp"  # as `time_field`: the Kafka message's own time
 BY_EXCEPTION = ("kepware", "opc-publisher", "umh", "sparkplug")
 PRESETS: dict[str, dict[str, object]] = {
     "reading": {"tag_field": "tag", "quality_field": "quality"},
@@ -36,7 +37,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "items_field": "metrics",
         "row_field": "fields",
         "time_field": "timestamp",
-        "quality_field": "Quality",
+        "quality_field": "fields.Quality, tags.Quality",
     },
     "kepware": {
         "items_field": "values",
@@ -55,8 +56,11 @@ PRESETS: dict[str, dict[str, object]] = {
     },
     "plc4x": {"row_field": "tags", "time_field": "timestamp"},
     "umh": {"tag_field": KEY, "time_field": "timestamp_ms"},
-    "influx": {"quality_field": "Quality"},
-    "sparkplug": {"quality": "sparkplug"},
+    "influx": {
+        "row_field": "fields",
+        "time_field": ["timestamp", TIMESTAMP],
+        "quality_field": "fields.Quality, tags.Quality",
+    },
 }
 
 
@@ -137,6 +141,14 @@ class Payload(Section):
         if not isinstance(value, dict):
             return value
         return PRESETS.get(str(value.get("format", "json")), {}) | value
+
+    @field_validator("time_format")
+    @classmethod
+    def _usable(cls, spelling: str | None) -> str | None:
+        codes = re.findall(r"%(.)", (spelling or "").replace("%%", ""))
+        if len(codes) > len(set(codes)):
+            raise ValueError("a code stands twice; %m is the month and %M the minute")
+        return spelling
 
     @model_validator(mode="after")
     def _avro_has_schemas(self) -> Self:

@@ -17,7 +17,7 @@ from ntlstream.sources.recording import Recording
 from ntlstream.sources.tables import Column, quoted, read_columns
 from ntlstream.sources.time_column import read_times
 from ntlstream.sources.value_columns import read_labels, read_values
-from ntlstream.stream.decode import MAX_NAME, is_label, is_tag
+from ntlstream.stream.names import MAX_NAME, Names, is_label
 from ntlstream.stream.grid import GAP_ROWS, MAX_TAGS
 from ntlstream.stream.watermark import run_starts
 from ntlstream.times import format_duration, format_instant
@@ -64,6 +64,10 @@ def read_intervals(path: Path, config: Config) -> Ints:
     if (backwards := end < start).any():
         raise columns["end"].refuse(int(backwards.argmax()), "is before the start. Mend the line.")
     return np.column_stack([start, end])[np.argsort(start, kind="stable")]
+
+
+def is_tag(name: str, config: Config) -> bool:
+    return not name or Names(config).tag(name) is not None
 
 
 def _read_file(path: Path, config: Config) -> Recording:

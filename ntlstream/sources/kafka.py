@@ -5,6 +5,7 @@ the positions against what the broker holds, so there is one way back from every
 """
 
 import time
+from typing import Any
 
 import structlog
 from kafka import KafkaConsumer, TopicPartition, errors
@@ -12,10 +13,12 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Idle, Input, Readings, Rejection
-from ntlstream.sources.kafka_client import connect
+from ntlstream.sources.kafka_client import CONSUMER, as_messages, connect
 from ntlstream.sources.kafka_survey import Survey, Surveyor
 from ntlstream.sources.pacing import Pacing
+from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.source import Batch
+from ntlstream.sources.tag_news import TagNews
 from ntlstream.stream.decode import CLOCK_ALLOWANCE, Decoder
 from ntlstream.times import MINUTE, format_duration
 
@@ -24,18 +27,6 @@ STALL_SECONDS = 30.0
 REMIND_SECONDS = 60.0
 
 log = structlog.get_logger()
-
-_CONSUMER = {
-    "enable_auto_commit": False,
-    "auto_offset_reset": "none",
-    "allow_auto_create_topics": False,
-    "isolation_level": "read_committed",
-    "metrics_enabled": False,
-    "fetch_max_wait_ms": 200,
-    "fetch_max_bytes": 8 << 20,
-    "max_partition_fetch_bytes": 512 << 10,
-    "max_poll_records": 1 << 30,  # a whole fetch at once, so that no partition is left behind
-}
 
 
 def _name(place: TopicPartition) -> str:
@@ -53,6 +44,8 @@ class KafkaSource:
         self._lag_limit = config.source.lateness + max(5 * MINUTE, 10 * config.period)
         self._positions = dict(positions)
         self._pacing = Pacing(config.source.lateness)
+        self._parser = parser_for(config.source.payload, config.state_dir)
+        self._news = TagNews(config)
         self._decoders: dict[TopicPartition, Decoder] = {}
         self._consumer: KafkaConsumer | None = None
         self._opened_for: Survey | None = None
@@ -124,7 +117,7 @@ class KafkaSource:
 
     def _open(self, survey: Survey) -> list[Input]:
         try:
-            self._consumer = consumer = connect(KafkaConsumer, self._settings, **_CONSUMER)
+            self._consumer = consumer = connect(KafkaConsumer, self._settings, **CONSUMER)
         except UserError as error:
             self._drop()
             self._complain("cannot read from Kafka; trying again", cause=str(error))
@@ -134,7 +127,7 @@ class KafkaSource:
         for place in survey.offsets:
             consumer.seek(place, self._positions[_name(place)])
         self._decoders = {
-            place: self._decoders.get(place) or Decoder(self._config, _name(place))
+            place: self._decoders.get(place) or Decoder(self._config, _name(place), self._parser)
             for place in survey.offsets
         }
         self._opened_for, self._progress_at = survey, time.monotonic()
@@ -185,14 +178,26 @@ class KafkaSource:
                 self._complain("cannot read from Kafka; trying again", cause=repr(error)[:300])
             self._drop()
             return [], []
+        try:
+            decoded = self._decode(fetched)
+        except UserError as error:  # the positions stay, so these messages are read again
+            self._complain("cannot decode for now; trying again", cause=str(error))
+            self._drop()
+            return [], []
         if reached.items() - self._positions.items():
             self._progress_at = time.monotonic()
         self._positions |= reached
+        return decoded
+
+    def _decode(
+        self, fetched: dict[TopicPartition, list[Any]]
+    ) -> tuple[list[Readings], list[Rejection]]:
         not_after = time.time_ns() // 1000 + CLOCK_ALLOWANCE
         batch, rejections = [], []
         for place, records in fetched.items():
-            messages = [record.value for record in records if record.value is not None]
-            readings, skipped = self._decoders[place].decode(messages, not_after)
+            decoder = self._decoders[place]
+            readings, skipped = decoder.decode(as_messages(records), not_after)
+            self._news.hear(readings.tags, decoder.unused)
             rejections += skipped
             if len(readings.time):
                 batch.append(readings)

@@ -2,16 +2,30 @@
 
 import logging
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
 from ntlstream.config.inputs import Kafka, Tls
 from ntlstream.errors import UserError
+from ntlstream.stream.message import Message
 
 CONNECT_SECONDS = 5
+REPLAYED = ("ntlstream-replay", b"json")  # the header of a flat row on a topic of another format
+CONSUMER = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "metrics_enabled": False,
+    "fetch_max_wait_ms": 200,
+    "fetch_max_bytes": 8 << 20,
+    "max_partition_fetch_bytes": 512 << 10,
+    "receive_message_max_bytes": 256 << 20,  # an oversized message must arrive to be skipped
+    "max_poll_records": 1 << 30,  # a whole fetch at once, so that no partition is left behind
+}
 
 # The client raises the same timeout whatever the cause, which shows only in its log.
 _CAUSES = {
@@ -57,6 +71,8 @@ def connect(client: Callable[..., Any], settings: Kafka, **options: object) -> A
 
     def network(**configs: object) -> KafkaNetClient:
         networks.append(KafkaNetClient(**configs))
+        # The clients do not pass this option on, and would bring a deleted topic back by asking.
+        networks[-1].cluster.config["allow_auto_create_topics"] = client is KafkaProducer
         return networks[-1]
 
     complaints = _Complaints()
@@ -73,6 +89,15 @@ def connect(client: Callable[..., Any], settings: Kafka, **options: object) -> A
         raise unusable(settings, next(causes, _NO_ANSWER)) from None
     finally:
         logger.removeHandler(complaints)
+
+
+def as_messages(records: Iterable[Any]) -> list[Message]:
+    """A consumer's records, less the tombstones."""
+    return [
+        Message(record.value, record.key, record.timestamp, REPLAYED in record.headers)
+        for record in records
+        if record.value is not None
+    ]
 
 
 def unusable(settings: Kafka, cause: str) -> UserError:

@@ -1,8 +1,8 @@
 """Publishes a recording to Kafka as the messages that the plant would send."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import msgspec
 from kafka import KafkaProducer
@@ -11,29 +11,41 @@ from kafka.producer.future import FutureRecordMetadata
 
 from ntlstream.config.inputs import Payload, Source
 from ntlstream.errors import UserError
-from ntlstream.sources.kafka_client import connect, unusable
+from ntlstream.sources.kafka_client import REPLAYED, connect, unusable
 from ntlstream.sources.recording import Recording
+from ntlstream.stream.watermark import run_starts
+from ntlstream.stream.words import VOID
 from ntlstream.times import SECOND, format_instant
 
 MAX_UNCONFIRMED = 5_000
 DELIVERY_SECONDS = 30
 
 
+def is_plain(payload: Payload) -> bool:
+    """Whether the plant's own messages are flat objects, which a replay can imitate."""
+    paths = [payload.time_field[0], payload.tag_field or ""]
+    return (
+        payload.format in ("json", "reading")
+        and not (payload.items_field or payload.row_field or payload.names == "short")
+        and not any(path.startswith("$") for path in paths)
+    )
+
+
 def messages(recording: Recording, payload: Payload) -> Iterator[tuple[int, bytes]]:
     """Each message with its stamp, in order of time."""
-    for stamp, values in zip(recording.time.tolist(), recording.values, strict=True):
-        when = {payload.time_field: format_instant(stamp)}
-        row = {
-            tag: value
-            for tag, value in zip(recording.tags, values.tolist(), strict=True)
-            if math.isfinite(value)
-        }
-        if payload.format == "reading":
-            for tag, value in row.items():
-                reading = {payload.tag_field: tag, payload.value_field: value}
-                yield stamp, msgspec.json.encode(when | reading)
-        elif row:
-            yield stamp, msgspec.json.encode(when | row)
+    for readings in recording.chunks():
+        names = [readings.tags[index] for index in readings.tag.tolist()]
+        values = ["Bad" if value == VOID else value for value in readings.value.tolist()]
+        for start, stop in pairwise([*run_starts(readings.time).tolist(), len(names)]):
+            stamp = int(readings.time[start])
+            when = {payload.time_field[0]: format_instant(stamp)}
+            row = dict(zip(names[start:stop], values[start:stop], strict=True))
+            if payload.tag_field:
+                for tag, value in row.items():
+                    reading = {payload.tag_field: tag, payload.value_field: value}
+                    yield stamp, msgspec.json.encode(when | reading)
+            else:
+                yield stamp, msgspec.json.encode(when | row)
 
 
 def publish(
@@ -43,9 +55,10 @@ def publish(
 
     They go to one partition, because Kafka keeps no order between several.
     """
-    if source.payload.format == "json" and source.payload.time_field in recording.tags:
+    payload, headers = (source.payload, []) if is_plain(source.payload) else (Payload(), [REPLAYED])
+    if not payload.tag_field and payload.time_field[0] in recording.tags:
         raise UserError(
-            f'A tag is named "{source.payload.time_field}", like source.payload.time_field. '
+            f'A tag is named "{payload.time_field[0]}", like source.payload.time_field. '
             "Add it to files.ignore_columns, or rename it."
         )
     topic, confirmed = source.kafka.topics[0], 0
@@ -71,13 +84,13 @@ def publish(
     try:
         producer.partitions_for(topic)
         began, first = time.monotonic(), int(recording.time[0])
-        for stamp, message in messages(recording, source.payload):
+        for stamp, message in messages(recording, payload):
             due = began + (stamp - first) / SECOND / speed if speed else 0
             if len(unconfirmed) >= MAX_UNCONFIRMED or due > time.monotonic():
                 confirm()
                 progress(stamp)
                 time.sleep(max(0, due - time.monotonic()))
-            unconfirmed.append(producer.send(topic, message, partition=0))
+            unconfirmed.append(producer.send(topic, message, headers=headers, partition=0))
         confirm()
     except (KafkaError, ValueError) as error:
         raise unusable(

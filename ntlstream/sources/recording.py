@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import structlog
@@ -23,23 +24,36 @@ Labels = NDArray[np.int8]
 class Recording:
     time: Ints  # rising
     tags: tuple[str, ...]
-    values: Floats  # (stamps, tags); NaN where there is no reading
+    values: Floats  # (stamps, tags); NaN where there is no reading; `VOID` only by exception
     labels: Labels | None = None  # one a stamp: 1 fault, 0 normal, -1 unknown
 
     def readings(self, start: int, stop: int) -> Readings:
         """The readings of these stamps, counted from 0."""
         values = self.values[start:stop]
-        present = np.isfinite(values)
+        present = values < np.inf
         time = np.repeat(self.time[start:stop], present.sum(axis=1))
         tag = np.broadcast_to(np.arange(len(self.tags)), values.shape)[present]
         return Readings(PARTITION, self.tags, time, tag, values[present])
 
-    def inputs(self) -> Iterator[list[Input]]:
-        """The whole recording in chunks of bounded size. The last one ends it."""
+    def chunks(self) -> Iterator[Readings]:
+        """All the readings in order of time, in chunks of bounded size."""
         size = max(1, CHUNK_CELLS // max(1, len(self.tags)))
-        for start in range(0, max(1, len(self.time)), size):
-            readings = self.readings(start, start + size)
-            yield [readings] if start + size < len(self.time) else [readings, End()]
+        for start in range(0, len(self.time), size):
+            yield self.readings(start, start + size)
+
+    def inputs(self) -> Iterator[list[Input]]:
+        """The chunks as the monitor takes them. The last one ends the recording."""
+        waiting: list[Input] = []
+        for readings in self.chunks():
+            if waiting:
+                yield waiting
+            waiting = [readings]
+        yield [*waiting, End()]
+
+    def heard(self) -> tuple[str, ...]:
+        """The tags that have a reading."""
+        filled = np.isfinite(self.values).any(axis=0)
+        return tuple(compress(self.tags, np.atleast_1d(filled)))
 
     def rows(self, config: Config) -> Rows:
         grid, parts = Grid(config), []

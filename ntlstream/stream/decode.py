@@ -1,120 +1,149 @@
 """Turns one partition's messages into readings. A bad value costs only itself."""
 
-import json
 import math
-import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from ntlstream.config.inputs import Payload
 from ntlstream.config.schema import Config
 from ntlstream.records import Readings, Rejection
+from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.mapper import NUMBERS, Mapper
+from ntlstream.stream.message import Message, Parser, UnreadableError
+from ntlstream.stream.names import MAX_NAME, Names
 from ntlstream.stream.stamps import LATEST, from_epoch, from_local
+from ntlstream.stream.words import VOID, meanings, squeezed
 from ntlstream.times import HOUR, format_instant, from_datetime
 
 CLOCK_ALLOWANCE = HOUR  # how far a sender's clock may be ahead of ours
-MAX_BYTES = 1 << 20
-MAX_NAME = 256
+MAX_BYTES = 8 << 20
 MAX_SAMPLE = 512
 
-_LABEL = re.compile(
-    r"(?i)(is[ _]?)?(labels?|anomaly|anomalous|attack|fault)([ _]?(label|flag|number))?"
-    r"|att[ _]?flag|normal/attack|change[ _]?point"
-)
-_BOOLEANS = {"true": 1.0, "false": 0.0}
-_FLOATS = {float, int, bool}
+_Stamped = tuple[int, dict[str, Any]]
 
 
-def is_label(name: str) -> bool:
-    """Whether data sets give this name to their answers, which no model may see."""
-    return bool(_LABEL.fullmatch(name))
+@dataclass
+class Unused:
+    """What arrived in readable messages and gave no reading, up to `MAX_TAGS` of each."""
 
-
-def is_tag(name: str, config: Config) -> bool:
-    if config.tags:
-        return name in config.tags
-    return name not in config.not_tags and not is_label(name)
-
-
-class _Skip(Exception):
-    """The message gives no reading, for the reason in the text."""
+    unlisted: set[str] = field(default_factory=set)  # names that are not under `tags`
+    words: dict[str, str] = field(default_factory=dict)  # a tag's first value that is no number
 
 
 class Decoder:
-    def __init__(self, config: Config, partition: str) -> None:
+    def __init__(self, config: Config, partition: str, parser: Parser) -> None:
+        self.unused = Unused()
         self._config = config
         self._payload = config.source.payload if config.source else Payload()
+        self._lateness = config.source.lateness if config.source else 0
         self._partition = partition
+        self._parsers = parser, Mapper(Payload())
+        self._names = Names(config)
+        self._words = meanings(config.states)
         self._previous: int | None = None
+        self._problems: dict[str, Rejection] = {}
 
-    def decode(self, messages: Iterable[bytes], not_after: int) -> tuple[Readings, list[Rejection]]:
+    def decode(
+        self, messages: Iterable[Message], not_after: int
+    ) -> tuple[Readings, list[Rejection]]:
         """The messages' readings in order, and one rejection for each kind of problem."""
-        batch = _Batch(self._config)
-        problems: dict[str, Rejection] = {}
-        written: object = ()
-        time = 0
+        batch = _Batch(self._names, self._words, self.unused)
+        self._problems = {}
         for message in messages:
             try:
-                fields = _parse(message)
-                stamp = fields.pop(self._payload.time_field, None)
-                if stamp != written:
-                    time, written = self._instant(stamp, not_after), stamp
-                if time > not_after:
-                    detail = f"stamped {format_instant(time)}, ahead of this machine's clock"
-                    detail += ". Check both clocks, and files.timezone"
-                    self._note(problems, "future", detail, message)
-                    continue
+                groups = self._groups(message, not_after)
+            except UnreadableError as error:
+                self._note(str(error), str(error), message)
+                continue
+            for time, values in self._in_order(groups) if len(groups) > 1 else groups:
+                batch.add(time, values)
                 self._previous = time
-                if self._payload.format == "json":
-                    batch.add_row(time, fields)
-                else:
-                    batch.add_reading(time, *self._reading(fields))
-            except _Skip as skip:
-                self._note(problems, str(skip), str(skip), message)
-        return batch.readings(self._partition), list(problems.values())
+        readings = batch.readings(self._partition, self._config.by_exception)
+        return readings, list(self._problems.values())
 
-    def _note(self, problems: dict[str, Rejection], kind: str, detail: str, message: bytes) -> None:
-        first = problems.get(kind)
-        problems[kind] = Rejection(
+    def _groups(self, message: Message, not_after: int) -> list[_Stamped]:
+        if len(message.value) > MAX_BYTES:
+            raise UnreadableError(f"the message is over {MAX_BYTES:,} bytes. Send smaller batches")
+        groups = []
+        for group in self._parsers[message.replayed](message):
+            try:
+                if isinstance(group, UnreadableError):
+                    raise group
+                time = self._instant(group[0], not_after)
+            except UnreadableError as error:
+                self._note(str(error), str(error), message)
+                continue
+            if time <= not_after:
+                groups.append((time, group[1]))
+            else:
+                detail = f"stamped {format_instant(time)}, ahead of this machine's clock"
+                self._note("future", f"{detail}. Check both clocks, and files.timezone", message)
+        return groups
+
+    def _in_order(self, groups: list[_Stamped]) -> list[_Stamped]:
+        """By exception, a sender restates values under the stamp of their last change.
+
+        That may be hours ago, and late. Such a value is still current at the message's newest stamp.
+        """
+        groups.sort(key=itemgetter(0))
+        newest = groups[-1][0]
+        if not self._config.by_exception or groups[0][0] >= newest - self._lateness:
+            return groups
+        last = {name: (time, value) for time, values in groups for name, value in values.items()}
+        current = {name: value for name, (_, value) in last.items()}
+        passed = (self._previous or 0) - self._lateness
+        changed = [
+            (time, values)
+            for time, values in groups
+            if time >= passed or any(last[name][0] != time for name in values)
+        ]
+        return [*changed, (newest, current)]
+
+    def _note(self, kind: str, detail: str, message: Message) -> None:
+        first = self._problems.get(kind)
+        self._problems[kind] = Rejection(
             self._partition,
             "future" if kind == "future" else "unreadable",
             first.detail if first else detail,
             first.count + 1 if first else 1,
-            first.sample if first else message[:MAX_SAMPLE],
+            first.sample if first else message.value[:MAX_SAMPLE],
         )
-
-    def _reading(self, fields: dict[str, Any]) -> tuple[str, object]:
-        tag = fields.get(self._payload.tag_field)
-        if type(tag) not in (str, int):
-            raise _Skip(f'no name in "{self._payload.tag_field}". Check source.payload.tag_field')
-        if self._payload.value_field not in fields:
-            raise _Skip(f'no "{self._payload.value_field}". Check source.payload.value_field')
-        return str(tag), fields[self._payload.value_field]
 
     def _instant(self, stamp: object, not_after: int) -> int:
         if stamp is None:
-            raise _Skip(f'no "{self._payload.time_field}". Check source.payload.time_field')
+            path = self._payload.time_field[0]
+            raise UnreadableError(f'no "{path}". Check source.payload.time_field')
         try:
             if isinstance(stamp, str):
                 time = self._from_text(stamp.strip(), not_after)
+            elif isinstance(stamp, datetime):
+                time = self._from_moment(stamp, not_after)
             elif isinstance(stamp, int | float) and not isinstance(stamp, bool):
                 time = from_epoch(stamp)
             else:
                 time = -1
         except (ValueError, OverflowError):
-            time = -1
+            raise UnreadableError(
+                "the time is not ISO 8601 or an epoch number. Check source.payload.time_format"
+            ) from None
         if not 0 <= time < LATEST:
-            raise _Skip("the time is not ISO 8601 or an epoch number between 1970 and 2200")
+            raise UnreadableError("the time is not between 1970 and 2200. Check the sender's clock")
         return time
 
     def _from_text(self, stamp: str, not_after: int) -> int:
+        spelling = self._payload.time_format
+        if spelling and not (stamp.endswith("Z") and stamp[4:5] + stamp[10:11] == "-T"):
+            return self._from_moment(datetime.strptime(stamp, spelling), not_after)  # noqa: DTZ007
         if stamp.replace(".", "", 1).isdigit():
             return from_epoch(int(stamp) if stamp.isdigit() else float(stamp))
-        moment = datetime.fromisoformat(stamp)
+        return self._from_moment(datetime.fromisoformat(stamp), not_after)
+
+    def _from_moment(self, moment: datetime, not_after: int) -> int:
         if moment.tzinfo:
             return from_datetime(moment)
         first, second = from_local(moment, self._config.files.timezone)
@@ -125,8 +154,8 @@ class Decoder:
 class _Batch:
     """Gathers values in flat lists, so that a message costs no array of its own."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, names: Names, words: dict[str, float], unused: Unused) -> None:
+        self._names, self._words, self._unused = names, words, unused
         self._tags: dict[str, int] = {}
         self._indices: dict[str, int] = {}  # by the name as written; -1 if it is no tag
         self._layout: tuple[list[str], list[int]] = [], []
@@ -135,79 +164,48 @@ class _Batch:
         self._tag: list[int] = []
         self._values: list[Any] = []
 
-    def add_row(self, time: int, fields: dict[str, Any]) -> None:
-        names = list(fields)
+    def add(self, time: int, values: dict[str, Any]) -> None:
+        names = list(values)
         if names != self._layout[0]:
             self._layout = names, [self._index(name) for name in names]
-        indices, values = self._layout[1], list(fields.values())
-        if not _FLOATS.issuperset(map(type, values)):
-            nested = any(isinstance(value, dict | list) for value in values)
-            values = [_number(value) for value in values]
-            if nested and all(math.isnan(value) for value in values):
-                raise _Skip("the values are nested. Send one flat object a row")
-        if names and max(indices) < 0 and not self._config.tags:
-            raise _Skip("no field is a tag. Check source.payload and files.ignore_columns")
-        if len(names) <= 3 and "tag" in fields and type(fields["tag"]) is str and "value" in fields:
-            raise _Skip("this is one reading, not a row. Set source.payload to reading")
         self._times.append(time)
-        self._counts.append(len(indices))
-        self._tag += indices
-        self._values += values
+        self._counts.append(len(names))
+        self._tag += self._layout[1]
+        if NUMBERS.issuperset(map(type, values.values())):
+            self._values += values.values()
+        else:
+            self._values += [self._number(name, value) for name, value in values.items()]
 
-    def add_reading(self, time: int, tag: str, value: object) -> None:
-        if isinstance(value, dict | list):
-            raise _Skip("the value is nested. Send a number")
-        self._times.append(time)
-        self._counts.append(1)
-        self._tag.append(self._index(tag))
-        self._values.append(value if type(value) is float else _number(value))
-
-    def readings(self, partition: str) -> Readings:
+    def readings(self, partition: str, with_voids: bool) -> Readings:
         try:
             value = np.array(self._values, np.float64)
         except OverflowError:  # a whole number of hundreds of digits
-            value = np.array([_number(value) for value in self._values])
+            value = np.array([v if abs(v) < 1e308 else VOID for v in self._values], np.float64)
         tag = np.array(self._tag, np.int64)
         time = np.repeat(np.array(self._times, np.int64), self._counts)
-        keep = np.isfinite(value) & (tag >= 0)
+        keep = (np.isfinite(value) | (with_voids & (value == VOID))) & (tag >= 0)
         used = np.bincount(tag[keep], minlength=len(self._tags)) > 0
         tags = tuple(name for name, index in self._tags.items() if used[index])
         return Readings(partition, tags, time[keep], (np.cumsum(used) - 1)[tag[keep]], value[keep])
 
     def _index(self, written: str) -> int:
         if written not in self._indices:
-            name = written.strip()
-            # A lone surrogate is valid JSON but cannot be stored.
-            valid = 0 < len(name) <= MAX_NAME and name.encode(errors="replace").decode() == name
-            self._indices[written] = (
-                self._tags.setdefault(name, len(self._tags))
-                if valid and is_tag(name, self._config)
-                else -1
-            )
+            tag, unlisted = self._names.tag(written), self._unused.unlisted
+            index = -1 if tag is None else self._tags.setdefault(tag, len(self._tags))
+            self._indices[written] = index
+            if tag is None and len(unlisted) < MAX_TAGS and not self._names.is_excluded(written):
+                unlisted.add(written[:MAX_NAME])
         return self._indices[written]
 
-
-def _parse(message: bytes) -> dict[str, Any]:
-    if len(message) > MAX_BYTES:
-        raise _Skip(f"the message is over {MAX_BYTES:,} bytes")
-    try:
+    def _number(self, name: str, value: Any) -> float:
+        if value is None or self._indices[name] < 0:
+            return math.nan
+        if isinstance(value, str) and (word := squeezed(value)) in self._words:
+            return self._words[word]
         try:
-            fields = msgspec.json.decode(message)
-        except msgspec.DecodeError:
-            fields = json.loads(message)  # slower, but takes NaN, Infinity and 1e999
-    except RecursionError:
-        raise _Skip("the message is nested too deeply") from None
-    except ValueError:
-        raise _Skip("the message is not JSON") from None
-    if not isinstance(fields, dict):
-        raise _Skip("the message is not a JSON object")
-    return fields
-
-
-def _number(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, OverflowError):
-        return math.nan
-    except ValueError:
-        return _BOOLEANS.get(value.strip().lower(), math.nan)
+            return float(value)
+        except (TypeError, ValueError, OverflowError):
+            if len(self._unused.words) < MAX_TAGS:
+                shown = value[:60] if isinstance(value, str) else type(value).__name__
+                self._unused.words.setdefault(name[:MAX_NAME], shown)
+            return VOID

@@ -3,14 +3,15 @@
 import json
 import time
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError
 from structlog.testing import capture_logs
 
-from ntlstream.sources import kafka, kafka_survey, pacing
+from ntlstream.sources import kafka, kafka_client, kafka_survey, pacing
 from ntlstream.times import SECOND
 from tests.kafka_broker import running_broker
 from tests.kafka_reader import START, Reader, row, settings
@@ -73,7 +74,8 @@ def test_stored_positions_resume_and_reach_lag_dashboards(topic):
     place, group = TopicPartition(topic.name, 0), f"ntlstream.{topic.name}"
 
     def shown():
-        return topic.admin.list_group_offsets({group: [place]})[group][place].offset
+        with suppress(CoordinatorNotAvailableError, CoordinatorLoadInProgressError):  # a new broker
+            return topic.admin.list_group_offsets({group: [place]})[group][place].offset
 
     first.until(lambda: shown() == 10)
     topic.send(map(row, range(10, 20)))
@@ -82,7 +84,7 @@ def test_stored_positions_resume_and_reach_lag_dashboards(topic):
 
 def test_a_backlog_of_readings_over_partitions_gives_whole_rows(topic, monkeypatch):
     monkeypatch.setattr(pacing, "MAX_LEAD", 100)
-    monkeypatch.setitem(kafka._CONSUMER, "max_partition_fetch_bytes", 1)
+    monkeypatch.setitem(kafka_client.CONSUMER, "max_partition_fetch_bytes", 1)
     topic.create(partitions=4)  # the last stays empty
     for partition, tags in enumerate(["a", "bcd", "ef"]):
         readings = [
@@ -177,7 +179,8 @@ def test_a_recreated_topic_is_read_from_its_start(topic, running):
 
 def test_a_lost_broker_is_reported_and_reading_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(kafka, "LOST_SECONDS", 2.0)
-    with running_broker(tmp_path) as broker, ExitStack() as stack, capture_logs() as logs:
+    brisk = {"broker.session.timeout.ms": "2000", "broker.heartbeat.interval.ms": "300"}
+    with running_broker(tmp_path, settings=brisk) as broker, ExitStack() as stack, capture_logs() as logs:
         topic = Topic(broker.address, stack).create()
         topic.send(map(row, range(5)))
         reader = topic.reader()

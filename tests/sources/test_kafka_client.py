@@ -1,6 +1,7 @@
 """Connecting to a real broker that wants TLS, a login and permissions."""
 
 import gc
+import logging
 import os
 import shutil
 import subprocess
@@ -23,7 +24,7 @@ LOGIN = {"mechanism": "SCRAM-SHA-512", "username": "monitor", "password": PASSWO
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 1)
     monkeypatch.setattr(kafka_survey, "CONNECT_SECONDS", 1)
 
 
@@ -120,12 +121,15 @@ def test_a_bare_tls_setting_turns_tls_on():
 
 
 @pytest.mark.usefixtures("impatient")
-def test_an_absent_broker_is_one_error_and_leaks_nothing(capfd):
+def test_an_absent_broker_is_one_error_and_leaks_nothing(capfd, monkeypatch):
+    # pytest keeps the client's log records, and with them its sockets.
+    monkeypatch.setattr(logging.getLogger("kafka"), "propagate", False)
     address = f"127.0.0.1:{free_port()}"
     gc.collect()
     threads, descriptors = set(threading.enumerate()), len(os.listdir("/dev/fd"))  # noqa: PTH208
     with pytest.raises(UserError, match=f"{address}: nothing listens there"):
         KafkaSource(settings(address, "sensors"), {})
+    gc.collect()
     assert set(threading.enumerate()) <= threads
     assert len(os.listdir("/dev/fd")) <= descriptors  # noqa: PTH208
     assert capfd.readouterr() == ("", "")

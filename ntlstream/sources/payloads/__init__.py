@@ -1,0 +1,30 @@
+"""The parser of each payload format. Those here need an extra, and keep something on disk."""
+
+from pathlib import Path
+
+from ntlstream.config.inputs import Payload
+from ntlstream.errors import UserError
+from ntlstream.sources.payloads.memory import Memory
+from ntlstream.stream.influx import Influx
+from ntlstream.stream.mapper import Mapper
+from ntlstream.stream.message import Parser
+
+
+def parser_for(payload: Payload, state_dir: Path | None) -> Parser:
+    """One serves all partitions. With no `state_dir` it writes nothing."""
+    memory = Memory(state_dir and state_dir / payload.format)
+    try:
+        if payload.format == "avro":
+            from ntlstream.sources.payloads.avro import Avro
+
+            return Avro(payload, memory)
+        if payload.format == "sparkplug":
+            from ntlstream.sources.payloads.sparkplug import Sparkplug
+
+            return Sparkplug(payload, memory)
+    except ModuleNotFoundError:
+        raise UserError(
+            f"source.payload: {payload.format} needs an extra. "
+            f"Install ntlstream[{payload.format}] in the same way as ntlstream."
+        ) from None
+    return Influx(payload) if payload.format == "influx" else Mapper(payload)

@@ -1,0 +1,48 @@
+"""Which tag a column's or a field's name stands for. Files and messages share these rules."""
+
+import re
+from collections import Counter
+
+from ntlstream.config.schema import Config
+
+MAX_NAME = 256
+
+_LABEL = re.compile(
+    r"(?i)(is[ _]?)?(labels?|anomaly|anomalous|attack|fault)([ _]?(label|flag|number))?"
+    r"|att[ _]?flag|normal ?/ ?attack|change[ _]?point"
+)
+
+
+def is_label(name: str) -> bool:
+    """Whether data sets give this name to their answers, which no model may see."""
+    return bool(_LABEL.fullmatch(name))
+
+
+def folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def is_valid(name: str) -> bool:
+    # A lone surrogate is valid JSON but cannot be stored.
+    return 0 < len(name) <= MAX_NAME and name.encode(errors="replace").decode() == name
+
+
+class Names:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._excluded = {folded(name) for name in config.not_tags}
+        spellings = Counter(map(folded, config.tags))
+        self._listed = {folded(tag): tag for tag in config.tags if spellings[folded(tag)] == 1}
+
+    def tag(self, written: str) -> str | None:
+        """None if it is no tag. A listed tag is found in any letter case."""
+        name = self._config.rename.get(written.strip(), written.strip())
+        if name in self._config.tags:
+            return name
+        if self.is_excluded(name) or not is_valid(name):
+            return None
+        return self._listed.get(folded(name)) if self._config.tags else name
+
+    def is_excluded(self, name: str) -> bool:
+        """Whether it is left out on purpose, and so not worth a report."""
+        return folded(name) in self._excluded or is_label(name.strip())
