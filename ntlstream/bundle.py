@@ -59,7 +59,7 @@ class _Manifest(_Format):
     sha256: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Bundle:
     ensemble: Ensemble
     held_out: HeldOut

@@ -6,7 +6,7 @@ import numpy as np
 
 from ntlstream.detection import profile
 from ntlstream.detection.calibration import GUARD_SCORE, Calibration, fuse
-from ntlstream.detection.profile import WINDOW, Profile
+from ntlstream.detection.profile import FEATURE_LEAD, WINDOW, Profile
 from ntlstream.detection.views import LAGS, Singles
 from ntlstream.members import Member
 from ntlstream.records import Codes, Floats, Ints, Rows, Status
@@ -55,9 +55,8 @@ class Ensemble:
         if not scored.any():
             return np.full(count, np.nan), np.full(count, np.nan), status
 
-        scaler, needed = self.profile.scaler, slice(-count - profile.FEATURE_LEAD, None)
-        signal = scaler.signal(rows.values)
-        standard = scaler.standardise(signal[needed])
+        sensed, needed = self.profile.sense(rows.values), slice(-count - FEATURE_LEAD, None)
+        standard = self.profile.scaler.standardise(sensed.signal[needed])
         views = self.profile.look(standard)
         inputs = self.profile.inputs(standard, views)
         ticks = rows.time[needed] // self.period
@@ -69,7 +68,7 @@ class Ensemble:
             elif self.voices[name].weight:
                 raw[name] = member.log_odds(self._losses(member, inputs, ticks, run[needed], count))
         score = self.fused(raw)
-        breached = self.profile.guards.check(rows.values, signal, scaler, limits, count).any(1)
+        breached = self.profile.guards.check(sensed, limits, count).any(1)
         score[breached] += GUARD_SCORE
         return np.where(scored, score, np.nan), np.where(scored, ddcl, np.nan), status
 

@@ -7,6 +7,8 @@ import structlog
 from hypothesis import settings
 
 from ntlstream.config.load import load_config
+from ntlstream.config.schema import Config
+from tests.plants import small_plant
 from tests.receiver import Receiver
 
 pytest_plugins = ["tests.kafka_broker"]
@@ -55,3 +57,26 @@ def _default_logging():
     """A command run in this process configures logging, which must not reach the next test."""
     yield
     structlog.reset_defaults()
+
+
+@pytest.fixture(scope="session")
+def small_config():
+    return Config.model_validate({"plant": "tank", "period": "1s", "alerts": {"budget": "1/day"}})
+
+
+@pytest.fixture(scope="session")
+def small_bundle(small_config):
+    """Trained on `small_plant`."""
+    from ntlstream.training.suite import train
+
+    return train(small_plant(3000, 0), small_config)
+
+
+@pytest.fixture(scope="session")
+def other_bundle(small_config):
+    """Trained on the same plant with its flow 3 higher."""
+    from ntlstream.training.suite import train
+
+    rows = small_plant(600, 9)
+    rows.values[:, 1] += 3
+    return train(rows, small_config)

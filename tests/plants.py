@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ntlstream.monitor import Monitor
 from ntlstream.records import End, Readings, Rows
 from ntlstream.times import DAY, SECOND
 
@@ -29,3 +30,8 @@ def readings(rows, partition="plant"):
 def whole(rows):
     """The inputs of a recording."""
     return [readings(rows), End()]
+
+
+def watch(config, scorer, rows):
+    """The monitor's one step over all the rows."""
+    return Monitor(config, scorer).step(whole(rows))

@@ -33,6 +33,7 @@ Explain = Callable[[int], list[Suspect]]  # for a row of the batch
 class _Blame:
     total: float
     peak: float
+    on_its_own: bool
     evidence: Evidence
 
 
@@ -45,6 +46,7 @@ class _Open:
     confirmed: bool = True
     blames: dict[str, _Blame] = field(default_factory=dict)
     wrong: list[str] = field(default_factory=list)  # tags found wrong on their own, in order
+    suspected: list[str] = field(default_factory=list)  # found so once; it takes two looks
     told: int = 0  # how many of those the channels know of
 
 
@@ -139,11 +141,12 @@ class Tracker:
         if since < min(max((tick - alert.detected_at) // period // 4, 1), _LOOK_EVERY):
             return False
         current.looked_at = tick
-        for suspect in explain(row):
-            tag = tags[suspect.column]
+        found = {tags[suspect.column]: suspect for suspect in explain(row)}
+        for tag, suspect in found.items():
             self._blame(current, tag, suspect, tick, min(since, _LOOK_EVERY))
-            if suspect.on_its_own and tag not in current.wrong:
-                current.wrong.append(tag)
+        alone = [tag for tag, each in found.items() if each.on_its_own and tag not in current.wrong]
+        current.wrong += [tag for tag in alone if tag in current.suspected or not alert.revision]
+        current.suspected = alone
         current.alert = replace(alert, evidence=_ranked(current))
         quiet = min(alert.revision, 10) * max(hmm.closes_in // 2, 8) * period
         if alert.revision and (
@@ -154,7 +157,7 @@ class Tracker:
         return True
 
     def _blame(self, current: _Open, tag: str, suspect: Suspect, tick: int, ticks: int) -> None:
-        settings, earlier = self._config.tags.get(tag), current.blames.get(tag)
+        settings = self._config.tags.get(tag)
         evidence = Evidence(
             tag=tag,
             share=0,
@@ -167,10 +170,12 @@ class Tracker:
             moved_at=tick - suspect.strayed_for * self._config.period,
             moved_first=False,
         )
-        blame = current.blames.setdefault(tag, _Blame(0, suspect.strength, evidence))
+        blame = current.blames.setdefault(tag, _Blame(0, 0, False, evidence))
         blame.total += suspect.strength * ticks
+        if suspect.on_its_own and not blame.on_its_own:  # until now it only echoed another tag
+            blame.on_its_own, blame.peak, blame.evidence = True, suspect.strength, evidence
         # A clear step up, so that the last bits of a steady score do not pick the tick.
-        if earlier and suspect.strength > 1.05 * blame.peak:
+        elif suspect.on_its_own == blame.on_its_own and suspect.strength > 1.05 * blame.peak:
             blame.peak = suspect.strength
             blame.evidence = replace(evidence, moved_at=blame.evidence.moved_at)
 

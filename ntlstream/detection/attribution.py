@@ -5,11 +5,10 @@ taken one at a time, and each is treated as missing before the next is sought.
 """
 
 from dataclasses import dataclass
-from math import sinh
 
 import numpy as np
 
-from ntlstream.detection.guards import Breach
+from ntlstream.detection.guards import Breach, Sensed
 from ntlstream.detection.profile import FEATURE_LEAD, Profile
 from ntlstream.detection.residuals import JITTER, SOFT
 from ntlstream.detection.trailing import streak
@@ -23,6 +22,7 @@ _ROUNDS = 3
 _LISTED = 5
 _STRAYED = 4.5
 _ECHO = 0.5  # what is left of a tag's evidence when an earlier suspect explains it
+_EXCUSED = 0.25
 _LOOKED_BACK = 32
 
 
@@ -40,29 +40,28 @@ class Suspect:
 
 def suspects(profile: Profile, values: Floats, limits: Floats) -> list[Suspect]:
     """For the last row, the strongest first."""
-    signal = profile.scaler.signal(values)
-    found = _guarded(profile, values, signal, limits)
+    sensed = profile.sense(values)
+    values, signal, found = sensed.values, sensed.signal, _guarded(profile, sensed, limits)
     columns = np.flatnonzero(profile.scaler.moving)
     standard = profile.scaler.standardise(signal[-FEATURE_LEAD - _LOOKED_BACK :])
-    first = _Look(profile, values, standard, _LOOKED_BACK)
-    look = first
+    first = look = _Look(profile, values, standard)
     for round_ in range(_ROUNDS):
         aside = np.isin(columns, list(found))
         if aside.any():
-            look = _Look(profile, values, np.where(aside, np.nan, standard)[-FEATURE_LEAD:], 1)
-        tag = int(look.strength[-1].argmax())
-        if look.strength[-1, tag] < (STRONG / 2 if found or round_ else 1e-9):
+            look = _Look(profile, values, np.where(aside, np.nan, standard))
+        tag = int(look.strength.argmax())
+        if look.strength[tag] < (STRONG / 2 if found or round_ else 1e-9):
             break
-        found[columns[tag]] = look.suspect(tag, first.strayed_for(tag), echo=False)
-    for tag in np.argsort(-first.strength[-1], kind="stable")[:_LISTED].tolist():
-        if columns[tag] not in found and first.strength[-1, tag] > _STRAYED:
-            found[columns[tag]] = first.suspect(tag, first.strayed_for(tag), echo=True)
+        found[columns[tag]] = look.suspect(tag, echo=False)
+    for tag in np.argsort(-first.strength, kind="stable")[:_LISTED].tolist():
+        if columns[tag] not in found and first.strength[tag] > _STRAYED:
+            found[columns[tag]] = first.suspect(tag, echo=True)
     return sorted(found.values(), key=lambda suspect: -suspect.strength)
 
 
 def expected(profile: Profile, values: Floats) -> tuple[Floats, Floats]:
     """Each tag's range in each row, given the other tags then."""
-    signal = profile.scaler.signal(values)
+    signal = profile.sense(values).signal
     standard = profile.scaler.standardise(signal)
     views, moving = profile.views, profile.scaler.moving
     unit = views.spread[BALANCE] / views.gain * profile.scaler.scale
@@ -72,20 +71,17 @@ def expected(profile: Profile, values: Floats) -> tuple[Floats, Floats]:
         np.tile(end, (len(values), 1)) for end in (profile.guards.low, profile.guards.high)
     )
     low[:, moving], high[:, moving] = centre - reach, centre + reach
-    before = values - signal  # a totaliser's last reading
+    before = np.where(profile.scaler.totaliser, values - signal, 0)  # a totaliser's last reading
     return low + before, high + before
 
 
-def _guarded(
-    profile: Profile, values: Floats, signal: Floats, limits: Floats
-) -> dict[int, Suspect]:
-    guards = profile.guards
-    rows = min(_LOOKED_BACK, len(values))
-    breaches = guards.check(values, signal, profile.scaler, limits, rows)
+def _guarded(profile: Profile, sensed: Sensed, limits: Floats) -> dict[int, Suspect]:
+    guards, (values, signal, _) = profile.guards, sensed
+    breaches = guards.check(sensed, limits, min(_LOOKED_BACK, len(values)))
     found = {}
     for column in np.flatnonzero(breaches[-1]).tolist():
         value, breach = float(values[-1, column]), Breach(breaches[-1, column])
-        before = value - signal[-1, column] if profile.scaler.totaliser[column] else 0
+        before = np.nan_to_num(value - signal[-1, column]) if profile.scaler.totaliser[column] else 0
         low, high = guards.low[column] + before, guards.high[column] + before
         since = int(streak(breaches[:, column] > 0)[-1]) - 1
         reason: Reason = "high" if value > high else "low"
@@ -98,7 +94,7 @@ def _guarded(
         elif breach == Breach.NEW_STATE:
             reason = "new_state"
         elif breach == Breach.FROZEN:
-            reason, since = "frozen", int(streak(signal[:, column] == signal[-1, column])[-1]) - 1
+            reason, since = "frozen", int(streak(values[:, column] == value)[-1]) - 1
         # Of several, the one furthest out leads: the rest may only follow from it.
         span = guards.high[column] - guards.low[column]
         out = max(low - value, value - high, 0) / span if span > 0 else 10
@@ -110,39 +106,65 @@ def _guarded(
 
 
 class _Look:
-    def __init__(self, profile: Profile, values: Floats, standard: Floats, rows: int) -> None:
-        self._profile, self._values = profile, values[-1, profile.scaler.moving]
-        features = profile.residuals.features(profile.look(standard), min(rows, len(standard)))
-        self._features = features[-1]
-        self._evidence = profile.residuals.evidence(features)
-        self.strength = np.where(np.isnan(standard[-1]), 0, self._evidence.max((1, 2)))
+    """The last rows' evidence against each moving tag."""
 
-    def strayed_for(self, tag: int) -> int:
-        return max(int(streak(self.strength[:, tag] > _STRAYED)[-1]) - 1, 0)
+    def __init__(self, profile: Profile, values: Floats, standard: Floats) -> None:
+        self._profile, self._moving = profile, np.flatnonzero(profile.scaler.moving)
+        features = profile.residuals.features(profile.look(standard), min(_LOOKED_BACK, len(standard)))
+        evidence = profile.residuals.evidence(features)
+        self._strays = evidence.max((1, 2)) > _STRAYED
+        self._value = values[-1, self._moving]
+        # A totaliser's range is that of its increase, on top of its last reading.
+        base = self._value - (standard[-1] * profile.scaler.scale + profile.scaler.centre)
+        base = np.where(profile.scaler.totaliser[self._moving], base, 0)
+        self._known = np.stack([profile.guards.low, profile.guards.high])[:, self._moving] + base
 
-    def suspect(self, tag: int, strayed_for: int, *, echo: bool) -> Suspect:
-        profile, evidence = self._profile, self._evidence[-1, ..., tag]
+        # A tag at the end of its range is not to blame when others imply a value beyond it, nor
+        # an actuator when they imply a value nearer to its own state than to the next.
+        pinned_low, pinned_high = self._value == self._known
+        signed = features[-1, :, :JITTER]
+        excused = (signed > 0) & pinned_low | (signed < 0) & pinned_high
+        self._units = profile.views.spread * profile.scaler.scale
+        self._units[BALANCE:] /= profile.views.gain
+        self._sizes = profile.residuals.size[:, :JITTER]
+        self._misses = _harden(signed * self._sizes) * self._units
+        gap = np.fmin.reduce(np.diff(profile.guards.states[:, self._moving], axis=0))
+        excused |= np.abs(self._misses) < gap / 2
+        excused[:, LEVEL] = False
+        evidence[-1, :, :JITTER][excused] *= _EXCUSED
+        self._evidence = evidence[-1]
+        self.strength = np.where(np.isnan(standard[-1]), 0, self._evidence.max((0, 1)))
+
+    def suspect(self, tag: int, *, echo: bool) -> Suspect:
+        strayed_for = max(int(streak(self._strays[:, tag])[-1]) - 1, 0)
+        reason, low, high = self._expectation(tag)
+        strength = float(self.strength[tag]) * (_ECHO if echo else 1)
+        on_its_own = strength >= STRONG and not echo
+        column, value = int(self._moving[tag]), float(self._value[tag])
+        return Suspect(column, strength, on_its_own, reason, value, low, high, strayed_for)
+
+    def _expectation(self, tag: int) -> tuple[Reason, float, float]:
+        """From the plainest view that shows the trouble."""
+        profile, evidence, value = self._profile, self._evidence[..., tag], self._value[tag]
+        lowest, highest = self._known[:, tag]
+        by_view = evidence.max(0)
+        if by_view[LEVEL] > _STRAYED and not lowest <= value <= highest:
+            return "high" if value > highest else "low", float(lowest), float(highest)
         # A steady offset makes the motion residual jump too, so "erratic" is the last resort.
-        erratic = evidence[:, JITTER].max() > 2 * evidence[:, :JITTER].max()
-        length, view = (
-            (0, BALANCE) if erratic else divmod(int(evidence[:, :JITTER].argmax()), JITTER)
-        )
-        unit = profile.views.spread[view, tag] * profile.scaler.scale[tag]
-        unit /= 1 if view == LEVEL else profile.views.gain[tag]
-        size, feature = profile.residuals.size[length, view, tag], self._features[length, view, tag]
-        value, strength = float(self._values[tag]), float(self.strength[-1, tag])
-        centre = value - SOFT * sinh(feature * size / SOFT) * unit
-        reach = SOFT * sinh(DEVIATIONS * size / SOFT) * unit
-        return Suspect(
-            int(np.flatnonzero(profile.scaler.moving)[tag]),
-            strength * (_ECHO if echo else 1),
-            strength >= STRONG and not echo,
-            "erratic" if erratic else "high" if feature > 0 else "low",
-            value,
-            float(centre - reach),
-            float(centre + reach),
-            strayed_for,
-        )
+        erratic = by_view[JITTER] > 2 * by_view[:JITTER].max()
+        view = BALANCE if erratic or by_view[BALANCE] > _STRAYED else int(by_view[:JITTER].argmax())
+        length = 0 if erratic else int(evidence[:, view].argmax())
+        miss = self._misses[length, view, tag]
+        centre = value - miss
+        reach = _harden(DEVIATIONS * self._sizes[length, view, tag]) * self._units[view, tag]
+        ends = np.array([centre - reach, centre + reach])
+        states = profile.guards.states[:, self._moving[tag]]
+        others = states[np.sign(miss) * (value - states) > 0]  # on the side that was expected
+        if len(others):
+            ends[:] = others[np.abs(others - centre).argmin()]
+        elif not profile.views.wandering[tag] and ends[0] < highest and ends[1] > lowest:
+            ends = ends.clip(lowest, highest)
+        return "erratic" if erratic else "high" if miss > 0 else "low", *ends.tolist()
 
 
 def _harden(softened: Singles) -> Floats:

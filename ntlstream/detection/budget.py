@@ -17,6 +17,7 @@ FEWEST_ALERTS = 3  # that a level may rest on; one odd hour must not set it
 MARGIN = 1.0
 SAFETY = 0.0
 CLOSES = 3
+HOLD = 120
 LEVELS = np.arange(2, 30, 0.05).tolist()
 
 
@@ -43,7 +44,7 @@ class HeldOut:
     def sensitivity(self, period: int, interval: float) -> Sensitivity:
         """`interval` is the mean time between false alerts that the budget allows."""
         opens_in = min(max(round(30 * SECOND / period), 1), 3)
-        closes_in = min(max(round(min(interval / 200, 10 * MINUTE) / period), CLOSES), 60)
+        closes_in = min(max(round(min(interval / HOLD, 10 * MINUTE) / period), CLOSES), 60)
         shape, rate = Hmm(0, MARGIN, opens_in, closes_in), AIM * period / interval
         runs = (self.scores, self.scores[self.by_all])
         level = max(SAFETY - log10(rate), LEVELS[0], *(_level(run, shape, rate) for run in runs))
@@ -56,14 +57,13 @@ def _level(scores: Floats, shape: Hmm, rate: float) -> float:
     """Too rare a rate is reached from the level of a few alerts, at a tenth a unit of score."""
     due = rate * _rows(scores)
     allowed = max(floor(due), FEWEST_ALERTS)
-    # Under a low level, all merges into a few long alerts. Such a level is no candidate.
-    lowest = bisect_left(LEVELS, float(np.nanquantile(scores, 0.98)))
 
     def keeps(level: float) -> bool:
         return _count(scores, replace(shape, level=level), allowed + 1) <= allowed
 
-    found = min(bisect_left(LEVELS, True, lo=lowest, key=keeps), len(LEVELS) - 1)
-    return float(LEVELS[found]) + log10(max(allowed / due, 1))
+    found = min(bisect_left(LEVELS, True, key=keeps), len(LEVELS) - 1)
+    alerts = _count(scores, replace(shape, level=LEVELS[found]), allowed)
+    return float(LEVELS[found]) + log10(max(alerts / due, 1))
 
 
 def _count(scores: Floats, hmm: Hmm, most: int) -> int:

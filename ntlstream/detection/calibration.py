@@ -1,6 +1,7 @@
 """One scale for every detector: a score of s comes about once in 10^s normal rows."""
 
 from dataclasses import dataclass
+from math import log10
 from typing import Self
 
 import numpy as np
@@ -21,16 +22,19 @@ class Calibration:
     median: float
     rare: float
     decade: float
+    vouched: float  # past this score, a decade takes twice as much
 
     @classmethod
-    def fit(cls, held_out: Floats) -> Self:
+    def fit(cls, held_out: Floats, *, network: bool = False) -> Self:
         median, high, rare = np.quantile(held_out, [0.5, 0.9, 0.99]).tolist()
         decade = max(rare - high, LEAST_DECADE)
-        return cls(median, max(rare, median + decade), decade)
+        vouched = log10(len(held_out)) if network else GUARD_SCORE
+        return cls(median, max(rare, median + decade), decade, vouched)
 
     def __call__(self, raw: Floats) -> Floats:
         common = 2 + 1.7 * (raw - self.rare) / (self.rare - self.median)
-        return np.maximum(np.where(raw < self.rare, common, 2 + (raw - self.rare) / self.decade), 0)
+        score = np.where(raw < self.rare, common, 2 + (raw - self.rare) / self.decade)
+        return np.maximum(np.minimum(score, (score + self.vouched) / 2), 0)
 
 
 def fuse(scores: Floats, weights: Floats) -> Floats:

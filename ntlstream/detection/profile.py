@@ -5,24 +5,28 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.detection import guards, residuals, rounding
-from ntlstream.detection.guards import Guards
+from ntlstream.detection import rounding, stillness
+from ntlstream.detection.guards import Guards, Sensed
 from ntlstream.detection.residuals import Residuals, soften, unseen_time
 from ntlstream.detection.rounding import Rounding
 from ntlstream.detection.scaling import Scaler
+from ntlstream.detection.stillness import Stillness
 from ntlstream.detection.trailing import streak
 from ntlstream.detection.views import BALANCE, Singles, Views
 from ntlstream.records import Codes, Flags, Floats, Ints, Status
 
-WINDOW = guards.LEAD + 4  # rows before a row that its score depends on
-FEATURE_LEAD = rounding.LEAD + residuals.LEAD + 4  # the same, without the guards
+WINDOW = stillness.LEAD + 4  # rows before a row that its score depends on
+FEATURE_LEAD = rounding.LEAD + 52  # the same without the guards: a slow member looks back 47
 WARM_UP = 8
 CHANNELS = 3  # inputs of the networks a tag
 _LOUDEST_INPUT = 8
+_LARGEST = 1e150  # its square is still a float
+_ROAMING = 20  # more spans for a tag that has not shown its range, for each unit of unseen time
 
 
 @dataclass(frozen=True)
 class Profile:
+    stillness: Stillness
     scaler: Scaler
     views: Views
     rounding: Rounding
@@ -34,18 +38,23 @@ class Profile:
     @classmethod
     def fit(cls, values: Floats, normal: Flags, period: int) -> tuple[Self, Singles]:
         """Learns from the `normal` rows. Also gives every row's held-out views."""
-        scaler = Scaler.fit(values, normal)
-        signal = scaler.signal(values)
+        values = values.clip(-_LARGEST, _LARGEST)
+        still = Stillness.fit(values, normal)
+        fresh = still.fresh(values, still.run(values))
+        scaler = Scaler.fit(fresh, normal)
+        signal = scaler.signal(fresh)
         standard = scaler.standardise(signal)
         views, held_out = Views.fit(standard, normal)
         unseen = unseen_time(int(normal.sum()) * period)
         level = views.steady_level(standard)[normal]
+        roaming = np.where(views.wandering, _ROAMING * unseen, 0)
         profile = cls(
+            still,
             scaler,
             views,
             Rounding.fit(standard, views.carry()),
             Residuals.fit(held_out, normal, unseen),
-            Guards.fit(signal, normal, scaler, np.where(views.wandering, 20 * unseen, 0)),
+            Guards.fit(signal[normal], scaler.moving, scaler.totaliser, roaming),
             np.stack([level.min(0) - 1, level.max(0) + 1]),
             -(-int(np.median((~np.isnan(values[normal][:, scaler.moving])).sum(1))) // 2),
         )
@@ -55,8 +64,14 @@ class Profile:
         """How many rows in a row have had enough readings."""
         return streak((~np.isnan(values[:, self.scaler.moving])).sum(1) >= max(self.needed, 1))
 
+    def sense(self, values: Floats) -> Sensed:
+        values = values.clip(-_LARGEST, _LARGEST)
+        run = self.stillness.run(values)
+        signal = self.scaler.signal(self.stillness.fresh(values, run))
+        return Sensed(values, signal, self.stillness.frozen(values, run))
+
     def standardise(self, values: Floats) -> Floats:
-        return self.scaler.standardise(self.scaler.signal(values))
+        return self.scaler.standardise(self.sense(values).signal)
 
     def look(self, standard: Floats) -> Singles:
         return self.rounding.discount(self.views(standard), standard)

@@ -18,13 +18,13 @@ from ntlstream.records import Flags, Floats
 from ntlstream.times import DAY
 
 JITTER = 3  # a fourth view: how much the motion residual jumps from row to row
-LENGTHS = (1, 4, 16, 64)
+LENGTHS = (1, 4, 16, 32)
 LEAD = LENGTHS[-1]
-SOFT = 3  # residuals grow only logarithmically past this, so a spike does not linger in a mean
+SOFT = 4  # residuals grow only logarithmically past this, so a spike does not linger in a mean
 GATE = 1.5
-TAIL = 0.9995
+TAIL = 0.999
 FLOORS = (0.25, 0.25, 0.25, 0.15)
-DRIFT = (0.03, 1.0, 0.02)
+DRIFT = (0.02, 1.0, 0.01)
 MOST_FREEDOM = 30
 
 

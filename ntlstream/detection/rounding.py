@@ -30,6 +30,7 @@ class Rounding:
     def discount(self, views: Singles, standard: Floats) -> Singles:
         # Rounding to q has the variance q² / 12. Three deviations are allowed: it is not random.
         excess = np.maximum(np.square(resolution(standard, LEAD)) - np.square(self.usual), 0)
+        excess[np.isnan(standard)] = 0
         if not excess.any():
             return views
         doubt = (9 / 12 * excess @ self.carry).reshape(views.shape)

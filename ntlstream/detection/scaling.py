@@ -8,7 +8,6 @@ import numpy as np
 from ntlstream.detection.trailing import lagged, repeats
 from ntlstream.records import Flags, Floats
 
-_LARGEST = 1e150  # its square is still a float
 _FURTHEST = 1e6
 
 
@@ -24,7 +23,6 @@ class Scaler:
 
     @classmethod
     def fit(cls, values: Floats, normal: Flags) -> Self:
-        values = values.clip(-_LARGEST, _LARGEST)
         steps = np.diff(values, axis=0)[normal[1:] & normal[:-1]]
         rises, falls = (steps > 0).sum(0), (steps < 0).sum(0)
         # A tank that fills slowly and drains fast does not drain within one row.
@@ -40,7 +38,7 @@ class Scaler:
         return cls(totaliser, resets, moving, np.nanmean(signal, 0), scale)
 
     def signal(self, values: Floats) -> Floats:
-        return _signal(values.clip(-_LARGEST, _LARGEST), self.totaliser, self.resets)
+        return _signal(values, self.totaliser, self.resets)
 
     def standardise(self, signal: Floats) -> Floats:
         """The moving tags alone."""

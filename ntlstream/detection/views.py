@@ -22,7 +22,7 @@ LAGS = 2
 TREND_ROWS = 16
 LEAD = TREND_ROWS + LAGS  # rows before a row that its views depend on
 FOLDS = 5
-WANDERS = 8  # a tag worth fewer independent draws has not shown its range
+WANDERS = 14  # a tag worth fewer independent draws has not shown its range
 _QUIETEST = 0.02
 _CHUNK = 8192
 

@@ -46,7 +46,7 @@ class Examples:
         return np.flatnonzero(streak(allowed) >= rows + views.LAGS)
 
     def batch(
-        self, ends: Ints, others: Ints, rng: np.random.Generator, *, faults: bool = True
+        self, ends: Ints, others: Ints, rng: np.random.Generator
     ) -> tuple[Singles, Singles]:
         """Inputs for the normal windows at `ends`, for a faulty twin of each, and for `others`.
 
@@ -57,7 +57,7 @@ class Examples:
         under_way = rng.random(count) < _UNDER_WAY
         onsets = np.where(under_way, 0, rng.integers(rows - SPAN // 2, rows, count))
         donors = self._windows(rng.permutation(ends), rows)
-        faulty = inject(clean, donors, onsets, self._kinship, rng) if faults else clean
+        faulty = inject(clean, donors, onsets, self._kinship, rng)
         ending = under_way & (rng.random(count) < _ENDING)
         end = np.where(ending, rng.integers(rows - SPAN + 2, rows - 2, count), rows)[:, None]
         faulty = np.where((np.arange(rows) < end)[..., None], faulty, clean)

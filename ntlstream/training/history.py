@@ -7,11 +7,13 @@ import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.profile import WARM_UP, WINDOW
-from ntlstream.detection.trailing import streak
+from ntlstream.detection.trailing import streak, widen
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Label, Rows
 from ntlstream.times import format_duration
 from ntlstream.training.limits import MAX_TAGS, MIN_ROWS, sampled
+
+_BEFORE, _AFTER = 4, 8  # rows
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ class History:
         _check(usable & ~unfit & ~fault, config, " outside alerts and maintenance")
         usable &= ~unfit
         return cls(rows, usable, fault & usable, normal & usable)
+
+    def clear_of(self, latent: Flags) -> Flags:
+        """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""
+        faults = latent | self.fault
+        after = widen(faults, 1, _AFTER, np.logical_or)
+        near = widen(after[::-1], 1, _BEFORE, np.logical_or)[::-1]
+        return np.asarray(self.usable & ~faults & (~near | self.normal))
 
 
 def _check(usable: Flags, config: Config, where: str) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 
 from ntlstream.detection.calibration import GUARD_SCORE, Calibration, fuse
 from ntlstream.detection.profile import Profile
-from ntlstream.detection.trailing import runs, widen
+from ntlstream.detection.trailing import runs, streak, widen
 from ntlstream.detection.views import Singles
 from ntlstream.detection.viterbi import Hmm
+from ntlstream.members import SPAN, Member
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.history import History
 
@@ -34,6 +35,8 @@ def seed(history: History, period: int, share: float) -> Flags:
     values, trusted = history.rows.values, history.usable & ~history.fault
     open_to_doubt = trusted & ~history.normal
     aside, actuators = np.zeros(len(values), bool), None
+    if not share:
+        return aside
     for round_ in range(ROUNDS + 1):
         if not _varies(values[trusted & ~aside]):
             return np.zeros(len(values), bool)
@@ -49,12 +52,29 @@ def seed(history: History, period: int, share: float) -> Flags:
     return flags(found[~routine], len(values)) & open_to_doubt
 
 
+def relabelled(
+    member: Member, inputs: Singles, history: History, seeds: Flags, share: float
+) -> Flags:
+    """The seeds, and the regions that rank highest by normal minus anomalous loss (eq. 4.4).
+
+    A network takes some of any history for odd, so it may only add to history that holds faults.
+    """
+    quota = int(share * history.usable.sum() - seeds.sum())
+    if not seeds.any() or quota <= 0:
+        return seeds
+    rows = np.flatnonzero(streak(history.usable) >= SPAN)
+    normal_loss, anomalous_loss, _ = member.assess(inputs, rows)
+    ranked, score = (normal_loss - anomalous_loss) / member.terms, np.zeros(len(seeds))
+    score[rows] = Calibration.fit(ranked[history.clear_of(seeds)[rows]])(ranked)
+    open_to_doubt = history.usable & ~history.fault & ~history.normal & ~seeds
+    return seeds | flags(regions(score * open_to_doubt, quota), len(seeds)) & open_to_doubt
+
+
 def linear_score(profile: Profile, views: Singles, values: Floats, normal: Flags) -> Floats:
     raw = profile.residuals.score_all(views)
     score = fuse(Calibration.fit(raw[normal])(raw)[:, None], np.ones(1))
     no_limits = np.full((2, values.shape[1]), np.nan)
-    signal = profile.scaler.signal(values)
-    breached = profile.guards.check(values, signal, profile.scaler, no_limits, len(values)).any(1)
+    breached = profile.guards.check(profile.sense(values), no_limits, len(values)).any(1)
     return np.asarray(score + GUARD_SCORE * breached)
 
 

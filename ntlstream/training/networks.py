@@ -34,7 +34,6 @@ class Course:
     latent: Flags
     latent_label: float | None  # None: rows with a latent label are only left out
     rng: np.random.Generator
-    inject: bool = True
 
     def __post_init__(self) -> None:
         self.assign(self.latent)
@@ -54,9 +53,7 @@ class Course:
         """Eq. 4.10: the mean over windows with a verdict, and the mean over all the others."""
         doubted, judged = self._draw(self._doubted, EXTRA), self._draw(self._judged, EXTRA)
         others = np.concatenate([doubted, judged])
-        inputs, injected = self.examples.batch(
-            self._draw(self._normal, BATCH), others, self.rng, faults=self.inject
-        )
+        inputs, injected = self.examples.batch(self._draw(self._normal, BATCH), others, self.rng)
         real = self._labels[others[:, None] + np.arange(1 - SPAN, 1)]
         labels = torch.from_numpy(np.concatenate([np.zeros_like(injected), injected, real]))
         windows, labels = torch.from_numpy(inputs).to(device), labels.to(device)
@@ -79,16 +76,16 @@ class Course:
 def teach(
     members: list[Member],
     course: Course,
-    relabel: Callable[[], Flags] | None,
+    relabel: Callable[[], Flags],
     steps: int,
     seconds: float,
     device: str,
 ) -> Iterator[float]:
     """Alternates between the networks' weights and the latent labels (thesis, algorithm 2)."""
     suite = torch.nn.ModuleList(members).to(device)
-    due = list(RELABEL_AT) if relabel else []
+    due = list(RELABEL_AT)
     for done in fit(suite, lambda: course.loss(members, device), steps, seconds):
-        if relabel and due and done >= due[0]:
+        if due and done >= due[0]:
             due.pop(0)
             course.assign(relabel())
         yield done

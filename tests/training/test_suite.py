@@ -1,0 +1,79 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.records import Rows
+from ntlstream.times import SECOND
+from ntlstream.training import limits
+from ntlstream.training.suite import train
+from tests.plants import small_plant, watch
+
+
+def settings(**training):
+    return Config.model_validate({"plant": "tank", "period": "1s", "training": training})
+
+
+def test_a_seed_fixes_the_model():
+    rows = small_plant(400, 0)
+    versions = [train(rows, settings(seed=seed, members=["lnt"])).version for seed in (1, 1, 2)]
+    assert versions[0] == versions[1] != versions[2]
+
+
+def test_the_time_limit_cuts_training_short_and_still_gives_a_working_model(small_config):
+    done = []
+    bundle = train(small_plant(3000, 0), settings(time_limit="1ms"), lambda _, share: done.append(share))
+    assert bundle.origin.cut_short
+    assert done == sorted(done)
+    assert done[-1] == 1
+    rows = small_plant(600, 1)
+    rows.values[300:350, 1] += 5
+    assert [alert.tags[0] for alert in watch(small_config, bundle, rows).alerts] == ["flow"]
+
+
+def test_400_rows_of_two_tags_are_enough(small_config):
+    rows = small_plant(1200, 0).with_tags(("flow", "pump"))
+    bundle = train(rows[:400], small_config)
+    rows.values[900:950, 0] += 6
+    alerts = watch(small_config, bundle, rows).alerts
+    assert [(alert.started_at, alert.tags[0]) for alert in alerts] == [(rows.time[900], "flow")]
+
+
+@pytest.mark.filterwarnings("error")
+def test_history_with_holes_and_an_empty_tag_trains(small_config):
+    rows = small_plant(1500, 0).with_tags(("level", "flow", "pressure", "pump", "silent"))
+    rows.values[300:600] = rows.values[700:1000, 2] = np.nan
+    rows.values[np.random.default_rng(0).random(rows.values.shape) < 0.02] = np.nan
+    bundle = train(rows, settings(members=["lnt"]))
+    later = small_plant(600, 1)
+    later.values[300:350, 2] += 1
+    assert [alert.tags[0] for alert in watch(small_config, bundle, later).alerts] == ["pressure"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "config", "message"),
+    [
+        (small_plant(399, 0), settings(), "399 rows, where 400 are needed"),
+        (Rows.empty(), settings(), "0 rows, where 400 are needed"),
+        (replace(small_plant(500, 0), values=np.ones((500, 4))), settings(), "No tag changes"),
+        (small_plant(500, 0), settings(device="cuda:99"), "no such GPU"),
+        (
+            replace(rows := small_plant(1000, 0), values=np.where(rows.time[:, None] // SECOND % 9 < 6, rows.values, np.nan)),
+            settings(),
+            "raise period or max_age",
+        ),
+    ],
+)
+def test_what_cannot_be_trained_on_is_refused_with_its_cause(rows, config, message):
+    with pytest.raises(UserError, match=message):
+        train(rows, config)
+
+
+def test_long_history_is_sampled_from_all_over_and_from_every_time_of_day():
+    keep = limits.chosen(90 * 86_400, 500)
+    assert 0.95 < keep.sum() / limits.max_rows(500) <= 1
+    assert keep[-1]
+    assert keep.reshape(9, -1).any(1).all()
+    assert keep.reshape(90, 8, -1).any((0, 2)).all()

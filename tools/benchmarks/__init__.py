@@ -1,0 +1,1 @@
+"""Measurements that the docs report. Run each as `python -m tools.benchmarks.NAME`."""

@@ -1,0 +1,82 @@
+"""The figures of the detection table, each by its plant's protocol."""
+
+import csv
+from datetime import UTC, datetime
+
+import numpy as np
+
+from ntlstream.backtest.metrics import Metrics, Truth, evaluate
+from ntlstream.times import HOUR, SECOND, from_datetime
+from tools.benchmarks.plants import Run, data
+
+Runs = dict[str, list[Run]]  # by the name of the test
+Figures = dict[str, float]
+
+
+def judge(run: Run, period: int) -> Metrics:
+    detected = np.array([alert.detected_at for alert in run.alerts], np.int64)
+    truth = Truth.from_labels(run.time, run.labels)
+    return evaluate(run.time, period, run.score, run.alerting, truth, detected).metrics
+
+
+def batadal(runs: Runs) -> Figures:
+    found = judge(runs.get("test_dataset", runs["dataset04"])[0], HOUR)
+    return {
+        "S": found.batadal_s or 0,
+        "F1": found.f1 or 0,
+        "false alerts": found.false_alerts or 0,
+        "attacks caught": found.events_caught or 0,
+        "average precision": found.average_precision or 0,
+        "attacks named": _named([each[0] for each in runs.values()]),
+    }
+
+
+def _named(runs: list[Run]) -> int:
+    """Attacks whose first alert ranks a target or a concealed tag among its top three."""
+    alerts = [alert for run in runs for alert in run.alerts]
+    named = 0
+    with (data() / "batadal" / "attacks.csv").open(newline="") as file:
+        for attack in csv.DictReader(file):
+            start, end = (
+                from_datetime(datetime.strptime(attack[key], "%d/%m/%y %H").replace(tzinfo=UTC))
+                for key in ("start", "end")
+            )
+            during = [a for a in alerts if a.detected_at <= end and (a.ended_at or end) >= start]
+            named += any(
+                tag in attack["concealed"].split() or tag[2:] in attack["targets"].split()
+                for alert in during[:1]
+                for tag in alert.tags[:3]
+            )
+    return named
+
+
+def skab(runs: Runs) -> Figures:
+    figures: Figures = {}
+    rest = [run for name, each in runs.items() if name != "valve1" for run in each]
+    for part, chosen in (("", [*runs["valve1"], *rest]), (", valve1", runs["valve1"]), (", rest", rest)):
+        if chosen:
+            labels = np.concatenate([run.labels for run in chosen])
+            loud = np.concatenate([run.alerting for run in chosen])
+            hits, false = loud[labels == 1].sum(), loud[labels == 0].sum()
+            figures[f"F1{part}"] = 2 * hits / (hits + false + (labels == 1).sum())
+            figures[f"false-alarm rate{part}"] = false / (labels == 0).sum()
+    return figures
+
+
+def tep(runs: Runs) -> Figures:
+    """Tuning has no normal file, so the three faults that barely show stand in for it."""
+    faults = [each[0] for name, each in runs.items() if name != "normal"]
+    quiet = runs.get("normal") or [runs[fault][0] for fault in ("3", "9", "15")]
+    return {
+        "detection": float(np.mean([run.alerting[run.labels == 1].mean() for run in faults])),
+        "false-alarm rate": float(np.mean([run.alerting.mean() for run in quiet])),
+    }
+
+
+def simulated(runs: Runs) -> Figures:
+    found = judge(runs["attacks"][0], 10 * SECOND)
+    return {
+        "false alerts in 30 days": len(runs["normal"][0].alerts),
+        "share of attacks caught": (found.events_caught or 0) / (found.events or 1),
+        "recall": found.recall or 0,
+    }
