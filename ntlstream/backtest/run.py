@@ -87,6 +87,7 @@ def backtest(
         warnings=[
             *_overlap(time, scorer.origin.start, scorer.origin.end),
             *_missing([tag for tag in scorer.tags if tag not in present]),
+            *_unknown([tag for tag in recording.heard() if tag not in scorer.tags]),
             *_unscored(scores, period),
             *_outside(time, period, intervals),
             *(f"{count:,} readings were skipped as {why}." for why, count in skipped.items()),
@@ -109,13 +110,12 @@ def backtest(
 
 
 def _present_tags(config: Config, scorer: Bundle, recording: Recording) -> tuple[str, ...]:
-    empty = np.all(np.isnan(recording.values), axis=0)
-    heard = {tag for tag, silent in zip(recording.tags, empty, strict=True) if not silent}
+    heard = set(recording.heard())
     present = tuple(tag for tag in scorer.tags if tag in heard & set(config.tags or heard))
     if not present:
         raise UserError(
             f"The recording has none of the model's tags ({_some(list(scorer.tags))}). "
-            "Give a recording of this plant, or train a model on this one."
+            "Give a recording of this plant, map its names under rename, or train a model on it."
         )
     return present
 
@@ -160,6 +160,15 @@ def _missing(tags: list[str]) -> list[str]:
     if not tags:
         return []
     return [f"The recording lacks {len(tags)} of the model's tags: {_some(tags)}."]
+
+
+def _unknown(tags: list[str]) -> list[str]:
+    if not tags:
+        return []
+    return [
+        f"The model does not know {len(tags)} of the recording's tags, which are not scored: "
+        f"{_some(tags)}. If one has a new name, map it under rename."
+    ]
 
 
 def _unscored(scores: Scores, period: int) -> list[str]:

@@ -24,13 +24,17 @@ def load_config(path: Path) -> Config:
     document = _parse(path)
     if not isinstance(document, dict):
         raise UserError(f"{path}: holds no settings. It needs at least `plant:` and `period:`.")
+    return config_from(document, str(path), path.absolute().parent)
+
+
+def config_from(document: object, place: str, folder: Path) -> Config:
+    """`place` is what messages blame; paths are relative to `folder`."""
     try:
-        return Config.model_validate(
-            _Expansion(path).expand(document, ()), context={"folder": path.absolute().parent}
-        )
+        expanded = _Expansion(place).expand(document, ())
+        return Config.model_validate(expanded, context={"folder": folder})
     except ValidationError as error:
         problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
-        raise UserError(f"{path}: {problems}.") from None
+        raise UserError(f"{place}: {problems}.") from None
 
 
 def _parse(path: Path) -> object:
@@ -60,7 +64,7 @@ def _parse(path: Path) -> object:
 class _Expansion:
     """Fills in `${NAME}` after parsing, so that a variable's text is never read as YAML."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
         self._values = 0
 

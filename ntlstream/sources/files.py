@@ -1,210 +1,157 @@
-"""Reads recordings from CSV and Parquet files that have a column for each tag."""
+"""Reads files, or folders of them, as one recording."""
 
-import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import structlog
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Ints
+from ntlstream.sources.dates import AmbiguousError
+from ntlstream.sources.local_time import LocalTime
 from ntlstream.sources.recording import Recording
-from ntlstream.sources.tables import Column, quoted, read_columns
-from ntlstream.sources.time_column import read_times
-from ntlstream.sources.value_columns import read_labels, read_values
-from ntlstream.stream.names import MAX_NAME, Names, is_label
-from ntlstream.stream.grid import GAP_ROWS, MAX_TAGS
-from ntlstream.stream.watermark import run_starts
+from ntlstream.sources.spool import Lines, Spool, SpooledRecording
+from ntlstream.sources.table_reader import Catalogue, Findings, TableReader
+from ntlstream.sources.tables import files_in, open_tables
+from ntlstream.sources.tables.table import Column, Table, quoted
+from ntlstream.sources.time_column import Stamps
+from ntlstream.stream.grid import GAP_ROWS
 from ntlstream.times import format_duration, format_instant
 
-__all__ = ["Recording", "read_intervals", "read_recording"]
+__all__ = ["Export", "Recording", "read_export", "read_intervals", "read_recording"]
+
+NAMED = 20
 
 log = structlog.get_logger()
 
-_TIME_NAME = re.compile(
-    r"(?i)(date[ _/]?time|time[ _]?stamp|_?time|date|ts|t_stamp)([ _(]+utc\)?)?"
-)
-_INDEX_NAME = re.compile(r"|Unnamed: 0|__index_level_0__|index")
-_EXPORTED = {"time", "score", "ddcl", "alerting", "status", "model_version"}
+
+@dataclass(frozen=True)
+class Export:
+    """A recording, with how its files were read and what of them is not in it."""
+
+    recording: Recording
+    tables: list[Findings]
+    empty: list[str]  # tags with no reading
+    wordy: dict[str, list[str]]  # tags that hold only words, with some of those
+    unlisted: list[str]  # names that are not under `tags`
+    disputes: Ints  # instants at which a tag has two different values
 
 
 def read_recording(paths: Sequence[Path], config: Config) -> Recording:
     """The files as one recording. They may overlap and come in any order."""
-    parts = [_read_file(path, config) for path in paths]
-    place = str(paths[0]) + (" and the other files" if len(paths) > 1 else "")
-    recording = _merged(parts, place)
-    if not len(recording.time):
-        raise UserError(f"{place}: no rows under the header. Export a span that has data.")
-    filled = ~np.all(np.isnan(recording.values), axis=0)
-    tags = tuple(tag for tag, kept in zip(recording.tags, filled, strict=True) if kept)
-    if not tags:
-        raise UserError(f"{place}: the tags' columns are empty. Export a span that has data.")
-    if absent := [tag for tag in config.tags or recording.tags if tag not in tags]:
-        log.warning("some tags have no readings", file=place, tags=absent[:20])
-    _check_period(recording.time, len(tags), config.period, place)
-    if filled.all():
-        return recording
-    return replace(recording, tags=tags, values=recording.values[:, filled])
-
-
-def read_intervals(path: Path, config: Config) -> Ints:
-    """The start and end of each labelled fault, both inclusive."""
-    columns = {
-        column.name.lower(): column
-        for column in read_columns(path, lambda name: name.lower() in ("start", "end"))
-    }
-    if not {"start", "end"} <= columns.keys():
-        raise UserError(f'{path}: needs the columns "start" and "end", with a fault on each line.')
-    start, end = (read_times(columns[name], config.files) for name in ("start", "end"))
-    if (backwards := end < start).any():
-        raise columns["end"].refuse(int(backwards.argmax()), "is before the start. Mend the line.")
-    return np.column_stack([start, end])[np.argsort(start, kind="stable")]
-
-
-def is_tag(name: str, config: Config) -> bool:
-    return not name or Names(config).tag(name) is not None
-
-
-def _read_file(path: Path, config: Config) -> Recording:
-    settings = config.files
-    columns = read_columns(
-        path, lambda name: name == settings.time_column or bool(_TIME_NAME.fullmatch(name))
-    )
-    names = {column.name for column in columns}
-    if names >= _EXPORTED:
-        stamps = next(column for column in columns if column.name == "time")
-        others = [column for column in columns if column.name not in _EXPORTED]
-    else:
-        stamps, others = _split_time(path, columns, config)
-    time = read_times(stamps, settings)
-    labels = [column for column in others if column.name == settings.label_column]
-    tags = _tag_columns(path, others, config)
-    recording = Recording(
-        time,
-        tuple(column.name for column in tags),
-        read_values(tags),
-        read_labels(labels[0]) if labels else None,
-    )
-    unique = np.unique(time)
-    if 3 <= len(unique) < len(time) / 3 and np.diff(unique).min() > config.period:
-        raise UserError(
-            f"{path}: {len(time):,} rows share only {len(unique):,} stamps. Export it again with "
-            "the whole time of each row; spreadsheets drop seconds unless told to show them."
+    export = read_export(paths, config)
+    place, recording = _place(paths), export.recording
+    _check_period(recording, config.period, place)
+    labels = {name for table in export.tables for name in table.label_like} - config.not_tags
+    for problem, names in {
+        "columns look like labels and are left out; name them under files.label_column, "
+        "files.ignore_columns or tags": sorted(labels),
+        "some tags have no readings": export.empty,
+        "columns of text are left out; give their words numbers under states": list(export.wordy),
+        "names that are not under tags are left out; list them, or map them "
+        "under rename": export.unlisted,
+    }.items():
+        if names:
+            log.warning(problem, file=place, count=len(names), names=names[:NAMED])
+    if len(export.disputes):
+        log.warning(
+            "some stamps repeat with different values; the larger value counts",
+            file=place,
+            stamps=len(export.disputes),
+            first=format_instant(export.disputes[0]),
         )
     return recording
 
 
-def _split_time(path: Path, columns: list[Column], config: Config) -> tuple[Column, list[Column]]:
-    """The column of stamps, and the rest."""
-    wanted = config.files.time_column
-    if wanted is not None:
-        found = [column for column in columns if column.name == wanted] or [
-            column for column in columns if column.name.lower() == wanted.lower()
-        ]
-    else:
-        free = [c for c in columns if c.name not in config.not_tags and c.name not in config.tags]
-        found = [column for column in free if _TIME_NAME.fullmatch(column.name)] or [
-            column for column in free if _holds_dates(column)
-        ]
-    others = [column for column in columns if all(column is not other for other in found)]
-    if len(found) == 1:
-        return found[0], others
-    pair = {column.name.lower(): column for column in found if column.is_text}
-    if len(found) == 2 and pair.keys() == {"date", "time"}:
-        joined = pc.binary_join_element_wise(pair["date"].cells, pair["time"].cells, " ")
-        return replace(pair["date"], cells=joined), others
-    problem = f"has no column {quoted(wanted)}" if wanted else "its time column is not plain to see"
-    choices = ", ".join(quoted(column.name) for column in (found or columns)[:6])
-    raise UserError(
-        f"{path}: {problem}. Set files.time_column to a name in its header, such as {choices}."
-    )
+def read_export(paths: Sequence[Path], config: Config, exploring: bool = False) -> Export:
+    spool, catalogue = Spool(), Catalogue()
+    tables: list[Findings] = []
+    spellings: dict[tuple[str, ...], set[str]] = defaultdict(set)  # of the dates, by header
+
+    def read(table: Table, hint: str | None) -> None:
+        if found := TableReader(table, config, catalogue).read(spool, hint, exploring):
+            tables.append(found)
+            spellings[tuple(table.names)] |= {found.date_spelling} if found.date_spelling else set()
+
+    unsettled = []
+    for path in files_in(paths, config.state_dir):
+        for table in open_tables(path, config.files):
+            try:
+                read(table, None)
+            except AmbiguousError:
+                unsettled.append(table)
+    for table in unsettled:  # one logger's files spell alike, and some reach the 13th of a month
+        known = spellings[tuple(table.names)]
+        read(table, next(iter(known)) if len(known) == 1 else None)
+    if not tables:
+        raise UserError(f"{_place(paths)}: no rows under the header. Export a span that has data.")
+    return _joined(_place(paths), config, spool, catalogue, tables)
 
 
-def _holds_dates(column: Column) -> bool:
-    kind = column.cells.type
-    if column.is_text and len(column.cells):
-        return bool(re.match(r"\d{1,4}([-/.])\w{1,3}\1\d", column.cells[0].as_py() or ""))
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
-
-
-def _tag_columns(path: Path, columns: list[Column], config: Config) -> list[Column]:
-    tags = []
-    for column in columns:
-        name = column.name
-        if is_label(name) and name not in config.not_tags and not is_tag(name, config):
-            log.warning(
-                "a column looks like labels and is left out; name it under files.label_column, "
-                "files.ignore_columns or tags",
-                file=str(path),
-                column=name,
-            )
-        if not is_tag(name, config) or _is_row_number(column):
-            continue
-        if not 0 < len(name) <= MAX_NAME:
-            if column.cells.null_count == len(column.cells):
-                continue
-            raise UserError(
-                f"{path}: a column with data has no name, or one of over {MAX_NAME} characters. "
-                "Give each tag a name in a single header line."
-            )
-        tags.append(column)
-    if len(tags) > MAX_TAGS:
-        raise UserError(f"{path}: has over {MAX_TAGS:,} tags. List the ones to watch under tags.")
+def _joined(
+    place: str, config: Config, spool: Spool, catalogue: Catalogue, tables: list[Findings]
+) -> Export:
+    tags = tuple(tag for tag, number in catalogue.numbers.items() if number in catalogue.heard)
+    columns = np.full(len(catalogue.numbers), -1)
+    columns[sorted(catalogue.heard)] = np.arange(len(tags))
+    heard = set(tags)
+    wordy = {tag: words for t in tables for tag, words in t.wordy.items() if tag not in heard}
     if not tags:
+        such = f", but words such as {quoted(next(iter(wordy.values()))[0])}" if wordy else ""
         raise UserError(
-            f"{path}: no column is a tag. Check its header against tags and files.ignore_columns."
+            f"{place}: no tag has a number{such}. Export a span that has data, or check tags, "
+            "states and files.quality."
         )
-    return tags
+    labelled = any(table.label_column for table in tables)
+    recording = SpooledRecording(spool, tags, columns, labelled)
+    empty = [
+        tag for tag in config.tags or catalogue.numbers if tag not in heard and tag not in wordy
+    ]
+    unlisted = sorted({name for table in tables for name in table.unlisted})
+    return Export(recording.compact(), tables, empty, wordy, unlisted, recording.disputes())
 
 
-def _is_row_number(column: Column) -> bool:
-    return bool(
-        _INDEX_NAME.fullmatch(column.name)
-        and pa.types.is_integer(column.cells.type)
-        and (np.diff(column.cells.to_numpy()) > 0).all()
-    )
+def read_intervals(path: Path, config: Config) -> Ints:
+    """The start and end of each labelled fault, both inclusive."""
+    settings = config.files.model_copy(update={"time_column": "start", "sheets": []})
+    table = open_tables(path, settings)[0]
+    names = [name.lower() for name in table.names]
+    if not {"start", "end"} <= set(names):
+        raise UserError(f'{path}: needs the columns "start" and "end", with a fault on each line.')
+    pairs = [(block[names.index("start")], block[names.index("end")]) for block in table.blocks()]
+    if not pairs:
+        return np.empty((0, 2), np.int64)
+    stamps = Stamps((column for pair in pairs for column in pair), settings.time_format, None)
+
+    def instants(column: Column) -> Ints:
+        time, local = stamps.read(column)
+        clock, rows = LocalTime(settings.timezone), np.arange(len(time))
+        lines = Lines(time, rows, np.empty((len(time), 0)), np.zeros(len(time), np.int8))
+        for part in filter(None, (clock.place(lines, local, column), clock.finish())):
+            time[part.tag] = part.time
+        return time
+
+    spans = []
+    for start, end in pairs:
+        spans.append(np.column_stack([instants(start), instants(end)]))
+        if (backwards := spans[-1][:, 1] < spans[-1][:, 0]).any():
+            raise end.refuse(int(backwards.argmax()), "is before the start. Mend the line.")
+    intervals = np.concatenate(spans)
+    return intervals[np.argsort(intervals[:, 0], kind="stable")]
 
 
-def _merged(parts: list[Recording], place: str) -> Recording:
-    """One line a stamp. As on the grid, the larger of two readings counts; so does a fault."""
-    if len(parts) == 1 and (np.diff(parts[0].time) > 0).all():
-        return parts[0]
-    tags = tuple(dict.fromkeys(tag for part in parts for tag in part.tags))
-    time = np.unique(np.concatenate([part.time for part in parts]))
-    values = np.full((len(time), len(tags)), np.nan)
-    labels = np.full(len(time), -1, np.int8)
-    disputed = np.zeros(len(time), bool)
-    for part in (part for part in parts if len(part.time)):
-        order = np.argsort(part.time, kind="stable")
-        starts = run_starts(part.time[order])
-        rows = np.searchsorted(time, part.time[order[starts]])
-        for tag, own in zip(part.tags, part.values.T, strict=True):
-            column = values[:, tags.index(tag)]
-            low = np.fmin(column[rows], np.fmin.reduceat(own[order], starts))
-            column[rows] = np.fmax(column[rows], np.fmax.reduceat(own[order], starts))
-            disputed[rows] |= low < column[rows]
-        if part.labels is not None:
-            labels[rows] = np.maximum(labels[rows], np.maximum.reduceat(part.labels[order], starts))
-    if disputed.any():
-        log.warning(
-            "some stamps repeat with different values; the larger value counts",
-            file=place,
-            stamps=int(disputed.sum()),
-            first=format_instant(time[disputed][0]),
-        )
-    labelled = any(part.labels is not None for part in parts)
-    return Recording(time, tags, values, labels if labelled else None)
+def _place(paths: Sequence[Path]) -> str:
+    return str(paths[0]) + (" and the other files" if len(paths) > 1 else "")
 
 
-def _check_period(time: Ints, tags: int, period: int, place: str) -> None:
-    steps = np.diff(time)
+def _check_period(recording: Recording, period: int, place: str) -> None:
+    steps = np.diff(recording.time)
     rows = np.minimum(steps / period, GAP_ROWS).sum()
-    if rows > 100 * len(time) and rows * tags > 20_000_000:
+    if rows > 100 * len(recording.time) and rows * len(recording.tags) > 20_000_000:
         raise UserError(
             f"{place}: its rows are about {format_duration(float(np.median(steps)))} apart, but "
             f"period is {format_duration(period)}. Set period to the spacing of the data."

@@ -1,203 +1,187 @@
-"""Reads a file's column of stamps as instants, or refuses to guess."""
+"""Reads a table's column of stamps, a block at a time, or refuses to guess."""
 
 import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import product
-from zoneinfo import ZoneInfo
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import structlog
 
-from ntlstream.config.inputs import Files
-from ntlstream.errors import UserError
-from ntlstream.records import Ints
-from ntlstream.sources.tables import Column, flags, quoted
-from ntlstream.stream.stamps import LATEST, from_epoch, from_local
-from ntlstream.times import DAY, MINUTE, SECOND, from_datetime, to_datetime
+from ntlstream.records import Flags, Ints
+from ntlstream.sources import dates
+from ntlstream.sources.tables.header import DATE
+from ntlstream.sources.tables.table import Column, flags, quoted
+from ntlstream.stream.stamps import LATEST, from_epoch
+from ntlstream.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime
 
-log = structlog.get_logger()
+SPREADSHEET = "spreadsheet"  # as files.time_format: days since 1900
 
-_DATES = (
-    *("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y"),
-    *("%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"),
+# What the stamps say, and which of them have no offset and so are in local time.
+Written = tuple[Ints, Flags]
+
+_STAMP = (
+    rf"^(?P<date>{DATE})(?:(?P<gap>,? +|[T_])(?P<hour>\d\d?)"
+    r"(?:[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,](?P<fraction>\d{1,9}))?)?)?"
+    r"[ \x{202f}\x{a0}]?(?:(?P<half>[AaPp])\.?[Mm]\.?)? ?"
+    r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?))?$"
 )
-_TIMES = (" %H:%M:%S", " %H:%M:%S.%f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
-_SET_FORMAT = 'Set files.time_format, such as "%d/%m/%y %H:%M:%S".'
-_ISO_FORMAT = re.compile(r"%Y-%m-%d[ T]%H:%M:%S(\.%f)?(%z)?")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]?\d+)?")
+_USUAL_FORMAT = re.compile(r"(.+?)([ T]%[HI](:%M(:%S(\.%f)?)?)?( ?%p)?( ?%z|Z)?)?")
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
 _RUN_TOGETHER = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d(\d\d){0,2}$"
 _EARLIEST_EPOCH = 3_653 * DAY  # 1980; smaller numbers are more likely counts or spreadsheet days
+_SPREADSHEET_EPOCH = 25_569
+_MEND = "Mend or remove the line, or check files.time_format."
 
 
-def read_times(column: Column, settings: Files) -> Ints:
-    if not len(column.cells):
-        return np.empty(0, np.int64)
+class Stamps:
+    """`columns` gives the column's blocks; `hint` is how a file with this header spells."""
+
+    def __init__(self, columns: Iterator[Column], setting: str | None, hint: str | None) -> None:
+        self.spelling: str | None = None  # of the dates, where it is certain
+        self.time_format = setting  # what makes a file like this one unambiguous
+        first = _complete(next(columns))
+        self._read: Callable[[Column], Written] = _typed
+        if not pa.types.is_timestamp(first.cells.type) and not pa.types.is_date(first.cells.type):
+            self._read = self._reader(first.as_text(), columns, setting, hint)
+
+    def read(self, column: Column) -> Written:
+        column = _complete(column)
+        time, local = self._read(column if self._read is _typed else column.as_text())
+        if (outside := (time < -DAY) | (time >= LATEST)).any():
+            raise column.refuse(int(outside.argmax()), f"is not between 1970 and 2200. {_MEND}")
+        return time, local
+
+    def _reader(
+        self, first: Column, rest: Iterator[Column], setting: str | None, hint: str | None
+    ) -> Callable[[Column], Written]:
+        stamp = first.cells[0].as_py()
+        parts = pc.extract_regex(first.cells[:1], _STAMP)[0].as_py()
+        usual = _USUAL_FORMAT.fullmatch(setting or "")
+        if parts and usual and usual[1] in dates.SPELLINGS:
+            if dates.day_number(parts["date"], usual[1]) is not None:
+                return lambda column: _by_parts(column, usual[1])
+        elif setting and _moment(stamp, setting):
+            return lambda column: _by_format(column, setting)
+        if _NUMBER.fullmatch(stamp):
+            return _number_reader(first, setting)
+        if parts and dates.day_number(parts["date"], dates.ISO) is not None:
+            return lambda column: _by_parts(column, dates.ISO)
+        if not parts and _moment(stamp, None):
+            return lambda column: _by_format(column, None)
+        if setting:
+            raise first.refuse(
+                0, f"does not match files.time_format {quoted(setting)}. Correct it."
+            )
+        if not parts:
+            raise first.refuse(0, f"is not a date and time in a usual spelling. {dates.SET_FORMAT}")
+        clock = _clock_format(parts)
+        spelling, certain = dates.settle(chain([first], map(Column.as_text, rest)), clock, hint)
+        if certain:
+            self.spelling, self.time_format = spelling, spelling + clock
+        return lambda column: _by_parts(column, spelling)
+
+
+def _complete(column: Column) -> Column:
     if column.cells.null_count:
         first = int(flags(column.cells.is_null()).argmax())
         raise column.refuse(first, "has no time. Fill it in or remove the line.")
-    kind = column.cells.type
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        zone = getattr(kind, "tz", None)
-        time = _in_range(column, _microseconds(column.cells, zone))
-        return time if zone else _from_local(column, time, settings.timezone)
-    if pa.types.is_nested(kind):
-        raise column.refuse(0, "is not a time. Set files.time_column.")
-    return _in_range(column, _from_text(column, column.cells.cast(pa.string()), settings))
+    return column
 
 
-def _microseconds(cells: pa.ChunkedArray, zone: str | None) -> Ints:
+def _clock_format(parts: dict[str, str]) -> str:
+    codes = {"hour": " %I" if parts["half"] else " %H", "minute": ":%M", "second": ":%S"}
+    codes |= {"fraction": ".%f", "half": " %p", "zone": "%z"}
+    return "".join(code for name, code in codes.items() if parts[name])
+
+
+def _microseconds(cells: pa.Array, zone: str | None) -> Written:
     stamps = cells.cast(pa.timestamp("us", zone), safe=False)
-    return np.array(stamps.cast(pa.int64()), dtype=np.int64)
+    return np.array(stamps.cast(pa.int64()), np.int64), np.full(len(cells), zone is None)
 
 
-def _in_range(column: Column, time: Ints) -> Ints:
-    if (outside := (time < -DAY) | (time >= LATEST)).any():
-        raise column.refuse(
-            int(outside.argmax()),
-            "is not a date between 1970 and 2200. Mend the line, or check files.time_format.",
-        )
-    return time
+def _typed(column: Column) -> Written:
+    return _microseconds(column.cells, getattr(column.cells.type, "tz", None))
 
 
-def _from_text(column: Column, text: pa.ChunkedArray, settings: Files) -> Ints:
-    first, spelling = text[0].as_py(), settings.time_format
-    if spelling and not _ISO_FORMAT.fullmatch(spelling) and _fits(first, spelling):
-        return _from_moments(column, _parse(column, text, spelling), settings.timezone)
-    if _NUMBER.fullmatch(first):
-        return _from_numbers(column, text, seconds=spelling == "%s")
-    with suppress(pa.ArrowInvalid):
-        return _microseconds(text, "UTC")
-    with suppress(pa.ArrowInvalid):
-        return _from_local(column, _in_range(column, _microseconds(text, None)), settings.timezone)
-    if _fits(first, None):
-        return _from_moments(column, _parse(column, text, None), settings.timezone)
-    if spelling:
-        raise column.refuse(0, f"does not match files.time_format {quoted(spelling)}. Correct it.")
-    return _from_moments(column, _parse_unambiguous(column, text), settings.timezone)
+def _by_parts(column: Column, spelling: str) -> Written:
+    """Dates must keep their spelling. Times of day need not: spreadsheets drop what is zero."""
+    for zone in ("UTC", None) if spelling == dates.ISO else ():
+        with suppress(pa.ArrowInvalid):
+            _microseconds(column.cells[:1], zone)  # failing on a whole block is slow
+            return _microseconds(column.cells, zone)
+    parts = pc.extract_regex(column.cells, _STAMP)
+    text = {field.name: cells for field, cells in zip(parts.type, parts.flatten(), strict=True)}
 
+    def number(name: str, digits: int = 0) -> Ints:
+        padded = pc.utf8_rpad(text[name].fill_null(""), digits or 1, "0")
+        return np.asarray(padded.cast(pa.int64()))
 
-def _moment(stamp: str, spelling: str | None) -> datetime:
-    if spelling is None:
-        return datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", stamp))
-    return datetime.strptime(stamp, spelling)  # noqa: DTZ007 (files.timezone follows)
-
-
-def _fits(stamp: str, spelling: str | None) -> bool:
-    try:
-        _moment(stamp, spelling)
-    except (ValueError, re.error):
-        return False
-    return True
-
-
-def _parse(column: Column, text: pa.ChunkedArray, spelling: str | None) -> list[datetime]:
-    moments: list[datetime] = []
-    try:
-        for stamp in text.to_pylist():
-            moments.append(_moment(stamp, spelling))
-    except ValueError:
-        raise column.refuse(
-            len(moments),
-            f"is not a time of the form {quoted(spelling or 'ISO 8601')}, as those above it are. "
-            "Mend or remove the line, or check files.time_format.",
-        ) from None
-    return moments
-
-
-def _parse_unambiguous(column: Column, text: pa.ChunkedArray) -> list[datetime]:
-    """Stamps with a four-digit year, if they all can be read in only one way."""
-    first = text[0].as_py()
-    readings: dict[str, list[datetime]] = {}
-    failure = column.refuse(0, f"is not a date and time that reads in only one way. {_SET_FORMAT}")
-    for spelling in (date + time for date, time in product(_DATES, _TIMES)):
-        if _fits(first, spelling):
-            try:
-                readings[spelling] = _parse(column, text, spelling)
-            except UserError as error:
-                failure = error
-    if not readings:
-        raise failure
-    moments, *others = readings.values()
-    if any(other != moments for other in others):
-        choices = " or ".join(quoted(spelling) for spelling in readings)
-        raise column.refuse(
-            0, f"is ambiguous: day or month could be first. Set files.time_format to {choices}."
-        )
-    return moments
-
-
-def _from_numbers(column: Column, text: pa.ChunkedArray, seconds: bool) -> Ints:
-    time = np.empty(len(text), np.int64)
-    for index, stamp in enumerate(text.to_pylist()):
-        try:
-            number = int(stamp) if stamp.isdigit() else float(stamp)
-            time[index] = round(number * SECOND) if seconds else from_epoch(number)
-        except (ValueError, OverflowError):
-            raise column.refuse(index, "is not a time. Mend or remove the line.") from None
-    if not seconds and (
-        np.median(time) < _EARLIEST_EPOCH
-        or pc.all(pc.match_substring_regex(text, _RUN_TOGETHER)).as_py()
-    ):
-        raise column.refuse(
-            0,
-            'may not be a time since 1970. Set files.time_format, to "%s" for seconds or such as '
-            '"%Y%m%d%H%M" for digits run together. In a spreadsheet, format the column as dates.',
-        )
-    return time
-
-
-def _from_moments(column: Column, moments: list[datetime], zone: ZoneInfo) -> Ints:
-    local = np.array([moment.tzinfo is None for moment in moments])
-    time = np.array([from_datetime(m if m.tzinfo else m.replace(tzinfo=UTC)) for m in moments])
-    _in_range(column, time)
-    time[local] = _from_local(column.where(local), time[local], zone)
-    return time
-
-
-def _from_local(column: Column, wall: Ints, zone: ZoneInfo) -> Ints:
-    if zone.key == "UTC" or not len(wall):
-        return wall
-    step = 15 * MINUTE  # clocks change on a quarter of an hour
-    quarters, which = np.unique(wall // step * step, return_inverse=True)
-    shifts = np.array([from_local(to_datetime(at), zone) for at in quarters]) - quarters[:, None]
-    time, later = (wall[:, None] + shifts[which]).T.copy()
-    if (skipped := later < time).any():
-        raise column.refuse(
-            int(skipped.argmax()),
-            f"is in the hour that clocks skip in {zone.key}. If the logger ignores summer time, "
-            "set files.timezone to a fixed zone, such as UTC or Etc/GMT-1.",
-        )
-    repeats = np.flatnonzero(later > time)
-    if np.median(np.diff(wall, prepend=wall[0])) < 0:  # the newest row is first
-        repeats = repeats[::-1]
-    months = wall[repeats].astype("datetime64[us]").astype("datetime64[M]")
-    for month in np.unique(months):
-        hour = repeats[months == month]
-        second = hour[_second_pass(column, wall, hour) :]
-        time[second] = later[second]
-    return np.asarray(time, np.int64)
-
-
-def _second_pass(column: Column, wall: Ints, hour: Ints) -> int:
-    """Where, among the rows of an hour that repeats, the clock was put back."""
-    steps = np.diff(wall[hour])
-    back = np.flatnonzero(steps < 0 if steps.any() else steps == 0)
-    if len(back) > 1:
-        raise column.refuse(
-            int(hour[0]),
-            "is in the hour that repeats when clocks go back, and the rows are not in order of "
-            "time. Export them in order, or in UTC.",
-        )
-    if len(back):
-        return int(back[0]) + 1
-    starts_here = wall.min() == wall[hour].min() and wall.max() > wall[hour].max()
-    log.warning(
-        "the hour that repeats when clocks go back is there only once",
-        file=str(column.path),
-        line=int(column.lines[hour[0]]),
-        taken_as="the second" if starts_here else "the first",
+    written = text["date"].fill_null("").dictionary_encode()
+    known = [dates.day_number(each, spelling) for each in written.dictionary.to_pylist()]
+    day = np.array(known, np.float64)[np.asarray(written.indices)]
+    hour, minute, second = number("hour"), number("minute"), number("second")
+    twelve = flags(pc.not_equal(text["half"], ""))
+    wrong = np.isnan(day) | (hour > np.where(twelve, 12, 24)) | (minute > 59) | (second > 60)
+    if wrong.any():
+        problem = f"is not a time with a date like {quoted(spelling)}, as others are. {_MEND}"
+        raise column.refuse(int(wrong.argmax()), problem)
+    hour = np.where(
+        twelve, hour % 12 + 12 * flags(pc.equal(pc.utf8_lower(text["half"]), "p")), hour
     )
-    return 0 if starts_here else len(hour)
+    offset = number("hours") * HOUR + number("minutes") * MINUTE
+    time = day.astype(np.int64) * DAY + hour * HOUR + minute * MINUTE + second * SECOND
+    time += number("fraction", 9) // 1000
+    time -= np.where(flags(pc.equal(text["sign"], "-")), -offset, offset)
+    return time, flags(pc.equal(text["zone"], ""))
+
+
+def _moment(stamp: str, spelling: str | None) -> datetime | None:
+    try:
+        if spelling is None:
+            return datetime.fromisoformat(stamp)
+        return datetime.strptime(stamp, spelling)  # noqa: DTZ007 (files.timezone follows)
+    except (ValueError, re.error):
+        return None
+
+
+def _by_format(column: Column, spelling: str | None) -> Written:
+    time, local = np.empty(len(column.cells), np.int64), np.empty(len(column.cells), bool)
+    for index, stamp in enumerate(column.cells.to_pylist()):
+        if not (moment := _moment(stamp, spelling)):
+            form = quoted(spelling or "ISO 8601")
+            raise column.refuse(index, f"is not a time of the form {form}. {_MEND}")
+        local[index] = moment.tzinfo is None
+        time[index] = from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    return time, local
+
+
+def _number_reader(first: Column, setting: str | None) -> Callable[[Column], Written]:
+    def instant(number: float) -> int:
+        if setting == SPREADSHEET:
+            return round((number - _SPREADSHEET_EPOCH) * DAY / MILLISECOND) * MILLISECOND
+        return round(number * SECOND) if setting == "%s" else from_epoch(number)
+
+    def read(column: Column) -> Written:
+        time = np.empty(len(column.cells), np.int64)
+        for index, stamp in enumerate(column.cells.to_pylist()):
+            try:
+                time[index] = instant(
+                    int(stamp) if stamp.isdigit() else float(stamp.replace(",", "."))
+                )
+            except (ValueError, OverflowError):
+                raise column.refuse(index, f"is not a time. {_MEND}") from None
+        return time, np.full(len(time), setting == SPREADSHEET)
+
+    if setting not in ("%s", SPREADSHEET) and (
+        np.median(read(first)[0]) < _EARLIEST_EPOCH
+        or pc.all(pc.match_substring_regex(first.cells, _RUN_TOGETHER)).as_py()
+    ):
+        raise first.refuse(
+            0,
+            f'may not be a time since 1970. Set files.time_format to "{SPREADSHEET}" for days '
+            'since 1900, "%s" for seconds, or such as "%Y%m%d%H%M" for digits run together.',
+        )
+    return read

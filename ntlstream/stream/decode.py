@@ -88,7 +88,7 @@ class Decoder:
     def _in_order(self, groups: list[_Stamped]) -> list[_Stamped]:
         """By exception, a sender restates values under the stamp of their last change.
 
-        That may be hours ago, and late. Such a value is still current at the message's newest stamp.
+        That may be hours ago, and late. Such a value still holds at the message's newest stamp.
         """
         groups.sort(key=itemgetter(0))
         newest = groups[-1][0]

@@ -60,7 +60,7 @@ class Mapper:
                 except UnreadableError as error:
                     yield error
 
-    def _stamp(self, item: _Object, envelope: _Object, message: Message) -> object:
+    def _stamp(self, item: _Object, envelope: object, message: Message) -> object:
         for path in self._payload.time_field:
             if path == TIMESTAMP:
                 return message.timestamp
@@ -93,7 +93,7 @@ class Mapper:
         good = quality is None or is_good(quality, self._payload.quality)
         if good is None:
             raise UnreadableError(
-                f"the quality code is not understood. Set source.payload.quality to one of {SCHEMES}"
+                f"the quality code could be good or bad. Set source.payload.quality: {SCHEMES}"
             )
         return good
 

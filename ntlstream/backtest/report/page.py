@@ -1,6 +1,5 @@
 """Puts the report together. Users' text reaches it only escaped, or as JSON for `textContent`."""
 
-from dataclasses import replace
 from importlib.resources import files
 from math import ceil
 from typing import Any
@@ -14,15 +13,16 @@ from ntlstream.backtest.summary import Summary
 from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
 from ntlstream.monitor import WINDOW
-from ntlstream.records import Alert, Ints, Scores
+from ntlstream.records import Alert, Floats, Ints, Rows, Scores
 from ntlstream.sources.recording import Recording
+from ntlstream.stream.buffer import Buffer
+from ntlstream.stream.grid import Grid
 from ntlstream.times import MILLISECOND, format_duration
 from ntlstream.wording import REASONS, moment, reading, sentence
 
 _LISTED = 2_000  # alerts, and as many faults
 _WITH_TRENDS = 100  # alerts
 _TAGS_LISTED, _TAGS_WITH_TRENDS = 6, 3
-_ROWS_AT_ONCE = 20_000
 
 
 def render(
@@ -32,9 +32,11 @@ def render(
     strongest = sorted(summary.alerts, key=lambda alert: -alert.peak_score)[:_LISTED]
     views = [_view(summary, alert.started_at, alert.ended_at) for alert in strongest]
     alerts = [_alert(summary, config, *pair) for pair in zip(strongest, views, strict=True)]
-    for shown, alert, (start, end) in zip(alerts[:_WITH_TRENDS], strongest, views, strict=False):
-        ticks = scores.time[slice(*scores.time.searchsorted([start, end + 1]))]
-        trends = _trends(alert.tags[:_TAGS_WITH_TRENDS], ticks, config, scorer, recording)
+    close_ups = [
+        (a.tags[:_TAGS_WITH_TRENDS], *view) for a, view in zip(strongest, views, strict=True)
+    ]
+    all_trends = _trends(close_ups[:_WITH_TRENDS], config, scorer, recording)
+    for shown, trends in zip(alerts, all_trends, strict=False):
         for evidence in shown["evidence"]:
             evidence["trend"] = trends.get(evidence["tag"])
 
@@ -131,26 +133,33 @@ def _faults(summary: Summary) -> list[dict[str, Any]]:
 
 
 def _trends(
-    tags: list[str], ticks: Ints, config: Config, scorer: Bundle, recording: Recording
-) -> dict[str, dict[str, list[float]]]:
-    """Rows are made again from the recording, a piece at a time, rather than kept from the run."""
-    tags = [tag for tag in tags if tag in scorer.tags]
-    columns = [scorer.tags.index(tag) for tag in tags]
-    lead_in = WINDOW * config.period + max(map(config.age_limit, scorer.tags))
-    times, lines = [], []
-    for piece in np.array_split(ticks, ceil(len(ticks) / _ROWS_AT_ONCE)):
-        # One stamp past the last tick, so that the rows reach it.
-        first, end = recording.time.searchsorted([piece[0] - lead_in, piece[-1] + 1])
-        part = slice(first, end + 1)
-        nearby = replace(
-            recording, time=recording.time[part], values=recording.values[part], labels=None
-        )
-        rows = nearby.rows(config).with_tags(scorer.tags)
-        wanted = (rows.time >= piece[0]) & (rows.time <= piece[-1])
-        times.append(rows.time[wanted])
-        lines.append([line[:, columns][wanted] for line in (rows.values, *scorer.expected(rows))])
-    time, joined = np.concatenate(times), np.concatenate(lines, axis=1)
-    return {tag: series.trend(time, *joined[:, :, index]) for index, tag in enumerate(tags)}
+    close_ups: list[tuple[list[str], int, int]],
+    config: Config,
+    scorer: Bundle,
+    recording: Recording,
+) -> list[dict[str, dict[str, list[float]]]]:
+    """Rows are made again from the recording, a chunk at a time, rather than kept from the run."""
+    tags = [[tag for tag in wanted if tag in scorer.tags] for wanted, _, _ in close_ups]
+    pieces: list[list[tuple[Ints, Floats]]] = [[] for _ in close_ups]
+    grid, buffer = Grid(config), Buffer(WINDOW, Rows.empty())
+    for inputs in recording.inputs() if close_ups else ():
+        rows, _ = grid.feed(inputs)
+        recent = buffer.extend(rows)
+        for (_, start, end), own, kept in zip(close_ups, tags, pieces, strict=True):
+            low, high = len(recent) - len(rows) + rows.time.searchsorted([start, end + 1])
+            if low < high:
+                part = recent[max(low - WINDOW, 0) : high].with_tags(scorer.tags)
+                columns = [scorer.tags.index(tag) for tag in own]
+                lines = [
+                    line[low - high :, columns] for line in (part.values, *scorer.expected(part))
+                ]
+                kept.append((recent.time[low:high].copy(), np.stack(lines)))
+    trends = []
+    for own, kept in zip(tags, pieces, strict=True):
+        time = np.concatenate([time for time, _ in kept])
+        joined = np.concatenate([lines for _, lines in kept], axis=1)
+        trends.append({tag: series.trend(time, *joined[:, :, n]) for n, tag in enumerate(own)})
+    return trends
 
 
 def _limits(summary: Summary) -> list[str]:

@@ -10,9 +10,9 @@ from ntlstream.stream.mapper import Mapper
 from ntlstream.stream.message import Parser
 
 
-def parser_for(payload: Payload, state_dir: Path | None) -> Parser:
-    """One serves all partitions. With no `state_dir` it writes nothing."""
-    memory = Memory(state_dir and state_dir / payload.format)
+def parser_for(payload: Payload, state_dir: Path, read_only: bool = False) -> Parser:
+    """One serves all partitions."""
+    memory = Memory(state_dir / payload.format, read_only)
     try:
         if payload.format == "avro":
             from ntlstream.sources.payloads.avro import Avro

@@ -1,0 +1,1 @@
+"""Settings that follow from the data, for `init` and `inspect`."""

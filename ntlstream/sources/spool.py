@@ -1,0 +1,151 @@
+"""Keeps the readings of files in a temporary file, and gives them back in order of time.
+
+Blocks come in any order. Each is sorted as it is written, so a span of time is a slice of each.
+Only a stamp, a label and a count of readings stay in memory for each instant.
+"""
+
+import tempfile
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ntlstream.records import Flags, Floats, Ints, Readings
+from ntlstream.sources import recording
+from ntlstream.sources.recording import PARTITION, Labels, Recording
+from ntlstream.stream.watermark import run_starts
+
+MAX_IN_MEMORY = 4_000_000  # cells; a smaller recording needs no file once it is read
+
+
+class Lines(NamedTuple):
+    """Rows of a table. The value in column j of a row is a reading of `columns[tag + j]`."""
+
+    time: Ints
+    tag: Ints  # 0 in a wide table
+    values: Floats
+    labels: Labels
+
+    def take(self, which: Flags | Ints) -> "Lines":
+        return Lines(self.time[which], self.tag[which], self.values[which], self.labels[which])
+
+
+class _Block(NamedTuple):
+    offset: int
+    height: int
+    width: int
+    first: int
+    last: int
+    columns: Ints
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the recording)
+        weakref.finalize(self, self._file.close)
+        self._blocks: list[_Block] = []
+        self._index = [(np.empty(0, np.int64), np.empty(0, np.int8), np.empty(0, np.int32))]
+        self._unmerged = 0
+        self.lines = 0
+
+    def add(self, lines: Lines, columns: Ints) -> None:
+        if not len(lines.time):
+            return
+        time, tag, values, labels = lines.take(np.argsort(lines.time, kind="stable"))
+        offset = self._file.seek(0, 2)
+        self._file.writelines([time.tobytes(), tag.tobytes(), values.tobytes()])
+        self._file.flush()
+        self._blocks.append(_Block(offset, len(time), values.shape[1], time[0], time[-1], columns))
+        self.lines += len(time)
+        self._index.append((time, labels, (~np.isnan(values)).sum(axis=1, dtype=np.int32)))
+        self._unmerged += len(time)
+        if self._unmerged > max(len(self._index[0][0]), 1_000_000):
+            self.index()
+
+    def index(self) -> tuple[Ints, Labels, Ints]:
+        """Each instant once, with its gravest label and its count of readings."""
+        if self._unmerged:
+            time, labels, counts = map(np.concatenate, zip(*self._index, strict=True))
+            order = np.argsort(time, kind="stable")
+            starts = run_starts(time[order])
+            gravest = np.maximum.reduceat(labels[order], starts)
+            total = np.add.reduceat(counts[order], starts, dtype=np.int32)
+            self._index, self._unmerged = [(time[order[starts]], gravest, total)], 0
+        return self._index[0]  # type: ignore[return-value]
+
+    def between(self, first: int, last: int) -> tuple[Ints, Ints, Floats]:
+        """The time, tag and value of the readings in a span, both ends included, in no order."""
+        parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        for block in (b for b in self._blocks if b.first <= last and b.last >= first):
+            shape = (2 + block.width) * block.height
+            stored = np.memmap(self._file, np.int64, "r", block.offset, (shape,))
+            time, tag, values = np.split(np.asarray(stored), [block.height, 2 * block.height])
+            span = slice(*time.searchsorted([first, last + 1]))
+            cells = values.view(np.float64).reshape(block.height, -1)[span]
+            row, column = np.nonzero(~np.isnan(cells))
+            tags = block.columns[tag[span][row] + column]
+            parts.append((time[span][row], tags, cells[row, column]))
+        time, tags, values = map(np.concatenate, zip(*parts, strict=True))
+        return time, tags, values
+
+
+class SpooledRecording(Recording):
+    """A recording that holds its values in memory only if `values` is asked for."""
+
+    _spool: Spool
+    _columns: Ints  # the place in `tags` of each of the spool's tags; -1 if it is left out
+
+    def __init__(self, spool: Spool, tags: tuple[str, ...], columns: Ints, labelled: bool) -> None:
+        time, labels, _ = spool.index()
+        own = {"time": time, "tags": tags, "labels": labels if labelled else None}
+        vars(self).update(own, _spool=spool, _columns=columns)
+
+    def compact(self) -> Recording:
+        if len(self.time) * len(self.tags) > MAX_IN_MEMORY:
+            return self
+        return Recording(self.time, self.tags, self.values, self.labels)
+
+    @cached_property
+    def values(self) -> Floats:
+        values = np.full((len(self.time), len(self.tags)), np.nan)
+        for readings in self.chunks():
+            values[self.time.searchsorted(readings.time), readings.tag] = readings.value
+        return values
+
+    def heard(self) -> tuple[str, ...]:
+        return self.tags
+
+    def chunks(self) -> Iterator[Readings]:
+        return (self.readings(start, stop) for start, stop in self._spans())
+
+    def readings(self, start: int, stop: int) -> Readings:
+        return self._merged(start, stop)[0]
+
+    def disputes(self) -> Ints:
+        """The instants at which one tag has two different values."""
+        if self._spool.lines == len(self.time):
+            return np.empty(0, np.int64)
+        return np.concatenate([self._merged(start, stop)[1] for start, stop in self._spans()])
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        starts = run_starts(np.cumsum(self._spool.index()[2]) // recording.CHUNK_CELLS)
+        return pairwise([*starts.tolist(), len(self.time)])
+
+    def _merged(self, start: int, stop: int) -> tuple[Readings, Ints]:
+        """As on the grid, the larger of two readings of one tag and instant counts."""
+        stamps = self.time[start:stop]
+        time, tag, value = self._spool.between(*(stamps[[0, -1]] if len(stamps) else (1, 0)))
+        tag = self._columns[tag]
+        if (tag < 0).any():
+            time, tag, value = time[tag >= 0], tag[tag >= 0], value[tag >= 0]
+        cell = stamps.searchsorted(time) * len(self.tags) + tag
+        if (np.diff(cell) > 0).all():
+            return Readings(PARTITION, self.tags, time, tag, value), time[:0]
+        order = np.argsort(cell, kind="stable")
+        starts = run_starts(cell[order])
+        low, high = (extreme.reduceat(value[order], starts) for extreme in (np.minimum, np.maximum))
+        time, tag = time[order[starts]], tag[order[starts]]
+        return Readings(PARTITION, self.tags, time, tag, high), np.unique(time[low < high])

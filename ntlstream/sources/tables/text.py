@@ -1,0 +1,99 @@
+"""Tables in separated text, plain or gzipped."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+import charset_normalizer
+
+from ntlstream.config.inputs import Files
+from ntlstream.errors import UserError
+from ntlstream.sources.tables.header import Line, blocks_under, find_header
+from ntlstream.sources.tables.table import Table
+
+MAX_LINE = 2 << 20
+# The comma is last: it also stands in names and decimals.
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+# Other code pages cannot be told from the last by a few names, and are left to files.encoding.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+
+
+def text_table(path: Path, zipped: bool, settings: Files) -> Table:
+    with _opened(path, zipped) as file:
+        head = file.read(MAX_LINE)
+    encoding = settings.encoding or _encoding(path, head)
+    text = head.decode(encoding, errors="replace").lstrip("\ufeff")
+    headers = {
+        separator: header
+        for separator in SEPARATORS
+        if (header := find_header(str(path), _head_lines(text, separator), settings.time_column))
+    }
+    if not headers:
+        raise UserError(
+            f"{path}: {'holds no table' if text.strip() else 'is empty'}. It needs a header line "
+            "and rows, with a time column and tags, separated by commas, semicolons or tabs."
+        )
+    separator = max(headers, key=lambda each: headers[each].body is not None)
+    header, lines = headers[separator], partial(_lines, path, zipped, encoding, separator)
+    form = f"text in {encoding}, with {SEPARATORS[separator]}, header on line {header.line}"
+    return Table(
+        str(path), form, header.names, partial(blocks_under, str(path), header, lines, "line")
+    )
+
+
+def _encoding(path: Path, head: bytes) -> str:
+    whole = head if len(head) < MAX_LINE or b"\0" in head else head[: head.rfind(b"\n") + 1]
+    found = charset_normalizer.from_bytes(whole, cp_isolation=ENCODINGS, threshold=1).best()
+    if found is None:
+        raise UserError(
+            f"{path}: is not text in a usual encoding, a workbook or Parquet. "
+            "Set files.encoding, or save it as CSV UTF-8."
+        )
+    return found.encoding
+
+
+@contextmanager
+def _opened(path: Path, zipped: bool) -> Iterator[IO[bytes]]:
+    try:
+        with gzip.open(path) if zipped else path.open("rb") as file:
+            yield cast(IO[bytes], file)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise UserError(f"{path}: the gzip file is cut short or damaged. Copy it again.") from None
+
+
+def _head_lines(text: str, separator: str) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):  # a wide line is one overlong field to the wrong separator
+        yield from ((reader.line_num, row) for row in reader)
+
+
+def _lines(path: Path, zipped: bool, encoding: str, separator: str) -> Iterator[Line]:
+    def bounded(text: IO[str]) -> Iterator[str]:
+        while line := text.readline(MAX_LINE):
+            if len(line) == MAX_LINE:
+                raise csv.Error
+            yield line
+
+    with _opened(path, zipped) as file, io.TextIOWrapper(file, encoding, newline="") as text:
+        reader = csv.reader(bounded(text), delimiter=separator, skipinitialspace=True, strict=True)
+        line = 0
+        try:
+            for row in reader:
+                line = reader.line_num
+                yield line, row
+        except csv.Error:
+            raise UserError(
+                f"{path}, line {line + 1}: a quote is out of place, or the line is too long. "
+                "Mend or remove the line."
+            ) from None
+        except UnicodeError:
+            raise UserError(
+                f"{path}: is not {encoding} text after line {line}. "
+                "Set files.encoding, such as cp1252, or save it as CSV UTF-8."
+            ) from None
