@@ -6,9 +6,12 @@ import click
 
 from ntlstream.cli.alerts import alerts
 from ntlstream.cli.backtest import backtest
+from ntlstream.cli.check import check
 from ntlstream.cli.demo import demo
 from ntlstream.cli.explain import explain
 from ntlstream.cli.export import export
+from ntlstream.cli.init import init
+from ntlstream.cli.inspect import inspect
 from ntlstream.cli.rejected import rejected
 from ntlstream.cli.replay import replay
 from ntlstream.cli.serve import serve
@@ -32,7 +35,20 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[alerts, backtest, demo, explain, export, rejected, replay, serve, train],
+    commands=[
+        alerts,
+        backtest,
+        check,
+        demo,
+        explain,
+        export,
+        init,
+        inspect,
+        rejected,
+        replay,
+        serve,
+        train,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="ntlstream")

@@ -1,0 +1,133 @@
+import difflib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.cli.inspect import some
+from ntlstream.cli.options import config_option
+from ntlstream.errors import UserError
+from ntlstream.times import MILLISECOND, format_duration, format_instant
+from ntlstream.wording import printable
+
+if TYPE_CHECKING:
+    from ntlstream.config.schema import Config
+    from ntlstream.sources.kafka_sample import Decoded, Sample
+
+SHOWN = 5
+PROBLEM = "Problem: "
+
+
+@click.command()
+@config_option
+def check(config_path: Path) -> None:
+    """Try the settings on the newest messages in Kafka, and say what `serve` would make of them.
+
+    It changes nothing, and fails if it finds a problem.
+    """
+    from ntlstream.config.load import load_config
+    from ntlstream.sources.kafka_sample import decode_sample, take_sample
+
+    config = load_config(config_path)
+    if config.source is None:
+        raise UserError(
+            f"{config_path}: source is missing. Add source.kafka with its servers and topics, "
+            "or let `ntlstream init --topic` write it."
+        )
+    sample = take_sample(config.source.kafka)
+    decoded = decode_sample(sample, config)
+    lines = [
+        *_readings(sample, decoded),
+        *_timing(sample, decoded, config),
+        *_tags(decoded, config),
+    ]
+    problems = [line for line in lines if line.startswith(PROBLEM)]
+    for line in (*(line for line in lines if line not in problems), "", *problems):
+        click.echo(printable(line))
+    if problems:
+        raise UserError(f"{config_path}: does not fit the messages. Mend the problems above.")
+    click.echo("The settings fit the messages.")
+
+
+def _readings(sample: "Sample", decoded: "Decoded") -> Iterator[str]:
+    from ntlstream.sources.tables.table import quoted
+    from ntlstream.stream.words import VOID
+
+    for each in decoded.readings:
+        messages = len(sample.messages[each.partition])
+        yield f"{each.partition}: {messages:,} messages gave {len(each.time):,} readings"
+        for index in range(len(each.time))[-SHOWN:]:
+            value = "bad" if each.value[index] == VOID else f"{each.value[index]:.10g}"
+            yield f"  {format_instant(each.time[index])}  {each.tags[each.tag[index]]} = {value}"
+    for item in decoded.rejections[: 2 * SHOWN]:
+        yield (
+            f"{PROBLEM}{item.partition} has {item.count:,} skipped, such as "
+            f"{quoted(item.sample.decode(errors='replace'))}: {item.detail}."
+        )
+    if not decoded.rejections and not any(len(each.time) for each in decoded.readings):
+        yield f"{PROBLEM}no message gives a reading. Check source.payload and tags."
+
+
+def _timing(sample: "Sample", decoded: "Decoded", config: "Config") -> Iterator[str]:
+    from ntlstream.sources import overview
+    from ntlstream.sources.kafka_sample import disorder
+
+    assert config.source
+    heard = [each for each in decoded.readings if len(each.time)]
+    if not heard:
+        return
+    newest = max(int(each.time.max()) for each in heard)
+    sent = max(m.timestamp or 0 for own in sample.messages.values() for m in own) * MILLISECOND
+    yield f"The newest reading is stamped {_from(time.time_ns() // 1000 - newest)} now,"
+    yield f"  and {_from(sent - newest)} the newest message was sent."
+    worst, allowed = max(int(disorder(each).max()) for each in heard), config.source.lateness
+    yield (
+        f"Readings come up to {format_duration(worst)} out of order; "
+        f"source.lateness allows {format_duration(allowed)}."
+    )
+    if late := sum(int((disorder(each) > allowed).sum()) for each in heard):
+        yield f"{PROBLEM}{late:,} readings are late, and would be lost. Raise source.lateness."
+    facts = overview.tag_facts(decoded.recording())
+    if period := overview.likely_period(facts):
+        found, asked = format_duration(period), format_duration(config.period)
+        yield f"Readings come every {found}; period is {asked}."
+    slow = [
+        tag
+        for tag, each in facts.items()
+        if each.steps and sorted(each.steps)[len(each.steps) // 2] > config.age_limit(tag)
+    ]
+    if slow and not config.by_exception:
+        yield (
+            f"{PROBLEM}these tags come too seldom to stay in the rows: {some(slow)}. Raise period "
+            "or their max_age; if only changes are sent, set report_by_exception: true."
+        )
+
+
+def _from(lead: int) -> str:
+    return f"{format_duration(abs(lead))} {'before' if lead >= 0 else 'after'}"
+
+
+def _tags(decoded: "Decoded", config: "Config") -> Iterator[str]:
+    from ntlstream.sources.tag_news import model_tags
+
+    heard = {tag for each in decoded.readings for tag in each.tags}
+    model = set(model_tags(config))
+    expected = model | config.tags.keys()
+    missing = sorted(expected - heard)
+    unknown = sorted(decoded.unused.unlisted | (heard - model if model else set()))
+    yield f"{len(heard):,} tags arrive" + f"; {len(expected):,} are expected" * bool(expected) + "."
+    if unknown:
+        yield f"Unknown tags, which are not scored: {some(unknown)}."
+    for tag, word in list(decoded.unused.words.items())[:SHOWN]:
+        yield f'Not a number, and left out unless it is under states: {tag} = "{word}".'
+    if missing and config.by_exception and heard & expected:
+        yield f"No change of these tags is in the sample: {some(missing)}."
+    elif missing:
+        yield f"{PROBLEM}expected tags do not arrive: {some(missing)}. Check the sender, or rename."
+    for tag in missing[:SHOWN]:
+        ending = [name for name in unknown if name.endswith((f".{tag}", f"/{tag}"))]
+        for name in ending[:1] or difflib.get_close_matches(tag, unknown, 1):
+            short = ", or set source.payload.names to short" * bool(ending)
+            yield f'If {name} is {tag}, add rename: {{"{name}": "{tag}"}}{short}.'

@@ -1,0 +1,123 @@
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.cli.inspect import answerable, left_out, set_option
+from ntlstream.errors import UserError
+from ntlstream.wording import printable
+
+if TYPE_CHECKING:
+    from ntlstream.sources.files import Export
+    from ntlstream.sources.overview import TagFacts
+    from ntlstream.sources.proposal.draft import Draft
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
+@click.option("--topic", "topics", multiple=True, help="A Kafka topic to take a sample of.")
+@click.option(
+    "--bootstrap-servers",
+    default="127.0.0.1:9092",
+    show_default=True,
+    metavar="HOST:PORT,...",
+    help="The broker that has the topic.",
+)
+@set_option
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, dir_okay=False),
+    default="plant.yaml",
+    show_default=True,
+    help="The file to write.",
+)
+@click.option("--force", is_flag=True, help="Replace the file if it is there.")
+def init(
+    files: tuple[Path, ...],
+    topics: tuple[str, ...],
+    bootstrap_servers: str,
+    answers: tuple[str, ...],
+    out: Path,
+    force: bool,
+) -> None:
+    """Write a commented plant.yaml from recordings, a sample of a topic, or both."""
+    from ntlstream.sources.proposal.draft import Draft
+
+    if not files and not topics:
+        raise UserError("Name a recording, as in `ntlstream init march.csv`, or give --topic.")
+    if out.exists() and not force:
+        raise UserError(f"{out}: is there already. Choose another --out, or pass --force.")
+    if out.exists() and any(file.exists() and out.samefile(file) for file in files):
+        raise UserError(f"{out}: is one of the recordings. Choose another --out.")
+    draft = Draft(answers, out.absolute().parent)
+    name = topics[0].split(".")[0] if topics else files[0].absolute().name.split(".")[0]
+    draft.suggest({"plant": re.sub(r"\W+", "-", name).strip("-").lower()[:40] or "plant"})
+    if topics:
+        servers = [server.strip() for server in bootstrap_servers.split(",")]
+        draft.suggest({"source": {"kafka": {"bootstrap_servers": servers, "topics": list(topics)}}})
+    with answerable():
+        text, lines = _propose(draft, files, bool(topics))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(text, encoding="utf-8")
+
+    option = f" --config {shlex.quote(str(out))}" * (out != Path("plant.yaml"))
+    step = (
+        f"train {shlex.join(map(str, files[:3]))}{' ...' * (len(files) > 3)}" if files else "check"
+    )
+    for line in (f"Wrote {out}: {lines[0]}", *lines[1:], f"Next: ntlstream {step}{option}"):
+        click.echo(printable(line))
+
+
+def _propose(draft: "Draft", files: tuple[Path, ...], live: bool) -> tuple[str, list[str]]:
+    """The file's text, and what to tell the user."""
+    from ntlstream.sources.files import read_export
+    from ntlstream.sources.kafka_sample import take_sample
+    from ntlstream.sources.proposal import from_data
+    from ntlstream.sources.proposal.text import as_yaml, scalar
+
+    lines, remarks = [], []
+    if live:
+        source = draft.config().source
+        assert source
+        decoded = from_data.suggest_payload(draft, take_sample(source.kafka))
+        recording = decoded.recording()
+        lines += [
+            f"Skipped in the sample, {r.count:,}: {r.detail}." for r in decoded.rejections[:5]
+        ]
+    if files:
+        export = read_export(files, draft.config(), exploring=True)
+        recording = export.recording
+        from_data.suggest_files(draft, export)
+        lines += _about_files(export, draft)
+        if words := sorted({w for own in export.wordy.values() if len(own) <= 8 for w in own})[:40]:
+            pairs = "".join(f"\n  {scalar(word)}: {number}" for number, word in enumerate(words))
+            remarks.append(
+                f"To watch tags that hold words, number them and list them.\nstates:{pairs}"
+            )
+    facts = from_data.suggest_pace(draft, recording)
+    settings = draft.settings()
+    if not files and "tags" not in draft.answers and not any(settings["tags"].values()):
+        # A sample may lack tags that seldom speak, and a list would shut those out.
+        seen = "".join(f"\n  {scalar(tag)}:  # {_note(each)}" for tag, each in facts.items())
+        remarks.append(f"Every tag is watched unless some are listed. In the sample:\ntags:{seen}")
+        del settings["tags"]
+    notes = {f"tags.{tag}": _note(each) for tag, each in facts.items()}
+    pace = ", reported by exception" * draft.config().by_exception
+    lines.insert(0, f"{len(facts):,} tags at a period of {settings['period']}{pace}.")
+    return as_yaml(settings, notes, remarks), lines
+
+
+def _about_files(export: "Export", draft: "Draft") -> list[str]:
+    config = draft.config()
+    lines = list(left_out(export, config))
+    if config.files.label_column:
+        lines.insert(0, f"Labels, for a backtest's figures only: {config.files.label_column}")
+    if any(table.local for table in export.tables) and config.files.timezone.key == "UTC":
+        lines.append("The stamps have no offset and are taken as UTC. If not, set files.timezone.")
+    return lines
+
+
+def _note(facts: "TagFacts") -> str:
+    return f"{facts.kind}, {facts.low:.6g}" + f" to {facts.high:.6g}" * (facts.high > facts.low)
