@@ -60,7 +60,7 @@ def find_layout(block: list[Column], config: Config) -> Layout:
     label = _named(columns, settings.label_column)
     columns = {index: c for index, c in columns.items() if index not in (*time, *label)}
     long = _long(columns, config)
-    others = [index for index, column in columns.items() if not _is_row_number(column)]
+    others = [index for index, column in columns.items() if not _is_row_number(column, index)]
     return Layout(time, label[0] if label else None, long, others)
 
 
@@ -150,8 +150,8 @@ def label_columns(names: list[str], config: Config) -> list[str]:
     return sorted(found, key=lambda name: "change" in name.lower())
 
 
-def _is_row_number(column: Column) -> bool:
-    if not _INDEX.fullmatch(column.name):
+def _is_row_number(column: Column, index: int) -> bool:
+    if not _INDEX.fullmatch(column.name) or (index and column.name != "__index_level_0__"):
         return False
     try:
         numbers = column.cells.cast(pa.int64()).to_numpy()

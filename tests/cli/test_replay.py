@@ -32,7 +32,7 @@ def write_plant(folder, address, payload="json"):
     return topic, ["--config", str(folder / "plant.yaml"), str(folder / "day.csv")]
 
 
-@pytest.mark.parametrize("payload", ["json", "reading"])
+@pytest.mark.parametrize("payload", ["json", "reading", "influx"])
 def test_a_file_through_kafka_gives_the_files_rows(tmp_path, kafka_bootstrap, monkeypatch, payload):
     monkeypatch.setattr(pacing, "MIN_SILENCE", 0.5)
     topic, arguments = write_plant(tmp_path, kafka_bootstrap, payload)
@@ -43,7 +43,9 @@ def test_a_file_through_kafka_gives_the_files_rows(tmp_path, kafka_bootstrap, mo
     with closing(Reader(config)) as reader:
         result = CliRunner().invoke(replay, arguments, input="y\n", catch_exceptions=False)
         reader.values(len(expected))
-    assert result.stdout == f"Published {200 if payload == 'json' else 371} messages to {topic}.\n"
+    assert (
+        result.stdout == f"Published {371 if payload == 'reading' else 200} messages to {topic}.\n"
+    )
     assert not reader.rejections
     np.testing.assert_array_equal(reader.rows.time, expected.time)
     np.testing.assert_array_equal(reader.rows.values, expected.values)

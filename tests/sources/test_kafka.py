@@ -11,7 +11,9 @@ from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError
 from structlog.testing import capture_logs
 
+from ntlstream.errors import UserError
 from ntlstream.sources import kafka, kafka_client, kafka_survey, pacing
+from ntlstream.stream.mapper import Mapper
 from ntlstream.times import SECOND
 from tests.kafka_broker import running_broker
 from tests.kafka_reader import START, Reader, row, settings
@@ -180,7 +182,11 @@ def test_a_recreated_topic_is_read_from_its_start(topic, running):
 def test_a_lost_broker_is_reported_and_reading_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(kafka, "LOST_SECONDS", 2.0)
     brisk = {"broker.session.timeout.ms": "2000", "broker.heartbeat.interval.ms": "300"}
-    with running_broker(tmp_path, settings=brisk) as broker, ExitStack() as stack, capture_logs() as logs:
+    with (
+        running_broker(tmp_path, settings=brisk) as broker,
+        ExitStack() as stack,
+        capture_logs() as logs,
+    ):
         topic = Topic(broker.address, stack).create()
         topic.send(map(row, range(5)))
         reader = topic.reader()
@@ -193,3 +199,25 @@ def test_a_lost_broker_is_reported_and_reading_resumes(tmp_path, monkeypatch):
         topic.send(map(row, range(5, 10)))
         assert reader.values(10) == list(range(10))
     assert logs[-1]["event"] == "Kafka is back"
+
+
+def test_a_message_of_100_mb_is_skipped_and_reading_goes_on(topic):
+    big = {"num_partitions": 1, "configs": {"max.message.bytes": str(200 << 20)}}
+    topic.admin.create_topics({topic.name: big}, wait_for_metadata=True)
+    topic.send([row(0), b"[" * 10**8, row(1), row(2)], max_request_size=200 << 20)
+    reader = topic.reader()
+    assert reader.values(3) == [0, 1, 2]
+    assert ["bytes" in rejection.detail for rejection in reader.rejections] == [True]
+
+
+def test_messages_wait_while_they_cannot_be_decoded(topic, monkeypatch):
+    def unavailable(mapper, message):
+        raise UserError("Cannot get schema 7")
+
+    topic.create().send(map(row, range(5)))
+    with capture_logs() as logs, monkeypatch.context() as patch:
+        patch.setattr(Mapper, "__call__", unavailable)
+        reader = topic.reader()
+        reader.until(lambda: errors_in(logs))
+    assert reader.batch.positions[f"{topic.name}/0"] == 0
+    assert reader.values(5) == list(range(5))

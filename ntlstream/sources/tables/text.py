@@ -21,7 +21,7 @@ MAX_LINE = 2 << 20
 # The comma is last: it also stands in names and decimals.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 # Other code pages cannot be told from the last by a few names, and are left to files.encoding.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def text_table(path: Path, zipped: bool, settings: Files) -> Table:
@@ -37,7 +37,8 @@ def text_table(path: Path, zipped: bool, settings: Files) -> Table:
     if not headers:
         raise UserError(
             f"{path}: {'holds no table' if text.strip() else 'is empty'}. It needs a header line "
-            "and rows, with a time column and tags, separated by commas, semicolons or tabs."
+            "and rows, with a time column and tags, separated by commas, semicolons or tabs. "
+            f"It was read as {encoding}; another is set under files.encoding."
         )
     separator = max(headers, key=lambda each: headers[each].body is not None)
     header, lines = headers[separator], partial(_lines, path, zipped, encoding, separator)
@@ -49,7 +50,11 @@ def text_table(path: Path, zipped: bool, settings: Files) -> Table:
 
 def _encoding(path: Path, head: bytes) -> str:
     whole = head if len(head) < MAX_LINE or b"\0" in head else head[: head.rfind(b"\n") + 1]
-    found = charset_normalizer.from_bytes(whole, cp_isolation=ENCODINGS, threshold=1).best()
+    # Judged as prose, a table of numbers in valid UTF-8 can lose to cp1252. With a sample of one
+    # byte, only the byte-order mark and validity count.
+    found = charset_normalizer.from_bytes(
+        whole, steps=1, chunk_size=1, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
     if found is None:
         raise UserError(
             f"{path}: is not text in a usual encoding, a workbook or Parquet. "

@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+
+from ntlstream.cli.main import main
+from ntlstream.config.load import load_config
+from ntlstream.sources import kafka_sample
+from ntlstream.sources.files import read_recording
+from ntlstream.times import HOUR, MINUTE, SECOND
+from tests.exports import workbook, write
+from tests.messages import SHAPES, T0, TRUTH, as_json, decoded
+from tests.sources.test_files import TWINS
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def init(folder, *arguments):
+    result = run("init", *arguments)
+    assert result.exit_code == 0, result.stderr
+    return load_config(folder / "plant.yaml")
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_the_settings_read_the_file_they_came_from(tmp_path, name):
+    path = write(tmp_path, TWINS[name])
+    config = init(tmp_path, path, "--set", "period=1s", "--set", "report_by_exception=false")
+    rows = read_recording([path], config).rows(config).with_tags(("LT101", "P101"))
+    assert set(config.tags) == {"LT101", "P101"}
+    assert rows.values.tolist() == [[3.42, 1], [3.42, 0], [-1234.5, 1]]
+
+
+@pytest.mark.parametrize(
+    ("file", "period", "tags", "label"),
+    [
+        ("batadal/BATADAL_dataset03.csv", HOUR, 43, "ATT_FLAG"),
+        ("batadal/BATADAL_dataset04.csv", HOUR, 43, "ATT_FLAG"),
+        ("skab/valve1/1.csv", SECOND, 8, "anomaly"),
+        ("skab/anomaly-free/anomaly-free.csv", SECOND, 8, None),
+    ],
+)
+def test_public_sets_need_no_answer(tmp_path, public_data, file, period, tags, label):
+    config = init(tmp_path, public_data / file)
+    assert (config.period, len(config.tags), config.files.label_column) == (period, tags, label)
+    assert not config.by_exception
+
+
+def test_an_ambiguity_is_answered_with_set_and_no_file_is_lost(tmp_path):
+    path = write(tmp_path, "time,a\n03/04/2026 06:00,1\n03/04/2026 06:01,2\n")
+    assert "--set" in run("init", path).stderr
+    assert not (tmp_path / "plant.yaml").exists()
+    config = init(tmp_path, path, "--set", "files.time_format=%d/%m/%Y %H:%M")
+    assert (config.period, config.files.time_format) == (MINUTE, "%d/%m/%Y %H:%M")
+    assert "--force" in run("init", path).stderr
+    assert "one of the recordings" in run("init", path, "--out", path, "--force").stderr
+
+
+def test_names_stay_text(tmp_path):
+    names = [
+        "a: b",
+        "#c",
+        "null",
+        "1e3",
+        'q"\\U00000022',
+        "x\nstate_dir: /",
+        "温度",
+        "${HOME}",
+        "no",
+    ]
+    body = [[T0 + n, *[n] * len(names), "Auto\nplant: x"] for n in range(3)]
+    path = workbook(tmp_path / "a.xlsx", data=[["time", *names, "mode"], *body])
+    assert list(init(tmp_path, path).tags) == names
+
+
+def test_slow_tags_and_report_by_exception_are_noticed(tmp_path):
+    rng = np.random.default_rng(0)
+    fast = [f"{1000 * (T0 + n) + rng.integers(20)},fast,{n}" for n in range(600)]
+    slow = [f"{T0 + n},slow,{n}" for n in range(0, 600, 60)]
+    config = init(tmp_path, write(tmp_path, "\n".join(["time,tag,value", *fast, *slow])))
+    assert (config.period, config.by_exception) == (SECOND, False)
+    assert config.age_limit("slow") == 5 * MINUTE
+    valve = [f"{T0 + n},valve,{n % 2}" for n in (0, 41, 48, 301, 590)]
+    path = write(tmp_path, "\n".join(["time,tag,value", *fast, *valve]))
+    assert init(tmp_path, path, "--force").by_exception
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_topics_shape_is_recognised(tmp_path, monkeypatch, shape):
+    sample = kafka_sample.Sample({"t/0": SHAPES[shape][1]}, [])
+    monkeypatch.setattr(kafka_sample, "take_sample", lambda settings: sample)
+    config = init(tmp_path, "--topic", "t")
+    assert (config.source.payload.format, config.tags) == (shape, {})
+    assert not config.state_dir.exists()
+    rows, _ = decoded(config, SHAPES[shape][1])
+    assert rows.tags == ("LT101", "P101")
+    assert rows.values.tolist() == [[level, pump] for _, level, pump in TRUTH]
+
+
+def test_names_stay_whole_where_short_ones_would_collide(tmp_path, monkeypatch):
+    items = [{"id": f"PLC{plc}.LT", "v": plc, "t": T0 + n} for n in range(3) for plc in (1, 2)]
+    sample = kafka_sample.Sample({"t/0": [as_json({"values": items})]}, [])
+    monkeypatch.setattr(kafka_sample, "take_sample", lambda settings: sample)
+    assert init(tmp_path, "--topic", "t").source.payload.names == "full"
+
+
+def test_from_an_export_to_a_backtest_with_changed_tags(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(700, 4))
+    lines = [f"{T0 + n},{a},{b},{c},{d},0" for n, (a, b, c, d) in enumerate(noise)]
+    write(tmp_path, "\n".join(["time,a,b,c,d,label", *lines[:450]]))
+    init(tmp_path, "data.csv", "--set", "rename.A_new=a", "--set", "training.time_limit=2s")
+    assert run("train", "data.csv").exit_code == 0
+    lines[600] = f"{T0 + 600},1e39,NaN,0,0,1"
+    write(tmp_path, "\n".join(["time,A_new,b,c,extra,label", *lines[450:]]), "later.csv")
+    result = run("backtest", "later.csv", "--out", "out")
+    metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    assert "The recording lacks 1 of the model's tags: d." in metrics["warnings"]
+    assert '"names": ["extra"]' in result.stderr
+    scores = pq.read_table(tmp_path / "out" / "scores.parquet")["score"].to_numpy()
+    assert np.isfinite(scores[100:]).all()
+    assert scores[150] > np.max(scores[100:150])
