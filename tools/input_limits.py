@@ -62,18 +62,36 @@ def write_recordings(folder: Path, rows: int) -> None:
                 pyarrow.csv.write_csv(pa.table({"time": stamps} | columns), file, options)
 
 
+def write_long_tables(folder: Path, rows: int) -> None:
+    """One reading a line, tag after tag, each under a stamp of its own."""
+    rng = np.random.default_rng(0)
+    for name, count in (("short-tall.csv", rows // 5), ("long-tall.csv", 2 * rows)):
+        with (folder / name).open("wb") as file:
+            for tag in range(40):
+                stamps = 1_772_431_200_000 + 1000 * np.arange(count) + rng.integers(0, 100, count)
+                time = pa.array(stamps, pa.timestamp("ms"))
+                table = pa.table(
+                    {"time": time, "tag": [f"T{tag}"] * count, "value": rng.random(count)}
+                )
+                pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=not tag))
+
+
 def growth(folder: Path, rows: int) -> None:
     write_recordings(folder, rows)
     (folder / "plant.yaml").write_text("plant: p\nperiod: 1s\ntraining: {time_limit: 20s}\n")
     measure([*NTLSTREAM, "train", "short.csv"], folder)
-    for command in (["inspect"], ["backtest", "--out", "out"]):
-        short, long = (
-            measure([*NTLSTREAM, *command, f], folder) for f in ("short.csv", "long.csv")
-        )
+    write_long_tables(folder, rows)
+    cases = {
+        f"backtest, {rows:,} rows": (["backtest", "--out", "out"], ".csv"),
+        f"inspect, {rows:,} rows": (["inspect"], ".csv"),
+        f"inspect, a long table of {8 * rows:,} lines": (["inspect"], "-tall.csv"),
+    }
+    for name, (command, ending) in cases.items():
+        files = (f"short{ending}", f"long{ending}")
+        short, long = (measure([*NTLSTREAM, *command, file], folder) for file in files)
         print(
-            f"{command[0]}: {rows:,} rows {short[0]:.1f} s, {short[1]:.0f} MB; ten times as many "
-            f"{long[0]:.1f} s ({long[0] / short[0]:.1f}x), {long[1]:.0f} MB "
-            f"({long[1] / short[1]:.2f}x)"
+            f"{name}: {short[0]:.1f} s, {short[1]:.0f} MB; ten times as many: {long[0]:.1f} s "
+            f"({long[0] / short[0]:.1f}x), {long[1]:.0f} MB ({long[1] / short[1]:.2f}x)"
         )
 
 

@@ -19,6 +19,8 @@ MAX_BYTES = 2_000_000
 MAX_DEPTH = 8
 MAX_VALUES = 200_000  # a few YAML aliases can stand for billions
 
+_PASTED = {"```": "a code fence", "\u00a0": "a no-break space"}  # from a web page or a chat
+
 
 def load_config(path: Path) -> Config:
     document = _parse(path)
@@ -53,11 +55,18 @@ def _parse(path: Path) -> object:
         line = error.problem_mark.line + 1
         if isinstance(error, DuplicateKeyError):
             raise UserError(f"{path}, line {line}: this key is set twice. Keep one.") from None
+        for pasted, what in _PASTED.items():
+            if (at := text.find(pasted.encode())) >= 0 and (own := text.count(b"\n", 0, at)) < line:
+                raise UserError(
+                    f"{path}: is not valid YAML, and line {own + 1} has {what}. Remove it."
+                ) from None
         raise UserError(
             f"{path}, line {line}: not valid YAML. Indent with spaces, not tabs, close every "
             "bracket and quote, and put quotes around a value that holds any of : # % { } * ! @."
         ) from None
-    except (YAMLError, ValueError, RecursionError):
+    except RecursionError:
+        raise UserError(f"{path}: is too deeply nested. Close every bracket.") from None
+    except (YAMLError, ValueError):
         raise UserError(f"{path}: not readable as YAML. Save it as plain UTF-8 text.") from None
 
 
@@ -90,7 +99,7 @@ class _Expansion:
 
 def _describe(problem: ErrorDetails) -> str:
     place = ".".join(str(part) for part in problem["loc"])
-    if problem["type"] == "missing":
+    if problem["type"] == "missing" or (problem["input"] is None and "_type" in problem["type"]):
         return f"{place} is missing; add it"
     if problem["type"] == "extra_forbidden":
         known = _known_keys(problem["loc"][:-1])

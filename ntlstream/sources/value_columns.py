@@ -26,6 +26,8 @@ _PLAIN = r"^[-+]?(\d+[{0}]?\d*|[{0}]\d+)([eE][-+]?\d+)?$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
 _SPACES = " '\u00a0\u202f\u2019"  # between thousands, whatever the decimal mark
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+# Such as (1.5), 1.5- or 45 %, but no date with dots. A column of these is no note to leave out.
+_ALMOST = re.compile(r"(?!\d+(\.\d+){2,}$)[(<>~$€£]? ?[-+]?\d[\d.,]{0,40}\D{0,8}")
 _BOTH = {".": r"^[-+]?\d{1,3}(,\d{3})+\.\d+$", ",": r"^[-+]?\d{1,3}(\.\d{3})+,\d+$"}
 
 
@@ -35,7 +37,8 @@ class Values:
     def __init__(self, config: Config, typed: bool) -> None:
         self._words = meanings(config.states)
         self._decimal: str | None = config.files.decimal
-        self._may_adopt = not typed and not self._decimal
+        self._adoptable = "" if self._decimal else "." if typed else ".,"
+        self._listed = bool(config.tags)
         self._comma: UserError | None = None
         self._points = self._certain = False
         self.heard: set[int] = set()
@@ -60,19 +63,19 @@ class Values:
         return values
 
     def finish(self) -> None:
-        """A tag with words and no number at all is a note. Among numbers, a word is a mistake."""
+        """Words alone are a note, unless the tag is listed. Among numbers, a word is a mistake."""
         if self._comma and (self._points or not self._certain):
             raise self._comma
         for tag, error in self._strange.items():
-            if tag in self.heard:
+            if tag in self.heard or self._listed:
                 raise error
 
     def _from_text(self, columns: list[Column], tags: Ints) -> Floats:
         text, height = pa.concat_arrays([column.cells for column in columns]), len(columns[0].cells)
-        if self._may_adopt:  # a number with both marks shows which is which
+        if self._adoptable:  # a number with both marks shows which is which
             both = text.filter(pc.match_substring(text, ","))
-            marks = [mark for mark, form in _BOTH.items() if _matches(both, form).any()]
-            self._decimal, self._may_adopt = marks[0] if len(marks) == 1 else None, False
+            marks = [mark for mark in self._adoptable if _matches(both, _BOTH[mark]).any()]
+            self._decimal, self._adoptable = marks[0] if len(marks) == 1 else None, ""
         if self._decimal != ",":
             with suppress(pa.ArrowInvalid):
                 _floats(text[:: max(len(text) // 200, 1)])  # failing on a whole block is slow
@@ -117,8 +120,12 @@ class Values:
         if len(words) > MAX_WORDS:
             return
         word = column.cells[row].as_py()
-        if re.fullmatch(r"[-+]?[\d.,]{1,40}", word) and not re.fullmatch(r"\d+(\.\d+){2,}", word):
-            raise column.refuse(row, "is not a number. Mend the cell, or check files.decimal.")
+        if _ALMOST.fullmatch(word):
+            raise column.refuse(
+                row,
+                "is not a plain number. Export it as one, set files.decimal if it has a thousands "
+                "separator, or add the tag to files.ignore_columns.",
+            )
         if tag not in self._strange:
             self._strange[tag] = column.refuse(
                 row,

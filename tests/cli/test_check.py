@@ -65,6 +65,13 @@ def test_it_names_lateness_unreadable_messages_and_tag_mismatches(tmp_path, kafk
         assert said in result.stdout
 
 
+def test_it_says_why_sparse_data_would_never_be_scored(tmp_path, kafka_bootstrap):
+    topic = fill(kafka_bootstrap, [as_json({"time": T0 + 60 * n, "a": n}) for n in range(5)])
+    shown = check(tmp_path, kafka_bootstrap, topic).stdout
+    assert "Readings come every 1m; period is 1s" in shown
+    assert "too seldom to stay in the rows: a" in shown
+
+
 def test_an_absent_broker_topic_or_sender_is_named(tmp_path, kafka_bootstrap, monkeypatch):
     assert "has no topic nowhere" in check(tmp_path, kafka_bootstrap, "nowhere").stderr
     assert "no message" in check(tmp_path, kafka_bootstrap, fill(kafka_bootstrap, [])).stderr

@@ -50,6 +50,11 @@ def test_a_variable_stays_text(load, monkeypatch):
     ("text", "message"),
     [
         ("", "holds no settings"),
+        (f"```yaml\n{MINIMAL}```", "line 1 has a code fence"),
+        ("plant: a\nperiod:\u00a01s\ntags:", "line 2 has a no-break space"),
+        ("plant:\nperiod: 1s", "plant is missing"),
+        (MINIMAL + "source: {payload: avro}", "avro needs its schemas"),
+        (MINIMAL + "files: {encoding: klingon}", "files.encoding: name an encoding"),
         ("plant: a", "period is missing"),
         ("plant: a\nperiod: 60", "period: write a number and a unit"),
         ("plant: a\nperiod: 0s", "period: at least 1ms"),

@@ -228,6 +228,8 @@ def test_a_plants_own_state_words(tmp_path):
     with capture_logs() as logs:
         assert rows_of(path).tags == ("a",)
     assert logs[0]["names"] == ["mode"]
+    with pytest.raises(UserError, match=r'"Auto" is not a number.*under states'):
+        rows_of(path, tags=["a", "mode"])
     assert rows_of(path, states={"auto": 2, "Manual": 0}).values[:, 1].tolist() == [2, 0]
 
 
@@ -258,6 +260,8 @@ def test_a_comma_that_could_be_either_needs_its_setting(tmp_path):
         (CLEAN + "9999-12-31T00:00:00Z,1,2", "line 5.*between 1970 and 2200"),
         (CLEAN.replace("3.42", "ca 3"), 'line 2, column "LT101": "ca 3" is not a number'),
         (CLEAN.replace(",0\n", ',"0\n'), "line 3: a quote"),
+        (f"time,a,b\n{START},(1.5),1", "is not a plain number"),
+        (f"time,a,b\n{START},45 %,1", "is not a plain number"),
         (CLEAN.replace("P101", "LT101"), '2 columns are named "LT101"'),
         (CLEAN.replace("LT101", ""), "has no name"),
         (TWINS["aveva"], "Set files.quality"),

@@ -118,6 +118,21 @@ def test_a_death_a_null_or_a_stale_code_ends_a_value(tmp_path, news, last):
     np.testing.assert_array_equal(rows.values, [[5, 1], last])
 
 
+def test_a_death_counts_when_it_was_announced_and_only_for_its_own_connection(tmp_path):
+    def of_node(kind, session):
+        return sparkplug(kind, T0, {1: b"bdSeq", 11: session}, device="")
+
+    sent = [
+        (0, of_node("NBIRTH", 4)),
+        (0, BIRTH),
+        (2, of_node("NDEATH", 3)),
+        (90, of_node("NDEATH", 4)),
+    ]
+    messages = [message._replace(timestamp=1000 * (T0 + 7 + second)) for second, message in sent]
+    rows, _ = decoded(settings("sparkplug", state_dir=tmp_path), messages)
+    np.testing.assert_array_equal(rows.values[:, 0], [5] * 90 + [np.nan])
+
+
 def test_each_unknown_name_is_reported_once(monkeypatch):
     monkeypatch.setattr(tag_news, "model_tags", lambda config: ("a",))
     news = tag_news.TagNews(settings("json"))

@@ -48,6 +48,7 @@ class _Birth(msgspec.Struct):
     time: int
     types: dict[str, int]
     aliases: dict[int, str]
+    session: Any
 
 
 _Node = dict[str, list[_Birth]]  # by device; the node's own are under ""
@@ -76,7 +77,7 @@ class Sparkplug:
         self._memory = memory
         self._class = _payload_class()
         self._nodes: dict[str, _Node] = {}
-        self._heard: dict[str, int] = {}  # the stamp of each node's last reading
+        self._heard: dict[str, tuple[int, int]] = {}  # a node's last stamp, and Kafka's for it
 
     def __call__(self, message: Message) -> Iterator[Group | UnreadableError]:
         topic = (message.key or b"").decode(errors="replace").split("/")
@@ -92,9 +93,9 @@ class Sparkplug:
         if kind == "BIRTH":
             self._born(node, device, payload)
         if kind in ("BIRTH", "DATA"):
-            yield from self._readings(node, device, payload)
-        elif kind == "DEATH":
-            yield self._died(node, device, payload, message)
+            yield from self._readings(node, device, payload, message.timestamp or 0)
+        elif kind == "DEATH" and not self._is_reborn(node, payload):
+            yield self._died(node, device, payload, message.timestamp or 0)
 
     def _node(self, node: str) -> _Node:
         if node not in self._nodes:
@@ -107,16 +108,19 @@ class Sparkplug:
             payload.timestamp,
             {name: metric.datatype for name, metric in named},
             {metric.alias: name for name, metric in named if metric.HasField("alias")},
+            _session(payload),
         )
         births = self._node(node).setdefault(device, [])
         if birth not in births:
             births[:] = [*births, birth][-BIRTHS_KEPT:]
             self._memory.keep(node, msgspec.json.encode(self._nodes[node]))
 
-    def _readings(self, node: str, device: str, payload: Any) -> Iterator[Group | UnreadableError]:
+    def _readings(
+        self, node: str, device: str, payload: Any, received: int
+    ) -> Iterator[Group | UnreadableError]:
         births = self._node(node).get(device, [])
         before = [birth for birth in births if birth.time <= payload.timestamp] or births
-        birth = before[-1] if before else _Birth(0, {}, {})
+        birth = before[-1] if before else _Birth(0, {}, {}, None)
         for metric in payload.metrics:
             name = _text(metric.name) or birth.aliases.get(metric.alias)
             if not name:
@@ -126,16 +130,19 @@ class Sparkplug:
                 )
             elif not name.startswith(_HOUSEKEEPING):
                 stamp = metric.timestamp or payload.timestamp or None
-                self._heard[node] = max(stamp or 0, payload.timestamp)
+                self._heard[node] = max(stamp or 0, payload.timestamp), received
                 value = _value(metric, metric.datatype or birth.types.get(name, 0))
                 yield stamp, {self._tag(node, device, name): value}
 
-    def _died(self, node: str, device: str, payload: Any, message: Message) -> Group:
-        """A node's death is written when it connects, so its own stamp is from before its data."""
-        if node in self._heard:
-            stamp = max(payload.timestamp, self._heard[node] + 1)
-        else:
-            stamp = max(payload.timestamp, message.timestamp or 0)
+    def _is_reborn(self, node: str, death: Any) -> bool:
+        """The MQTT broker may announce the end of a connection after the next one has begun."""
+        births, session = self._node(node).get("", []), _session(death)
+        return bool(births) and session is not None and births[-1].session not in (None, session)
+
+    def _died(self, node: str, device: str, payload: Any, received: int) -> Group:
+        """A node writes its death when it connects. Kafka's clock tells how long it was silent."""
+        last, then = self._heard.get(node, (received, received))
+        stamp = max(payload.timestamp, last and last + max(received - then, 1))
         return stamp or None, {
             self._tag(node, each, name): VOID
             for each, births in self._node(node).items()
@@ -152,6 +159,10 @@ class Sparkplug:
 
 def _text(raw: bytes) -> str:
     return raw.decode(errors="replace")
+
+
+def _session(payload: Any) -> object:
+    return next((_value(metric, 0) for metric in payload.metrics if metric.name == b"bdSeq"), None)
 
 
 def _value(metric: Any, datatype: int) -> object:

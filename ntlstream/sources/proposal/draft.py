@@ -27,7 +27,7 @@ class Draft:
             path = name.split(".", 1 if name.startswith(("states.", "rename.")) else 6)
             if path == ["source", "payload"]:
                 path.append("format")
-            nested: Any = None if value == "null" else value
+            nested: Any = {"null": None, "true": True, "false": False}.get(value, value)
             for key in reversed(path):
                 nested = {key: nested}
             self.answers = merged(self.answers, nested)

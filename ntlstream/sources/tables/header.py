@@ -26,6 +26,7 @@ Line = tuple[int, list[str]]
 
 _STAMP = re.compile(rf"({DATE})([ T_,][-+\d:., APMZUTCGapm]{{1,40}})?|\d{{9,19}}")
 _NUMBER = re.compile(r"[-+]?[\d.,]{1,40}([eE][-+]?\d+)?")
+_FIGURES = re.compile(r"[-+]?[\d.,]+$|\d\d.?\d\d.{4}")  # a number, or the start of any stamp
 _ASIDES = ("$RT_", "```", "#")  # WinCC's notes of its own running, a code fence, a comment
 
 
@@ -96,7 +97,7 @@ def _rows(place: str, header: Header, lines: Iterator[Line], unit: str) -> Itera
             continue  # files that were joined end to end
         if lead.startswith(_ASIDES) and (lead[0] == "$" or len(row) < width):
             continue
-        if line < (header.body or 0) and not any(_NUMBER.fullmatch(c.strip()) for c in row):
+        if line < (header.body or 0) and not any(_FIGURES.match(cell.strip()) for cell in row):
             continue  # units or descriptions
         if len(row) != width:
             if len(row) < width or "".join(row[width:]).strip():
