@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import numpy as np
 
 from ntlstream.cli.train import train_and_publish
+from ntlstream.detection.trailing import streak
 from ntlstream.errors import UserError
-from ntlstream.records import Alert
-from ntlstream.times import DAY, SECOND, format_duration
+from ntlstream.records import Alert, Flags
+from ntlstream.times import DAY, HOUR, SECOND, format_duration
 from ntlstream.wording import moment, sentence
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 PERIOD = 10 * SECOND
 NORMAL_DAYS = 3
+RECOVERY = HOUR
 NOTE = "This plant and its attacks are simulated. A real plant is harder."
 
 NORMAL, ATTACKS = "simulated-normal.csv", "simulated-attacks.csv"
@@ -135,10 +138,16 @@ def _write_csv(path: Path, recording: "Recording") -> None:
     columns = {
         "time": pa.array(recording.time // SECOND, pa.timestamp("s")),
         **dict(zip(recording.tags, recording.values.T, strict=True)),
-        "attack": recording.labels,
+        "attack": pa.array(recording.labels, mask=_recovering(recording)),
     }
     with path.open("wb") as file:
         csv.write_csv(pa.table(columns), file)
+
+
+def _recovering(recording: "Recording") -> Flags:
+    """After an attack the plant is neither attacked nor normal, so those rows get no label."""
+    calm = streak(np.asarray(recording.labels == 0))
+    return np.asarray((calm > 0) & (calm <= RECOVERY // PERIOD) & (calm <= np.arange(len(calm))))
 
 
 def _print_attacks(attacks: Sequence["Attack"], alerts: Sequence[Alert]) -> None:

@@ -25,6 +25,7 @@ KIND = "anomaly"
 LISTED = 6  # tags by their share; the newest few that were news come on top of these
 _NEWS_LISTED = 3
 _LOOK_EVERY = 16  # ticks, at most
+_EARLY = 32  # ticks
 
 Explain = Callable[[int], list[Suspect]]  # for a row of the batch
 
@@ -143,7 +144,7 @@ class Tracker:
         current.looked_at = tick
         found = {tags[suspect.column]: suspect for suspect in explain(row)}
         for tag, suspect in found.items():
-            self._blame(current, tag, suspect, tick, min(since, _LOOK_EVERY))
+            self._blame(current, tag, suspect, tick)
         alone = [tag for tag, each in found.items() if each.on_its_own and tag not in current.wrong]
         current.wrong += [tag for tag in alone if tag in current.suspected or not alert.revision]
         current.suspected = alone
@@ -156,7 +157,7 @@ class Tracker:
         current.told, current.told_at = len(current.wrong), tick
         return True
 
-    def _blame(self, current: _Open, tag: str, suspect: Suspect, tick: int, ticks: int) -> None:
+    def _blame(self, current: _Open, tag: str, suspect: Suspect, tick: int) -> None:
         settings = self._config.tags.get(tag)
         evidence = Evidence(
             tag=tag,
@@ -171,12 +172,15 @@ class Tracker:
             moved_first=False,
         )
         blame = current.blames.setdefault(tag, _Blame(0, 0, False, evidence))
-        blame.total += suspect.strength * ticks
+        # What comes late is more often an effect than the cause.
+        age = (tick - current.alert.detected_at) / self._config.period
+        strength = suspect.strength * _EARLY / max(age, _EARLY)
+        blame.total += strength
         if suspect.on_its_own and not blame.on_its_own:  # until now it only echoed another tag
-            blame.on_its_own, blame.peak, blame.evidence = True, suspect.strength, evidence
+            blame.on_its_own, blame.peak, blame.evidence = True, strength, evidence
         # A clear step up, so that the last bits of a steady score do not pick the tick.
-        elif suspect.on_its_own == blame.on_its_own and suspect.strength > 1.05 * blame.peak:
-            blame.peak = suspect.strength
+        elif suspect.on_its_own == blame.on_its_own and strength > 1.05 * blame.peak:
+            blame.peak = strength
             blame.evidence = replace(evidence, moved_at=blame.evidence.moved_at)
 
 

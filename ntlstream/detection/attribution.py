@@ -4,13 +4,13 @@ A wrong tag also upsets the residuals of every tag that is predicted from it. So
 taken one at a time, and each is treated as missing before the next is sought.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ntlstream.detection.guards import Breach, Sensed
 from ntlstream.detection.profile import FEATURE_LEAD, Profile
-from ntlstream.detection.residuals import JITTER, SOFT
+from ntlstream.detection.residuals import JITTER, MOST_FREEDOM, SOFT
 from ntlstream.detection.trailing import streak
 from ntlstream.detection.views import BALANCE, LEVEL, Singles
 from ntlstream.records import Floats, Reason
@@ -23,6 +23,7 @@ _LISTED = 5
 _STRAYED = 4.5
 _ECHO = 0.5  # what is left of a tag's evidence when an earlier suspect explains it
 _EXCUSED = 0.25
+_TWINS = 0.97
 _LOOKED_BACK = 32
 
 
@@ -56,7 +57,22 @@ def suspects(profile: Profile, values: Floats, limits: Floats) -> list[Suspect]:
     for tag in np.argsort(-first.strength, kind="stable")[:_LISTED].tolist():
         if columns[tag] not in found and first.strength[tag] > _STRAYED:
             found[columns[tag]] = first.suspect(tag, echo=True)
-    return sorted(found.values(), key=lambda suspect: -suspect.strength)
+    return _without_repeats(list(found.values()), profile)
+
+
+def _without_repeats(found: list[Suspect], profile: Profile) -> list[Suspect]:
+    """A pump's state and its flow tell one story, so the weaker of such twins steps back."""
+    moving, place = profile.scaler.moving, profile.scaler.moving.cumsum() - 1
+    ranked: list[Suspect] = []
+    told: list[int] = []
+    for suspect in sorted(found, key=lambda suspect: -suspect.strength):
+        if moving[suspect.column]:
+            tag = place[suspect.column]
+            if (np.abs(profile.views.correlation[tag, told]) > _TWINS).any():
+                suspect = replace(suspect, strength=suspect.strength * _EXCUSED)
+            told.append(tag)
+        ranked.append(suspect)
+    return sorted(ranked, key=lambda suspect: -suspect.strength)
 
 
 def expected(profile: Profile, values: Floats) -> tuple[Floats, Floats]:
@@ -81,7 +97,9 @@ def _guarded(profile: Profile, sensed: Sensed, limits: Floats) -> dict[int, Susp
     found = {}
     for column in np.flatnonzero(breaches[-1]).tolist():
         value, breach = float(values[-1, column]), Breach(breaches[-1, column])
-        before = np.nan_to_num(value - signal[-1, column]) if profile.scaler.totaliser[column] else 0
+        before = (
+            np.nan_to_num(value - signal[-1, column]) if profile.scaler.totaliser[column] else 0
+        )
         low, high = guards.low[column] + before, guards.high[column] + before
         since = int(streak(breaches[:, column] > 0)[-1]) - 1
         reason: Reason = "high" if value > high else "low"
@@ -110,8 +128,11 @@ class _Look:
 
     def __init__(self, profile: Profile, values: Floats, standard: Floats) -> None:
         self._profile, self._moving = profile, np.flatnonzero(profile.scaler.moving)
-        features = profile.residuals.features(profile.look(standard), min(_LOOKED_BACK, len(standard)))
-        evidence = profile.residuals.evidence(features)
+        features = profile.residuals.features(
+            profile.look(standard), min(_LOOKED_BACK, len(standard))
+        )
+        # One tail for all, or a large fault would be blamed on the tag with the lightest.
+        evidence = MOST_FREEDOM / 2 * np.log1p(np.square(features) / MOST_FREEDOM)
         self._strays = evidence.max((1, 2)) > _STRAYED
         self._value = values[-1, self._moving]
         # A totaliser's range is that of its increase, on top of its last reading.

@@ -15,9 +15,6 @@ from ntlstream.times import MINUTE, SECOND
 AIM = 0.5  # of the budget: the future is never quite like the history
 FEWEST_ALERTS = 3  # that a level may rest on; one odd hour must not set it
 MARGIN = 1.0
-SAFETY = 0.0
-CLOSES = 3
-HOLD = 120
 LEVELS = np.arange(2, 30, 0.05).tolist()
 
 
@@ -44,10 +41,11 @@ class HeldOut:
     def sensitivity(self, period: int, interval: float) -> Sensitivity:
         """`interval` is the mean time between false alerts that the budget allows."""
         opens_in = min(max(round(30 * SECOND / period), 1), 3)
-        closes_in = min(max(round(min(interval / HOLD, 10 * MINUTE) / period), CLOSES), 60)
+        # A lull in one incident must not end its alert, but the wait stays short beside the budget.
+        closes_in = min(max(round(min(interval / 120, 10 * MINUTE) / period), 3), 60)
         shape, rate = Hmm(0, MARGIN, opens_in, closes_in), AIM * period / interval
         runs = (self.scores, self.scores[self.by_all])
-        level = max(SAFETY - log10(rate), LEVELS[0], *(_level(run, shape, rate) for run in runs))
+        level = max(-log10(rate), LEVELS[0], *(_level(run, shape, rate) for run in runs))
         hmm = replace(shape, level=min(level, LEVELS[-1]))
         rows, alerts = _rows(self.scores), _count(self.scores, hmm, len(self.scores))
         return Sensitivity(hmm, rows, alerts, alerts / rows if alerts >= FEWEST_ALERTS else rate)

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.detection import rounding, stillness
+from ntlstream.detection import doubt, stillness
+from ntlstream.detection.doubt import Doubt
 from ntlstream.detection.guards import Guards, Sensed
 from ntlstream.detection.residuals import Residuals, soften, unseen_time
-from ntlstream.detection.rounding import Rounding
 from ntlstream.detection.scaling import Scaler
 from ntlstream.detection.stillness import Stillness
 from ntlstream.detection.trailing import streak
@@ -16,7 +16,7 @@ from ntlstream.detection.views import BALANCE, Singles, Views
 from ntlstream.records import Codes, Flags, Floats, Ints, Status
 
 WINDOW = stillness.LEAD + 4  # rows before a row that its score depends on
-FEATURE_LEAD = rounding.LEAD + 52  # the same without the guards: a slow member looks back 47
+FEATURE_LEAD = doubt.LEAD + 52  # the same without the guards: a slow member looks back 47
 WARM_UP = 8
 CHANNELS = 3  # inputs of the networks a tag
 _LOUDEST_INPUT = 8
@@ -29,7 +29,7 @@ class Profile:
     stillness: Stillness
     scaler: Scaler
     views: Views
-    rounding: Rounding
+    doubt: Doubt
     residuals: Residuals
     guards: Guards
     bounds: Floats  # (2, moving tags): the networks' level input stays within these
@@ -52,7 +52,7 @@ class Profile:
             still,
             scaler,
             views,
-            Rounding.fit(standard, views.carry()),
+            Doubt.fit(standard, views),
             Residuals.fit(held_out, normal, unseen),
             Guards.fit(signal[normal], scaler.moving, scaler.totaliser, roaming),
             np.stack([level.min(0) - 1, level.max(0) + 1]),
@@ -74,7 +74,7 @@ class Profile:
         return self.scaler.standardise(self.sense(values).signal)
 
     def look(self, standard: Floats) -> Singles:
-        return self.rounding.discount(self.views(standard), standard)
+        return self.doubt.discount(self.views(standard), standard)
 
     def inputs(self, standard: Floats, views: Singles) -> Singles:
         """(rows, CHANNELS, moving tags) for the networks, which never see a value far out."""

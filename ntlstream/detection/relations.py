@@ -34,7 +34,7 @@ class Relations:
     def complete(self, vectors: Floats) -> Floats:
         """Each NaN becomes what the rest of its vector implies.
 
-        Its own residual is then zero, and the others' can only get quieter in normal running.
+        Its own residual is then zero.
         """
         missing = np.isnan(vectors)
         if not missing.any():

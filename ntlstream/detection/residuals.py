@@ -22,9 +22,11 @@ LENGTHS = (1, 4, 16, 32)
 LEAD = LENGTHS[-1]
 SOFT = 4  # residuals grow only logarithmically past this, so a spike does not linger in a mean
 GATE = 1.5
-TAIL = 0.999
-FLOORS = (0.25, 0.25, 0.25, 0.15)
-DRIFT = (0.02, 1.0, 0.01)
+TAIL = 0.999  # a feature's size covers this quantile, however heavy its tail
+FLOORS = (0.25, 0.25, 0.25, 0.15)  # for each view: no history shows every small, harmless shift
+# Variance allowed for each unit of unseen time: to every tag, as a multiple of the slow variance
+# that the tag has shown, and to jitter.
+DRIFT, DRIFT_SHOWN, DRIFT_JITTER = 0.02, 1.0, 0.01
 MOST_FREEDOM = 30
 
 
@@ -122,9 +124,9 @@ def _sizes(views: Singles, normal: Flags, unseen: float) -> tuple[Singles, Float
         means = every[normal]
         variance = np.square(means).mean(0, dtype=np.float64) / presence
         tail = np.quantile(np.abs(means), TAIL, axis=0) / ndtri((1 + TAIL) / 2)
-        sizes.append(np.maximum(np.maximum(variance, tail**2), 0.49 / length))
+        sizes.append(np.maximum(np.maximum(variance, tail**2), 0.5 / length))
         freedoms.append(independent_rows(means.reshape(len(means), -1)).reshape(variance.shape))
-    drift = unseen * (DRIFT[0] + DRIFT[1] * variance)
-    drift[JITTER] = unseen * DRIFT[2]
+    drift = unseen * (DRIFT + DRIFT_SHOWN * variance)
+    drift[JITTER] = unseen * DRIFT_JITTER
     size = np.sqrt(np.stack(sizes) + np.square(FLOORS)[:, None] + drift)
     return jitter, size, np.clip(freedoms, 2, MOST_FREEDOM)

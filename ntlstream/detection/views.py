@@ -35,6 +35,7 @@ class Views:
     balance: Relations
     motion: Relations
     spread: Floats  # (views, tags): the size of normal, held-out residuals
+    correlation: Floats
 
     @classmethod
     def fit(cls, standard: Floats, normal: Flags) -> tuple["Views", Singles]:
@@ -55,7 +56,9 @@ class Views:
         def fitted(products: Floats, count: int) -> "Views":
             balance = Relations.fit(products[:tags, :tags], count)
             motion = Relations.fit(products, count)
-            return cls(wandering, offset, gain, balance, motion, np.ones((3, tags)))
+            root = np.sqrt(products.diagonal()[:tags]) + 1e-9
+            correlation = products[:tags, :tags] / root / root[:, None]
+            return cls(wandering, offset, gain, balance, motion, np.ones((3, tags)), correlation)
 
         held_out = np.empty((len(standard), 3, tags), np.float32)
         for (start, stop), (own, own_count) in zip(pairwise(edges), folds, strict=True):

@@ -29,25 +29,17 @@ class Trial:
 
 
 class Examples:
-    def __init__(
-        self, profile: Profile, standard: Floats, held_out: Singles, normal: Flags
-    ) -> None:
+    def __init__(self, profile: Profile, standard: Floats, held_out: Singles) -> None:
         self._profile, self._standard = profile, standard
         # Relations fit their own rows better than new ones. The networks must learn the latter.
         self._optimism = held_out - profile.views.between(standard, 0, len(standard))
         self._lead = views.LEAD if profile.views.wandering.any() else views.LAGS
-        sample = np.nan_to_num(standard[normal][:: max(int(normal.sum()) // 5000, 1)])
-        self._kinship = (
-            sample.T @ sample / np.maximum(np.outer(*[np.linalg.norm(sample, axis=0)] * 2), 1e-9)
-        )
 
     def ends(self, allowed: Flags, rows: int = SPAN) -> Ints:
         """The last rows of the windows that lie wholly in `allowed`."""
         return np.flatnonzero(streak(allowed) >= rows + views.LAGS)
 
-    def batch(
-        self, ends: Ints, others: Ints, rng: np.random.Generator
-    ) -> tuple[Singles, Singles]:
+    def batch(self, ends: Ints, others: Ints, rng: np.random.Generator) -> tuple[Singles, Singles]:
         """Inputs for the normal windows at `ends`, for a faulty twin of each, and for `others`.
 
         Also the labels of the twins' rows.
@@ -57,7 +49,7 @@ class Examples:
         under_way = rng.random(count) < _UNDER_WAY
         onsets = np.where(under_way, 0, rng.integers(rows - SPAN // 2, rows, count))
         donors = self._windows(rng.permutation(ends), rows)
-        faulty = inject(clean, donors, onsets, self._kinship, rng)
+        faulty = inject(clean, donors, onsets, self._profile.views.correlation, rng)
         ending = under_way & (rng.random(count) < _ENDING)
         end = np.where(ending, rng.integers(rows - SPAN + 2, rows - 2, count), rows)[:, None]
         faulty = np.where((np.arange(rows) < end)[..., None], faulty, clean)
@@ -79,7 +71,7 @@ class Examples:
         clean = self._windows(ends, self._lead + rows)
         donors = self._windows(rng.permutation(ends), self._lead + rows)
         onsets = self._lead + rows - rng.integers(2, 2 * SPAN, len(ends))
-        faulty = inject(clean, donors, onsets, self._kinship, rng)
+        faulty = inject(clean, donors, onsets, self._profile.views.correlation, rng)
         seen, inputs = (each.reshape(-1, *each.shape[2:]) for each in self._see(faulty, ends, rows))
         material = np.nan_to_num(np.abs(faulty - clean))[:, -1].max(1) > _MOVED
         return Trial(seen, inputs, (np.flatnonzero(material) + 1) * rows - 1)

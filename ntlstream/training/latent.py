@@ -5,26 +5,32 @@ batches hold none and normal rows would get the label. Here labels are regions o
 history, and the contamination is their upper limit: clean history gets none.
 """
 
-from collections import Counter
+from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
-from ntlstream.detection.calibration import GUARD_SCORE, Calibration, fuse
+from ntlstream.detection.calibration import GUARD_SCORE, Calibration
 from ntlstream.detection.profile import Profile
-from ntlstream.detection.trailing import runs, streak, widen
-from ntlstream.detection.views import Singles
+from ntlstream.detection.residuals import Residuals, unseen_time
+from ntlstream.detection.scaling import Scaler
+from ntlstream.detection.trailing import streak
+from ntlstream.detection.views import LAGS, Singles
 from ntlstream.detection.viterbi import Hmm
 from ntlstream.members import SPAN, Member
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.history import History
+from ntlstream.training.limits import MIN_ROWS
 
-ROUNDS = 3
-SUSPECTED = 1.5  # times the contamination is set aside while the rest is measured
-LEVEL = 6.0
-CLEAR = 10.0  # the score that a fault's stronger half reaches
+SUSPECT, CLEAR = 6.0, 10.0  # the scores that a region's strongest quarter must reach
 SHORTEST = 8  # rows
+WITH_AFTERMATH = 1.5  # times the contamination may be labelled
 ROUTINE, ROUTINE_STATE = 8, 3  # so many alike are how the plant runs; fewer if an actuator shows it
-_REGIONS = Hmm(LEVEL, margin=4, opens_in=2, closes_in=6)
+
+_ROUNDS = 3
+_MOST = 0.4  # of the history
+_BLOCKS, _CALM_BLOCKS, _LONGEST_BLOCK = 24, 0.4, 4_000
+_REGIONS = Hmm(level=4, margin=4, opens_in=2, closes_in=6)
 
 
 def seed(history: History, period: int, share: float) -> Flags:
@@ -33,22 +39,27 @@ def seed(history: History, period: int, share: float) -> Flags:
     A fault widens the very sizes that it is measured by, so it stands out only when set aside.
     """
     values, trusted = history.rows.values, history.usable & ~history.fault
-    open_to_doubt = trusted & ~history.normal
-    aside, actuators = np.zeros(len(values), bool), None
+    open_to_doubt, none = trusted & ~history.normal, np.zeros(len(values), bool)
     if not share:
-        return aside
-    for round_ in range(ROUNDS + 1):
-        if not _varies(values[trusted & ~aside]):
-            return np.zeros(len(values), bool)
-        profile, views = Profile.fit(values, trusted & ~aside, period)
-        actuators = ~np.isnan(profile.guards.states[0]) if actuators is None else actuators
-        score = np.where(open_to_doubt, linear_score(profile, views, values, trusted & ~aside), 0)
-        if round_ < ROUNDS:
-            aside = (
-                _highest(score, int(min(SUSPECTED * share, 0.45) * trusted.sum())) & open_to_doubt
-            )
-    found = regions(score, int(SUSPECTED * share * trusted.sum()))
-    routine = _routine(found, profile, views, values[:, actuators], trusted)
+        return none
+    quota = int(min(WITH_AFTERMATH * share, _MOST) * trusted.sum())
+    normal = history.clear_of(none)
+    profile, views = Profile.fit(values, normal, period)
+    actuators = values[:, ~np.isnan(profile.guards.states[0])]
+    aside = none
+    for _ in range(_ROUNDS):
+        score = _suspicion(profile, views, normal, unseen_time(int(trusted.sum()) * period))
+        suspected = flags(
+            regions(score * open_to_doubt, int(_MOST * trusted.sum()), SUSPECT), len(values)
+        )
+        normal = history.clear_of(suspected & open_to_doubt)
+        if not suspected.any() or not _can_be_fitted(values, normal):
+            return none
+        if (suspected == aside).all():
+            break
+        aside, (profile, views) = suspected, Profile.fit(values, normal, period)
+    found = regions(_score(profile, views, values, normal) * open_to_doubt, quota, CLEAR)
+    routine = _routine(found, profile, views, actuators, normal)
     return flags(found[~routine], len(values)) & open_to_doubt
 
 
@@ -67,24 +78,36 @@ def relabelled(
     ranked, score = (normal_loss - anomalous_loss) / member.terms, np.zeros(len(seeds))
     score[rows] = Calibration.fit(ranked[history.clear_of(seeds)[rows]])(ranked)
     open_to_doubt = history.usable & ~history.fault & ~history.normal & ~seeds
-    return seeds | flags(regions(score * open_to_doubt, quota), len(seeds)) & open_to_doubt
+    return seeds | flags(regions(score * open_to_doubt, quota, CLEAR), len(seeds)) & open_to_doubt
 
 
-def linear_score(profile: Profile, views: Singles, values: Floats, normal: Flags) -> Floats:
+def _suspicion(profile: Profile, views: Singles, normal: Flags, unseen: float) -> Floats:
+    """The linear score, with each feature's size taken from the calmer blocks of the history."""
+    rows = np.flatnonzero(normal)
+    sizes = []
+    for block in np.array_split(rows, min(max(len(rows) // 80, 5), _BLOCKS)):
+        part = slice(block[0], min(block[-1] + 1, block[0] + _LONGEST_BLOCK))
+        sizes.append(Residuals.fit(views[part], normal[part], unseen).size)
+    size = np.quantile(sizes, _CALM_BLOCKS, axis=0).astype(np.float32)
+    raw = replace(profile.residuals, size=size).score_all(views)
+    low, middle = np.quantile(raw[normal], [0.25, 0.5])
+    return np.maximum((raw - middle) / max(2 * (middle - low), 1), 0)
+
+
+def _score(profile: Profile, views: Singles, values: Floats, normal: Flags) -> Floats:
     raw = profile.residuals.score_all(views)
-    score = fuse(Calibration.fit(raw[normal])(raw)[:, None], np.ones(1))
     no_limits = np.full((2, values.shape[1]), np.nan)
     breached = profile.guards.check(profile.sense(values), no_limits, len(values)).any(1)
-    return np.asarray(score + GUARD_SCORE * breached)
+    return np.asarray(Calibration.fit(raw[normal])(raw) + GUARD_SCORE * breached)
 
 
-def regions(score: Floats, quota: int) -> Ints:
+def regions(score: Floats, quota: int, least: float) -> Ints:
     """The first and last row of the clearest regions, until they hold `quota` rows."""
     found = np.array(list(_REGIONS.regions(score)), np.int64).reshape(-1, 2)
     lengths = found[:, 1] - found[:, 0] + 1
-    strength = np.array([np.median(score[first : last + 1]) for first, last in found])
+    strength = np.array([np.quantile(score[first : last + 1], 0.75) for first, last in found])
     order = np.argsort(-strength, kind="stable")
-    order = order[(lengths[order] >= SHORTEST) & (strength[order] >= CLEAR)]
+    order = order[(lengths[order] >= SHORTEST) & (strength[order] >= least)]
     return np.asarray(found[np.sort(order[lengths[order].cumsum() - lengths[order] < quota])])
 
 
@@ -95,44 +118,33 @@ def flags(spans: Ints, rows: int) -> Flags:
     return marked
 
 
-def _highest(score: Floats, count: int) -> Flags:
-    """The rows around the highest scores that last."""
-    smooth = widen(np.log1p(score), 1, SHORTEST)  # over the rows up to each
-    around = widen(smooth[::-1], 1, SHORTEST, np.maximum)[::-1]
-    return np.asarray(around > np.sort(around)[-count - 1])
-
-
-def _varies(values: Floats) -> bool:
-    return bool((np.fmax.reduce(values) > np.fmin.reduce(values)).any())
+def _can_be_fitted(values: Floats, normal: Flags) -> bool:
+    enough = (streak(normal) >= SPAN + LAGS).sum() >= MIN_ROWS / 4
+    return bool(enough and Scaler.fit(values, normal).moving.any())
 
 
 def _routine(
-    found: Ints, profile: Profile, views: Singles, actuators: Floats, trusted: Flags
+    found: Ints, profile: Profile, views: Singles, actuators: Floats, normal: Flags
 ) -> Flags:
-    """A weekly backwash is as rare as a fault, but it comes again and again in the same way."""
-    inside = flags(found, len(views))
-    leaders, states = [], []
-    for first, last in found:
+    """A daily backwash is as rare as a fault, but it comes again and again in the same way.
+
+    Regions are alike if they last about as long and are led by one tag, or show one actuator
+    state that is rare elsewhere.
+    """
+    lengths = found[:, 1] - found[:, 0] + 1
+    alike: dict[tuple[int, float | None], list[int]] = defaultdict(list)
+    for index, (first, last) in enumerate(found):
         part = views[first : min(last + 1, first + 256)]
         evidence = profile.residuals.evidence(profile.residuals.features(part, len(part)))
-        leaders.append(int(evidence.max((1, 2)).sum(0).argmax()))
-        held = {
-            (tag, state)
-            for tag, column in enumerate(actuators[first : last + 1].T)
-            for state in np.unique(column[~np.isnan(column)]).tolist()
-        }
-        states.append(held)
-    rare = {
-        (tag, state)
-        for tag, state in set().union(*states)
-        if 2 * (there := trusted & (actuators[:, tag] == state))[inside].sum() >= there.sum()
-        and len(runs(there)) >= ROUTINE_STATE
-    }
-    alike = Counter(leaders)
-    return np.array(
-        [
-            alike[tag] >= ROUTINE or bool(held & rare)
-            for tag, held in zip(leaders, states, strict=True)
-        ],
-        bool,
-    )
+        alike[int(evidence.max((1, 2)).sum(0).argmax()), None].append(index)
+        for tag, column in enumerate(actuators.T):
+            for state, rows in zip(
+                *np.unique(column[first : last + 1], return_counts=True), strict=True
+            ):
+                if np.count_nonzero(column[normal] == state) < rows:
+                    alike[tag, state].append(index)
+    routine = np.zeros(len(found), bool)
+    for (_, state), each in alike.items():
+        typical = np.array(each)[np.abs(np.log(lengths[each] / np.median(lengths[each]))) < 0.3]
+        routine[typical] |= len(typical) >= (ROUTINE if state is None else ROUTINE_STATE)
+    return routine

@@ -77,7 +77,7 @@ def fit(
     inputs = profile.inputs(standard, views)
 
     rng, members = np.random.default_rng(settings.seed), _members(config, profile)
-    examples, held_out = Examples(profile, standard, views, normal), _held_out(normal)
+    examples, held_out = Examples(profile, standard, views), _held_out(normal)
     course = Course(examples, history, ~held_out, found, LATENT_LABEL.get(settings.strategy), rng)
     relabel = partial(latent.relabelled, members["lnt"], inputs, history, found, share)
     steps, taken = steps_for(int(normal.sum())), 0

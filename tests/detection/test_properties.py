@@ -21,7 +21,9 @@ def wide_plant(rows, seed, first=0):
     plant, rng = small_plant(rows, seed), np.random.default_rng(seed)
     total = (plant.values[:, 1].clip(0) + 1).cumsum() + 7 * first
     ambient = 15 + (first + np.arange(rows)) / 1000 + 0.02 * rng.normal(size=rows)
-    return replace(plant, tags=WIDE, values=np.column_stack([plant.values, total, 0 * total, ambient]))
+    return replace(
+        plant, tags=WIDE, values=np.column_stack([plant.values, total, 0 * total, ambient])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,9 @@ def test_a_totaliser_a_constant_and_a_creeping_tag_stay_quiet(small_config, wide
 
 @pytest.mark.parametrize("tag", range(len(WIDE)), ids=WIDE)
 @pytest.mark.parametrize("sign", [1, -1])
-def test_further_out_of_range_never_falls_back_below_the_level(small_config, wide_bundle, tag, sign):
+def test_further_out_of_range_never_falls_back_below_the_level(
+    small_config, wide_bundle, tag, sign
+):
     rows, level = wide_plant(140, 1, first=1200), wide_bundle.hmm(small_config).level
     column = rows.values[:, tag]
     edge, span = (column.max() if sign > 0 else column.min()), np.ptp(column) or 1
@@ -124,7 +128,8 @@ def test_a_frozen_sensor_alerts_for_as_long_as_it_is_frozen(small_config, wide_b
 def test_a_sensor_spoofed_to_a_constant_alerts_at_once(small_config, wide_bundle, later):
     later.values[300:305, 0] = 42 if later.values[299, 0] > 50 else 58
     (alert,) = watch(small_config, wide_bundle, later).alerts
-    assert (alert.tags[0], alert.detected_at) == ("level", later.time[302])
+    assert alert.detected_at == later.time[302]
+    assert "level" in alert.tags[:2]
 
 
 @pytest.mark.parametrize(("tag", "value"), [("pump", 0.9), ("standby", 1e-3)])

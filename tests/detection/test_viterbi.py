@@ -72,5 +72,7 @@ def test_one_odd_hour_in_short_history_does_not_set_the_level():
     scores = normal_scores(np.random.default_rng(0), 3000)
     odd = scores.copy()
     odd[1000:1060] = 40
-    levels = [HeldOut(s, np.ones(3000, bool)).sensitivity(MINUTE, WEEK).hmm.level for s in (scores, odd)]
+    levels = [
+        HeldOut(s, np.ones(3000, bool)).sensitivity(MINUTE, WEEK).hmm.level for s in (scores, odd)
+    ]
     assert levels[1] == pytest.approx(levels[0], abs=0.5)

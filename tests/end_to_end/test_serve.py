@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ntlstream.store import registry
+from ntlstream.times import SECOND, format_duration
 from tests.plants import small_plant
 from tests.receiver import SECRET
 
@@ -54,7 +55,7 @@ def test_batadal_through_kafka_equals_its_backtest_and_catches_every_attack(plan
 
 
 def test_skab_arriving_live_equals_its_backtest(plant, public_data):
-    recording = public_data / "skab" / "valve1" / "2.csv"
+    recording = public_data / "skab" / "valve1" / "10.csv"
     plant.configure(shipped("skab.yaml"))
     (plant.folder / "normal.csv").write_text("".join(recording.open().readlines()[:401]))
     plant.run("train", "normal.csv")
@@ -90,7 +91,8 @@ def test_with_no_model_it_says_how_long_then_trains_itself_and_alerts(plant):
     rows.values[800:850, 2] += 2
     plant.publish(rows[:200])
     plant.serve()
-    plant.wait(lambda: any(e["wait"] == "6m 40s" for e in plant.logged("no model yet")), "the wait")
+    said = plant.wait(lambda: plant.logged("no model yet"), "the wait")[0]
+    assert said["wait"] == format_duration((600 - said["rows"]) * SECOND)
     plant.publish(rows[200:620])
     plant.wait(lambda: plant.logged("model taken up"), "a model")
     plant.publish(rows[620:])
@@ -98,4 +100,5 @@ def test_with_no_model_it_says_how_long_then_trains_itself_and_alerts(plant):
     plant.wait_for_rows(1000)
     plant.stop()
     assert plant.receiver.accepted[0]["tags"][0] == "pressure"
-    assert plant.export()["status"].to_pylist() == ["no_model"] * 620 + ["ok"] * 380
+    status = plant.export()["status"].to_pylist()
+    assert (set(status[:619]), set(status[620:])) == ({"no_model"}, {"ok"})

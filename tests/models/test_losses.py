@@ -105,7 +105,9 @@ def test_dcl_on_rows_matches_its_equation(form, view):
     model, x = RowNtl(5, views=3, form=form), torch.randn(4, 5)
     losses = model(x)
     for row, normal, anomalous in zip(x, losses.normal, losses.anomalous, strict=True):
-        views = [mlp(model.encoder, 0, view(row, mlp(model.transformations, k, row))) for k in range(3)]
+        views = [
+            mlp(model.encoder, 0, view(row, mlp(model.transformations, k, row))) for k in range(3)
+        ]
         expected = contrastive(views, [mlp(model.encoder, 0, row)])
         assert (normal, anomalous) == pytest.approx(expected, rel=1e-6)
 

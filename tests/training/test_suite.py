@@ -24,7 +24,9 @@ def test_a_seed_fixes_the_model():
 
 def test_the_time_limit_cuts_training_short_and_still_gives_a_working_model(small_config):
     done = []
-    bundle = train(small_plant(3000, 0), settings(time_limit="1ms"), lambda _, share: done.append(share))
+    bundle = train(
+        small_plant(3000, 0), settings(time_limit="1ms"), lambda _, share: done.append(share)
+    )
     assert bundle.origin.cut_short
     assert done == sorted(done)
     assert done[-1] == 1
@@ -60,7 +62,10 @@ def test_history_with_holes_and_an_empty_tag_trains(small_config):
         (replace(small_plant(500, 0), values=np.ones((500, 4))), settings(), "No tag changes"),
         (small_plant(500, 0), settings(device="cuda:99"), "no such GPU"),
         (
-            replace(rows := small_plant(1000, 0), values=np.where(rows.time[:, None] // SECOND % 9 < 6, rows.values, np.nan)),
+            replace(
+                rows := small_plant(1000, 0),
+                values=np.where(rows.time[:, None] // SECOND % 9 < 6, rows.values, np.nan),
+            ),
             settings(),
             "raise period or max_age",
         ),

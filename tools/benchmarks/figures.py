@@ -53,7 +53,11 @@ def _named(runs: list[Run]) -> int:
 def skab(runs: Runs) -> Figures:
     figures: Figures = {}
     rest = [run for name, each in runs.items() if name != "valve1" for run in each]
-    for part, chosen in (("", [*runs["valve1"], *rest]), (", valve1", runs["valve1"]), (", rest", rest)):
+    for part, chosen in (
+        ("", [*runs["valve1"], *rest]),
+        (", valve1", runs["valve1"]),
+        (", rest", rest),
+    ):
         if chosen:
             labels = np.concatenate([run.labels for run in chosen])
             loud = np.concatenate([run.alerting for run in chosen])

@@ -70,8 +70,12 @@ def data() -> Path:
 
 def batadal(*tests: str, training: str = "BATADAL_dataset03.csv") -> Case:
     config, folder = load_config(CONFIGS / "batadal.yaml"), data() / "batadal"
-    recordings = {name: read_recording([folder / "labelled" / f"{name}.csv"], config) for name in tests}
-    return Case("batadal", config, read_recording([folder / training], config).rows(config), recordings)
+    recordings = {
+        name: read_recording([folder / "labelled" / f"{name}.csv"], config) for name in tests
+    }
+    return Case(
+        "batadal", config, read_recording([folder / training], config).rows(config), recordings
+    )
 
 
 def skab(*folders: str) -> Iterator[Case]:

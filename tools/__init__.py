@@ -1,0 +1,1 @@
+"""Tools for developers. Run each as `python -m tools.NAME`."""
