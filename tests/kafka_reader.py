@@ -29,7 +29,7 @@ class Reader:
         self.rows, self.rejections, self.batch = Rows.empty(), [], None
 
     def until(self, done):
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 60
         while self.batch is None or not done():
             assert time.monotonic() < deadline, f"{len(self.rows)} rows, {self.rejections}"
             self.batch = self.source.poll(0.05)

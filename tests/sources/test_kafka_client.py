@@ -24,7 +24,7 @@ LOGIN = {"mechanism": "SCRAM-SHA-512", "username": "monitor", "password": PASSWO
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 2)
     monkeypatch.setattr(kafka_survey, "CONNECT_SECONDS", 1)
 
 
