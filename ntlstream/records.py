@@ -171,13 +171,27 @@ class Alert:
         return fields | {"tags": self.tags, "evidence": evidence}
 
 
+# People say "fault" or "normal". "suspect" is an alert's word for it. "unfit" is not to be learned
+# from either way, as during maintenance.
+Verdict = Literal["fault", "normal", "suspect", "unfit"]
+
+
 @dataclass(frozen=True)
 class Label:
     """What is known of a stretch of history, both ends included. A later one overrides."""
 
     start: int
     end: int
-    verdict: Literal["fault", "normal", "unfit"]  # unfit: not to be learned from either way
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Query:
+    """A window of history that an operator is asked about."""
+
+    start: int
+    end: int
+    score: float
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Evidence, Rows, Scores, Status, Step
-from ntlstream.store import state
-from ntlstream.store.database import writing
+from ntlstream.store import registry, state
+from ntlstream.store.database import reading, writing
 from ntlstream.times import SECOND
+from tests.plants import whole
 
 START = 1_772_409_600 * SECOND  # 2026-03-02T00:00:00Z
 
@@ -37,3 +39,20 @@ def resolved(alert):
 def commit(config, *steps, channels=(), position=0):
     with writing(config) as db:
         state.commit(db, state.Checkpoint({"p": position}, b"snapshot", None), steps, channels)
+
+
+def activate(config, bundle):
+    """Makes the bundle active, with no gate."""
+    with reading(config) as db:
+        active = registry.active_version(db)
+    entry = registry.Entry(bundle.version, 0, None, "command", True, "No gate.")
+    registry.submit(config, bundle, entry, active)
+
+
+def record(config, bundle, rows):
+    """Stores what the daemon would have stored. Returns the alerts."""
+    monitor = Monitor(config, bundle)
+    step = monitor.step(whole(rows))
+    with writing(config) as db:
+        state.commit(db, state.Checkpoint({}, monitor.snapshot(), bundle.version), [step], ())
+    return step.alerts

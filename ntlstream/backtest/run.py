@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ntlstream.backtest.baselines import Baselines
 from ntlstream.backtest.metrics import Truth, evaluate
 from ntlstream.backtest.report.page import render
 from ntlstream.backtest.summary import Entrant, Summary
+from ntlstream.backtest.walk import WalkForward
 from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -32,10 +35,12 @@ def backtest(
     *,
     intervals: Ints | None = None,
     note: str | None = None,
+    retrain: bool = False,
     progress: Callable[[float], None] = lambda done: None,
 ) -> Summary:
     """Write the four files into `out`. `intervals` take the place of the recording's labels."""
     monitor = Monitor(config, scorer)
+    walk = WalkForward(config, monitor, scorer) if retrain else None
     present = _present_tags(config, scorer, recording)
     out.mkdir(parents=True, exist_ok=True)
 
@@ -45,8 +50,7 @@ def backtest(
     latest: dict[str, Alert] = {}
     skipped: Counter[str] = Counter()
     done = 0
-    for inputs in recording.inputs():
-        step = monitor.step(inputs)
+    for step in walk.steps(recording) if walk else map(monitor.step, recording.inputs()):
         baselines.feed(step.rows)
         parts.append(step.scores)
         latest |= {alert.id: alert for alert in step.alerts}
@@ -92,11 +96,14 @@ def backtest(
             *_outside(time, period, intervals),
             *(f"{count:,} readings were skipped as {why}." for why, count in skipped.items()),
         ],
+        retrainings=walk.retrainings if walk else [],
         note=note,
         out=out,
     )
     with (out / "scores.parquet").open("wb") as file:
-        pq.write_table(scores_table(scores), file)
+        alike = groupby(parts, lambda part: part.model_version)
+        tables = [scores_table(_joined(list(each), version)) for version, each in alike]
+        pq.write_table(pa.concat_tables(tables), file)
     # msgspec writes null for a number that is not finite, so the files are always valid JSON.
     encoder = msgspec.json.Encoder()
     (out / "alerts.jsonl").write_bytes(encoder.encode_lines([alert.to_json() for alert in alerts]))
@@ -126,7 +133,7 @@ def _expected_ticks(config: Config, recording: Recording) -> int:
     return int(np.minimum(np.diff(recording.time), held).sum()) // config.period + 1
 
 
-def _joined(parts: list[Scores], version: str) -> Scores:
+def _joined(parts: list[Scores], version: str | None) -> Scores:
     return Scores(
         np.concatenate([part.time for part in parts]),
         np.concatenate([part.score for part in parts]),

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ntlstream.backtest.metrics import Evaluation, Metrics, Truth
+from ntlstream.backtest.walk import Retraining
 from ntlstream.records import Alert
 from ntlstream.times import SECOND, format_duration, format_instant
 from ntlstream.wording import moment, printable, sentence
@@ -45,6 +46,7 @@ class Summary:
     baselines: list[Entrant]
     alerts: list[Alert]
     warnings: list[str]
+    retrainings: list[Retraining]
     note: str | None
     out: Path
 
@@ -65,8 +67,13 @@ class Summary:
         )
 
     @property
-    def sampling(self) -> list[str]:
-        return [
+    def remarks(self) -> list[str]:
+        promoted = sum(each.promoted for each in self.retrainings)
+        retrained = (
+            f"Retrained {len(self.retrainings)} times, and {promoted} of the models passed the "
+            "gate; metrics.json has the reasons. The level and ranges drawn are the first model's."
+        )
+        return [retrained] * bool(self.retrainings) + [
             f"{item.name} is slow, so it scored one tick in {item.every:,}."
             for item in self.baselines
             if item.every > 1
@@ -99,6 +106,9 @@ class Summary:
                 | asdict(item.evaluation.metrics)
                 for item in self.baselines
             },
+            "retrainings": [
+                asdict(each) | {"at": format_instant(each.at)} for each in self.retrainings
+            ],
             "faults": [
                 {
                     "start": format_instant(start),
@@ -171,7 +181,7 @@ def print_summary(summary: Summary) -> None:
         table.add_row(heading, *cells)
     console.print(table)
 
-    for line in (*_strongest(summary), *summary.sampling):
+    for line in (*_strongest(summary), *summary.remarks):
         say(line)
     if summary.truth is None:
         say("No labels. To judge the alerts, set files.label_column or give --labels.")

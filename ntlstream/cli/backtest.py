@@ -23,7 +23,10 @@ from ntlstream.cli.options import config_option
     metavar="INTERVALS.csv",
     help="Known faults, in columns start and end. Takes the place of files.label_column.",
 )
-def backtest(config_path: Path, files: tuple[Path, ...], out: Path, labels: Path | None) -> None:
+@click.option("--retrain", is_flag=True, help="Retrain along the way, as the daemon would.")
+def backtest(
+    config_path: Path, files: tuple[Path, ...], out: Path, labels: Path | None, retrain: bool
+) -> None:
     """Run the active model over a recording, as the daemon would, and write a report.
 
     It notifies nobody and changes no state.
@@ -48,6 +51,7 @@ def backtest(config_path: Path, files: tuple[Path, ...], out: Path, labels: Path
             recording,
             out,
             intervals=intervals,
+            retrain=retrain,
             progress=lambda done: bar.update(round(100 * done) - bar.pos),
         )
     print_summary(summary)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 import numpy as np
 
-from ntlstream.cli.train import train_and_publish
+from ntlstream.cli.train import train_and_submit
 from ntlstream.detection.trailing import streak
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Flags
@@ -42,6 +42,7 @@ files:
   label_column: attack
 training:
   time_limit: 30s
+  retrain_every: never
 alerts:
   budget: 1/week
 tags:
@@ -78,7 +79,7 @@ def demo(out: Path) -> None:
     _say(f"1/4 Simulating a water plant: {NORMAL_DAYS} normal days, then a day of attacks")
     attacks = _write_recordings(out)
     _say("2/4 Training on the normal days")
-    bundle = train_and_publish(config, [out / NORMAL])
+    bundle, _ = train_and_submit(config, [out / NORMAL])
     _say("3/4 Running the daemon over the day of attacks")
     recording = read_recording([out / ATTACKS], config)
     if not run_daemon(config, config_path, partial(RecordingSource, recording)):

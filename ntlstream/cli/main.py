@@ -10,10 +10,13 @@ from ntlstream.cli.check import check
 from ntlstream.cli.demo import demo
 from ntlstream.cli.explain import explain
 from ntlstream.cli.export import export
+from ntlstream.cli.feedback import feedback
 from ntlstream.cli.init import init
 from ntlstream.cli.inspect import inspect
+from ntlstream.cli.models import models
 from ntlstream.cli.rejected import rejected
 from ntlstream.cli.replay import replay
+from ntlstream.cli.review import review
 from ntlstream.cli.serve import serve
 from ntlstream.cli.train import train
 from ntlstream.errors import UserError
@@ -36,6 +39,9 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
+        feedback,
+        models,
+        review,
         alerts,
         backtest,
         check,

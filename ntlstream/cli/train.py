@@ -16,60 +16,76 @@ from ntlstream.wording import printable
 if TYPE_CHECKING:
     from ntlstream.bundle import Bundle
     from ntlstream.config.schema import Config
-    from ntlstream.records import Rows
+    from ntlstream.store.registry import Entry
 
 
 @click.command()
 @config_option
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
-@click.option("--background", is_flag=True, hidden=True)  # how the daemon runs it
-def train(config_path: Path, files: tuple[Path, ...], background: bool) -> None:
+@click.option("--for", "cause", hidden=True)  # how the daemon runs it
+def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None:
     """Train a model on recordings, or without any on the stored history.
 
-    The model becomes the active one, and a running daemon takes it up.
+    The first model becomes active. A later one does if it passes the gate, where it is replayed
+    beside the active one. A running daemon then takes it up.
     """
-    if background:
+    if cause:
         os.nice(10)
         threading.Thread(target=_end_with_the_parent, daemon=True).start()
 
     from ntlstream.config.load import load_config
 
     config = load_config(config_path)
-    bundle = train_and_publish(config, files)
+    bundle, entry = train_and_submit(config, files, cause or "command")
 
     from ntlstream.describe import describe
 
     for line in describe(bundle, config):
         click.echo(printable(line))
+    click.echo(f"\n{'Now active' if entry.promoted else 'Refused by the gate'}. {entry.reason}")
+    if not entry.promoted:
+        click.echo(f"To use it all the same: ntlstream models promote {bundle.version}")
 
 
-def train_and_publish(config: "Config", files: Sequence[Path]) -> "Bundle":
+def train_and_submit(
+    config: "Config", files: Sequence[Path], cause: str = "command"
+) -> tuple["Bundle", "Entry"]:
     from ntlstream.sources.files import read_recording
     from ntlstream.store import registry
-    from ntlstream.store.database import check_writable
+    from ntlstream.store.database import check_writable, reading
 
     check_writable(config)
-    rows = read_recording(files, config).rows(config) if files else _stored_rows(config)
-    with _progress() as progress:
-        from ntlstream.training import suite
+    recorded = read_recording(files, config).rows(config) if files else None
 
-        bundle = suite.train(rows, config, progress)
-    registry.publish(config, bundle)
-    return bundle
+    from ntlstream.store.past import estimated_contamination, stored_past
+    from ntlstream.training.retrain import retrain
 
-
-def _stored_rows(config: "Config") -> "Rows":
-    from ntlstream.store import history
-    from ntlstream.training.limits import max_rows
-
-    stored = history.stored_tags(config)
-    if not stored:
+    past = stored_past(config)
+    if not files and not past.tags:
         raise UserError(
             f"{config.state_dir}: holds no history to train on. Name a recording, as in "
             "`ntlstream train normal.csv`, or let `ntlstream serve` record first."
         )
-    tags = tuple(config.tags) or tuple(tag for tag in stored if tag not in config.not_tags)
-    return history.newest_rows(config, max_rows(len(tags))).with_tags(tags)
+    estimate = min(estimated_contamination(config) or 0, 0.4)
+    if 0 < config.training.contamination < estimate:  # it is an upper limit, so it only ever rises
+        config = config.trained_with(contamination=estimate)
+    with reading(config) as db:
+        version = registry.active_version(db)
+    with _progress() as progress:
+        bundle, decision = retrain(config, _loaded(config, version), past, recorded, progress)
+    now, newest = time.time_ns() // 1000, past.last if past.tags else None
+    entry = registry.Entry(bundle.version, now, newest, cause, decision.promoted, decision.reason)
+    return bundle, registry.submit(config, bundle, entry, version)
+
+
+def _loaded(config: "Config", version: str | None) -> "Bundle | None":
+    """An active model that is damaged sets no bar."""
+    from ntlstream.store.registry import load_bundle
+
+    try:
+        return load_bundle(config, version) if version else None
+    except UserError:
+        return None
 
 
 def _end_with_the_parent() -> None:

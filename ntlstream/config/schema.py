@@ -29,6 +29,7 @@ class Training(Section):
     seed: int = Field(default=0, ge=0, lt=2**32)
     retrain_every: PositiveDuration | None = written("1d")
     min_history: Duration = written("1d")
+    window: PositiveDuration | None = None
     time_limit: PositiveDuration = written("15m")
     device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
 
@@ -90,6 +91,7 @@ class Config(Section):
     plant: str = Field(min_length=1, max_length=100)
     period: PositiveDuration
     state_dir: LocalPath = Path("state")
+    retention: PositiveDuration | None = written("400d")
     max_age: Duration | None = None
     report_by_exception: bool | None = None
     tags: dict[str, Tag] = {}
@@ -105,6 +107,11 @@ class Config(Section):
     @classmethod
     def _empty_mapping(cls, value: object) -> object:
         return {} if value is None else value
+
+    @field_validator("retention", mode="before")
+    @classmethod
+    def _forever(cls, value: object) -> object:
+        return None if value == "forever" else value
 
     @field_validator("tags", mode="before")
     @classmethod
@@ -124,6 +131,14 @@ class Config(Section):
         """Columns and message fields that are never taken as tags."""
         names = (self.files.time_column, self.files.label_column, *self.files.ignore_columns)
         return frozenset(name for name in names if name is not None)
+
+    def trained_with(self, **settings: object) -> Self:
+        return self.model_copy(update={"training": self.training.model_copy(update=settings)})
+
+    @property
+    def training_window(self) -> int:
+        """How far back training on stored history looks."""
+        return self.training.window or max(30 * DAY, 9_000 * self.period)
 
     @property
     def by_exception(self) -> bool:

@@ -15,8 +15,8 @@ from typing import Any
 import structlog
 
 from ntlstream.config.schema import Config
-from ntlstream.daemon.first_model import FirstModel
 from ntlstream.daemon.health import Health
+from ntlstream.daemon.trainer import Trainer
 from ntlstream.daemon.worker import OpenSource, Progress, Worker
 from ntlstream.errors import UserError
 from ntlstream.notify.dispatcher import Dispatcher
@@ -59,7 +59,7 @@ class _Daemon:
         self._worker = Worker(config, open_source, self._hand_over)
         self._reports: asyncio.Queue[Progress] = asyncio.Queue()
         self._health = Health(config, time.monotonic())
-        self._first_model = FirstModel(config, config_path)
+        self._trainer = Trainer(config, config_path)
         self._dispatchers = [
             Dispatcher(config, name, WebhookChannel(settings.url))
             for name, settings in config.channels.items()
@@ -77,7 +77,7 @@ class _Daemon:
         deliveries = [asyncio.create_task(each.run()) for each in self._dispatchers]
         chores = [
             asyncio.create_task(chore)
-            for chore in (self._follow(), self._seal(), self._get_a_model(), signalled.wait())
+            for chore in (self._follow(), self._seal(), self._trainer.run(), signalled.wait())
         ]
         parts: list[asyncio.Future[Any]] = [worker, *deliveries, *chores]
         ended, _ = await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
@@ -120,7 +120,7 @@ class _Daemon:
                 self._day = day
                 self._new_day.set()
         self._health.record(progress, time.monotonic())
-        self._first_model.record(progress)
+        self._trainer.record(progress)
 
     async def _seal(self) -> None:
         while True:
@@ -128,13 +128,11 @@ class _Daemon:
             try:
                 while path := await asyncio.to_thread(archive.seal_next, self._config):
                     log.info("history sealed", file=path.name)
+                for name in await asyncio.to_thread(archive.expire, self._config):
+                    log.info("history expired", file=name)
             except (OSError, UserError) as error:
                 log.error("history not sealed; it stays in SQLite for now", cause=str(error))
             await self._new_day.wait()
-
-    async def _get_a_model(self) -> None:
-        await self._first_model.run()
-        await asyncio.Event().wait()  # a part that returns would end the daemon
 
 
 def _in_thread(function: Callable[[], None]) -> asyncio.Future[None]:

@@ -7,19 +7,15 @@ import structlog
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.monitor import Monitor
-from ntlstream.store import registry
+from ntlstream.store import alerts, registry, verdicts
 from ntlstream.store.database import Database
-from ntlstream.times import HOUR, format_duration
+from ntlstream.times import format_duration
+from ntlstream.training.limits import longest_deferral
 
 if TYPE_CHECKING:
     from ntlstream.bundle import Bundle
 
 log = structlog.get_logger()
-
-
-def longest_deferral(period: int) -> int:
-    """How long, in event time, an open alert may keep a new model waiting."""
-    return max(HOUR, 10 * period)
 
 
 class ModelWatch:
@@ -59,6 +55,9 @@ class ModelWatch:
             self.bundle = bundle
 
     def _defers(self, version: str, tick: int) -> bool:
+        judged = verdicts.on_alerts(self._db)
+        if any(judged.get(alert.id) == "normal" for alert in alerts.firing(self._db)):
+            return False
         limit = longest_deferral(self._config.period)
         if self._deferred_at is None:
             self._deferred_at = tick

@@ -158,19 +158,7 @@ class Tracker:
         return True
 
     def _blame(self, current: _Open, tag: str, suspect: Suspect, tick: int) -> None:
-        settings = self._config.tags.get(tag)
-        evidence = Evidence(
-            tag=tag,
-            share=0,
-            reason=suspect.reason,
-            value=suspect.value,
-            expected_low=suspect.expected_low,
-            expected_high=suspect.expected_high,
-            unit=settings.unit if settings else None,
-            at=tick,
-            moved_at=tick - suspect.strayed_for * self._config.period,
-            moved_first=False,
-        )
+        evidence = evidence_of(suspect, tag, tick, self._config)
         blame = current.blames.setdefault(tag, _Blame(0, 0, False, evidence))
         # What comes late is more often an effect than the cause.
         age = (tick - current.alert.detected_at) / self._config.period
@@ -182,6 +170,21 @@ class Tracker:
         elif suspect.on_its_own == blame.on_its_own and strength > 1.05 * blame.peak:
             blame.peak = strength
             blame.evidence = replace(evidence, moved_at=blame.evidence.moved_at)
+
+
+def evidence_of(suspect: Suspect, tag: str, tick: int, config: Config) -> Evidence:
+    return Evidence(
+        tag=tag,
+        share=0,
+        reason=suspect.reason,
+        value=suspect.value,
+        expected_low=suspect.expected_low,
+        expected_high=suspect.expected_high,
+        unit=config.tags[tag].unit if tag in config.tags else None,
+        at=tick,
+        moved_at=tick - suspect.strayed_for * config.period,
+        moved_first=False,
+    )
 
 
 def _ranked(current: _Open) -> tuple[Evidence, ...]:

@@ -185,7 +185,8 @@ class _Look:
             ends[:] = others[np.abs(others - centre).argmin()]
         elif not profile.views.wandering[tag] and ends[0] < highest and ends[1] > lowest:
             ends = ends.clip(lowest, highest)
-        return "erratic" if erratic else "high" if miss > 0 else "low", *ends.tolist()
+        reason: Reason = "erratic" if erratic else "high" if miss > 0 else "low"
+        return reason, float(ends[0]), float(ends[1])
 
 
 def _harden(softened: Singles) -> Floats:

@@ -36,15 +36,20 @@ class Profile:
     needed: int  # moving tags with a reading, without which a row is stale
 
     @classmethod
-    def fit(cls, values: Floats, normal: Flags, period: int) -> tuple[Self, Singles]:
-        """Learns from the `normal` rows. Also gives every row's held-out views."""
+    def fit(
+        cls, values: Floats, normal: Flags, period: int, vouched: Flags
+    ) -> tuple[Self, Singles]:
+        """Learns from the `normal` rows. Also gives every row's held-out views.
+
+        Rows that a person has `vouched` for are never held out: they may be all there is of a mode.
+        """
         values = values.clip(-_LARGEST, _LARGEST)
         still = Stillness.fit(values, normal)
         fresh = still.fresh(values, still.run(values))
         scaler = Scaler.fit(fresh, normal)
         signal = scaler.signal(fresh)
         standard = scaler.standardise(signal)
-        views, held_out = Views.fit(standard, normal)
+        views, held_out = Views.fit(standard, normal, vouched)
         unseen = unseen_time(int(normal.sum()) * period)
         level = views.steady_level(standard)[normal]
         roaming = np.where(views.wandering, _ROAMING * unseen, 0)

@@ -38,7 +38,7 @@ class Views:
     correlation: Floats
 
     @classmethod
-    def fit(cls, standard: Floats, normal: Flags) -> tuple["Views", Singles]:
+    def fit(cls, standard: Floats, normal: Flags, vouched: Flags) -> tuple["Views", Singles]:
         """Also gives each row's views under relations that were fitted without its time."""
         tags = standard.shape[1]
         wandering = independent_rows(standard[normal]) < WANDERS
@@ -50,8 +50,9 @@ class Views:
 
         edges = np.searchsorted(normal.cumsum(), np.linspace(0, normal.sum(), FOLDS + 1), "right")
         edges[0] = 0
-        folds = [_products(filled, usable, start, stop) for start, stop in pairwise(edges)]
-        products, count = sum(fold[0] for fold in folds), sum(fold[1] for fold in folds)
+        folds = [_products(filled, usable & ~vouched, *span) for span in pairwise(edges)]
+        parts = [*folds, _products(filled, usable & vouched, 0, len(filled))]
+        products, count = sum(part[0] for part in parts), sum(part[1] for part in parts)
 
         def fitted(products: Floats, count: int) -> "Views":
             balance = Relations.fit(products[:tags, :tags], count)

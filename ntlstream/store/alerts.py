@@ -6,6 +6,7 @@ from dataclasses import asdict
 import msgspec
 
 from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
 from ntlstream.records import Alert
 from ntlstream.store.database import Database, reading
 
@@ -15,6 +16,22 @@ def list_alerts(config: Config) -> list[Alert]:
     with reading(config) as db:
         found = db.execute("SELECT alert FROM alerts ORDER BY started_at, id")
         return [decode(text) for (text,) in found]
+
+
+def find_alert(config: Config, prefix: str) -> Alert:
+    """By its id, or by enough of its start."""
+    found = [alert for alert in list_alerts(config) if alert.id.startswith(prefix)]
+    if not found:
+        raise UserError(
+            f'No stored alert has an id that starts with "{prefix}". `ntlstream alerts` lists '
+            "them. A backtest's alerts are not stored: its report.html explains them."
+        )
+    if len(found) > 1:
+        raise UserError(
+            f'{len(found)} alerts have an id that starts with "{prefix}", such as {found[-2].id} '
+            f"and {found[-1].id}. Give more of it."
+        )
+    return found[0]
 
 
 def firing(db: Database) -> list[Alert]:

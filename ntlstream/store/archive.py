@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ntlstream.config.schema import Config
-from ntlstream.store import chunks
+from ntlstream.store import chunks, verdicts
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.store.durable import DRAFTS
 from ntlstream.store.tables import Block, read_parquet, write_parquet
@@ -40,6 +40,32 @@ def seal_next(config: Config) -> Path | None:
             )
             db.execute("DELETE FROM chunks WHERE first <= ?", (end,))
         return path
+
+
+def expire(config: Config) -> list[str]:
+    """Deletes the files that lie wholly before the retention, unless one holds a verdict's rows.
+
+    A file leaves the list first and the disk only at the next call, so a reader that took the list
+    a moment earlier still finds it. Only the holder of the folder's lock may call it.
+    """
+    with writing(config) as db:
+        listed = db.execute("SELECT name, first, last FROM archive").fetchall()
+        for path in _folder(config).glob("*.parquet"):
+            if path.name not in {name for name, _, _ in listed}:
+                path.unlink()
+        (newest,) = db.execute("SELECT max(last) FROM chunks").fetchone()
+        if config.retention is None or newest is None:
+            return []
+        judged = verdicts.given(db)
+        old = [
+            name
+            for name, first, last in listed
+            if last < newest - config.retention
+            and not any(each.start <= last and each.end >= first for each in judged)
+        ]
+        with transaction(db):
+            db.executemany("DELETE FROM archive WHERE name = ?", [(name,) for name in old])
+        return old
 
 
 def read(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:

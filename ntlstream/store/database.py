@@ -17,11 +17,7 @@ BUSY_SECONDS = 30
 Database = sqlite3.Connection
 
 _SCHEMA = (
-    """CREATE TABLE plant (
-        name TEXT NOT NULL,
-        period INTEGER NOT NULL,
-        active_model TEXT  -- the bundle that should score
-    )""",
+    "CREATE TABLE plant (name TEXT NOT NULL, period INTEGER NOT NULL)",
     """CREATE TABLE checkpoint (
         one INTEGER PRIMARY KEY CHECK (one = 1),
         model_version TEXT,  -- the bundle that was scoring when the snapshot was taken
@@ -47,7 +43,35 @@ _SCHEMA = (
         usable INTEGER NOT NULL,
         name TEXT NOT NULL
     )""",
-    "CREATE TABLE models (version TEXT PRIMARY KEY, added_at INTEGER NOT NULL)",
+    """CREATE TABLE models (  -- every bundle that is kept, and what the gate said of it
+        id INTEGER PRIMARY KEY,
+        version TEXT NOT NULL UNIQUE,
+        added_at INTEGER NOT NULL,
+        newest_tick INTEGER,  -- of the stored history when its training began
+        cause TEXT NOT NULL,
+        promoted INTEGER NOT NULL,
+        reason TEXT NOT NULL
+    )""",
+    # The last is active, and a rollback takes it off.
+    "CREATE TABLE activations (id INTEGER PRIMARY KEY, version TEXT NOT NULL)",
+    """CREATE TABLE verdicts (  -- on an alert, however long it lasts, or on a span
+        id INTEGER PRIMARY KEY,
+        alert_id TEXT UNIQUE,
+        query_id INTEGER UNIQUE,
+        first INTEGER,
+        last INTEGER,
+        verdict TEXT NOT NULL,
+        given_at INTEGER NOT NULL
+    )""",
+    # A review keeps the scores of all the windows that its queries were drawn from.
+    "CREATE TABLE reviews (id INTEGER PRIMARY KEY, scores TEXT NOT NULL)",
+    """CREATE TABLE queries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        review INTEGER NOT NULL,
+        first INTEGER NOT NULL,
+        last INTEGER NOT NULL,
+        score REAL NOT NULL
+    )""",
     """CREATE TABLE alerts (
         id TEXT PRIMARY KEY,
         started_at INTEGER NOT NULL,
@@ -174,7 +198,7 @@ def _explained(path: Path) -> Iterator[None]:
 def _set_up(db: Database, config: Config) -> None:
     for statement in _SCHEMA:
         db.execute(statement)
-    db.execute("INSERT INTO plant VALUES (?, ?, NULL)", (config.plant, config.period))
+    db.execute("INSERT INTO plant VALUES (?, ?)", (config.plant, config.period))
     db.execute(f"PRAGMA user_version = {FORMAT}")
 
 

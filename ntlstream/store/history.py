@@ -51,6 +51,14 @@ def newest_tick(db: Database) -> int | None:
     return None if found is None else int(found[0])
 
 
+def oldest_tick(db: Database) -> int | None:
+    (tick,) = db.execute(
+        "SELECT min(first) FROM (SELECT min(first) AS first FROM chunks "
+        "UNION ALL SELECT min(first) FROM archive)"
+    ).fetchone()
+    return None if tick is None else int(tick)
+
+
 def stored_tags(config: Config) -> tuple[str, ...]:
     with reading(config) as db:
         return chunks.all_tags(db)

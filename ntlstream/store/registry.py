@@ -1,6 +1,7 @@
-"""Bundles, each in a folder that never changes, and which of them is active."""
+"""Bundles, each in a folder that never changes; what the gate said of each; which is active."""
 
-import time
+import shutil
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,21 @@ from ntlstream.store.durable import draft_of
 if TYPE_CHECKING:
     from ntlstream.bundle import Bundle
 
+KEPT_NEWEST, KEPT_ACTIVE = 10, 5
 
-def publish(config: Config, bundle: "Bundle") -> None:
-    """Stores a newly trained bundle and makes it the active one."""
+
+@dataclass(frozen=True)
+class Entry:
+    version: str
+    added_at: int
+    newest_tick: int | None  # of the stored history when its training began
+    cause: str
+    promoted: bool
+    reason: str
+
+
+def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | None) -> Entry:
+    """Stores a bundle. It becomes active if it passed the gate against the active one."""
     with writing(config) as db:
         folder = _folder(config, bundle.version)
         folder.parent.mkdir(exist_ok=True)
@@ -23,16 +36,49 @@ def publish(config: Config, bundle: "Bundle") -> None:
                 draft.mkdir()
                 bundle.save(draft)
         with transaction(db):
-            db.execute(
-                "INSERT OR IGNORE INTO models VALUES (?, ?)",
-                (bundle.version, time.time_ns() // 1000),
+            if entry.promoted and active_version(db) not in (tried_against, bundle.version):
+                reason = "Another model became active while it was being trained."
+                entry = replace(entry, promoted=False, reason=reason)
+            db.execute("REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, ?, ?)", astuple(entry))
+            if entry.promoted:
+                _activate(db, bundle.version)
+            expired = _expire(db)
+    for version in expired:
+        shutil.rmtree(_folder(config, version), ignore_errors=True)
+    return entry
+
+
+def promote(config: Config, version: str) -> None:
+    load_bundle(config, version)  # a daemon must be able to take it up
+    with writing(config) as db, transaction(db):
+        _activate(db, version)
+
+
+def roll_back(config: Config) -> str:
+    """Makes the model active that was so before the present one. Returns its version."""
+    with writing(config) as db, transaction(db):
+        last = db.execute("SELECT id, version FROM activations ORDER BY id DESC LIMIT 2").fetchall()
+        if len(last) < 2:
+            raise UserError(
+                "No model was active before this one. `ntlstream models list` shows the others, "
+                "and `ntlstream models promote` makes one active."
             )
-            db.execute("UPDATE plant SET active_model = ?", (bundle.version,))
+        load_bundle(config, last[1][1])
+        db.execute("DELETE FROM activations WHERE id = ?", last[0][:1])
+        return str(last[1][1])
+
+
+def entries(db: Database) -> list[Entry]:
+    """The oldest first."""
+    found = db.execute(
+        "SELECT version, added_at, newest_tick, cause, promoted, reason FROM models ORDER BY id"
+    )
+    return [Entry(v, at, tick, cause, bool(ok), why) for v, at, tick, cause, ok, why in found]
 
 
 def active_version(db: Database) -> str | None:
-    version: str | None = db.execute("SELECT active_model FROM plant").fetchone()[0]
-    return version
+    found = db.execute("SELECT version FROM activations ORDER BY id DESC LIMIT 1").fetchone()
+    return None if found is None else str(found[0])
 
 
 def active_bundle(config: Config) -> "Bundle":
@@ -53,6 +99,27 @@ def load_bundle(config: Config, version: str) -> "Bundle":
     if not folder.is_dir():
         raise UserError(f"{folder}: the model is missing. Restore it, or run `ntlstream train`.")
     return Bundle.load(folder)
+
+
+def _activate(db: Database, version: str) -> None:
+    if version != active_version(db):
+        db.execute("INSERT INTO activations VALUES (NULL, ?)", (version,))
+
+
+def _expire(db: Database) -> list[str]:
+    db.execute(
+        """DELETE FROM activations WHERE id NOT IN (
+            SELECT id FROM activations ORDER BY id DESC LIMIT ?
+        )""",
+        (KEPT_ACTIVE,),
+    )
+    found = db.execute(
+        """DELETE FROM models WHERE id NOT IN (SELECT id FROM models ORDER BY id DESC LIMIT ?)
+        AND version NOT IN (SELECT version FROM activations)
+        AND version IS NOT (SELECT model_version FROM checkpoint) RETURNING version""",
+        (KEPT_NEWEST,),
+    )
+    return [version for (version,) in found.fetchall()]
 
 
 def _folder(config: Config, version: str) -> Path:

@@ -9,7 +9,7 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.profile import WARM_UP, WINDOW
 from ntlstream.detection.trailing import streak, widen
 from ntlstream.errors import UserError
-from ntlstream.records import Flags, Label, Rows
+from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.times import format_duration
 from ntlstream.training.limits import MAX_TAGS, MIN_ROWS, sampled
 
@@ -20,8 +20,9 @@ _BEFORE, _AFTER = 4, 8  # rows
 class History:
     rows: Rows
     usable: Flags  # has enough readings, and nobody has called it unfit
-    fault: Flags  # as people or alerts have said
+    fault: Flags  # as people have said
     normal: Flags
+    suspect: Flags  # as an earlier model has said
 
     @classmethod
     def prepare(cls, rows: Rows, config: Config, labels: Sequence[Label]) -> "History":
@@ -36,14 +37,12 @@ class History:
             2 * present >= np.median(present[present > 0] if present.any() else 1)
         )
         _check(usable, config, "")
-        fault, normal, unfit = (np.zeros(len(rows), bool) for _ in range(3))
-        for label in labels:
-            span = slice(*rows.time.searchsorted([label.start, label.end + 1]))
-            for flags, verdict in ((fault, "fault"), (normal, "normal"), (unfit, "unfit")):
-                flags[span] = label.verdict == verdict
-        _check(usable & ~unfit & ~fault, config, " outside alerts and maintenance")
+        fault, normal, suspect, unfit = (
+            marked(rows, labels, verdict) for verdict in ("fault", "normal", "suspect", "unfit")
+        )
+        _check(usable & ~unfit & ~fault & ~suspect, config, " outside alerts and maintenance")
         usable &= ~unfit
-        return cls(rows, usable, fault & usable, normal & usable)
+        return cls(rows, usable, fault & usable, normal & usable, suspect & usable)
 
     def clear_of(self, latent: Flags) -> Flags:
         """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""
@@ -51,6 +50,14 @@ class History:
         after = widen(faults, 1, _AFTER, np.logical_or)
         near = widen(after[::-1], 1, _BEFORE, np.logical_or)[::-1]
         return np.asarray(self.usable & ~faults & (~near | self.normal))
+
+
+def marked(rows: Rows, labels: Sequence[Label], *verdicts: Verdict) -> Flags:
+    flags = np.zeros(len(rows), bool)
+    for label in labels:
+        span = slice(*rows.time.searchsorted([label.start, label.end + 1]))
+        flags[span] = label.verdict in verdicts
+    return flags
 
 
 def _check(usable: Flags, config: Config, where: str) -> None:

@@ -20,9 +20,10 @@ from ntlstream.detection.viterbi import Hmm
 from ntlstream.members import SPAN, Member
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.history import History
+from ntlstream.training.labels import CLEAR
 from ntlstream.training.limits import MIN_ROWS
 
-SUSPECT, CLEAR = 6.0, 10.0  # the scores that a region's strongest quarter must reach
+SUSPECT = 6.0  # what a region's strongest quarter must score to be set aside; then `CLEAR`, to stay
 SHORTEST = 8  # rows
 WITH_AFTERMATH = 1.5  # times the contamination may be labelled
 ROUTINE, ROUTINE_STATE = 8, 3  # so many alike are how the plant runs; fewer if an actuator shows it
@@ -39,28 +40,42 @@ def seed(history: History, period: int, share: float) -> Flags:
     A fault widens the very sizes that it is measured by, so it stands out only when set aside.
     """
     values, trusted = history.rows.values, history.usable & ~history.fault
-    open_to_doubt, none = trusted & ~history.normal, np.zeros(len(values), bool)
+    given = history.suspect
     if not share:
-        return none
-    quota = int(min(WITH_AFTERMATH * share, _MOST) * trusted.sum())
-    normal = history.clear_of(none)
-    profile, views = Profile.fit(values, normal, period)
+        return given
+    open_to_doubt, rows = trusted & ~history.normal & ~given, int(trusted.sum())
+    normal = history.clear_of(given)
+    profile, views = Profile.fit(values, normal, period, history.normal)
     actuators = values[:, ~np.isnan(profile.guards.states[0])]
-    aside = none
+    aside = given
     for _ in range(_ROUNDS):
-        score = _suspicion(profile, views, normal, unseen_time(int(trusted.sum()) * period))
-        suspected = flags(
-            regions(score * open_to_doubt, int(_MOST * trusted.sum()), SUSPECT), len(values)
-        )
-        normal = history.clear_of(suspected & open_to_doubt)
-        if not suspected.any() or not _can_be_fitted(values, normal):
-            return none
+        score = _suspicion(profile, views, normal, unseen_time(rows * period))
+        found = _heeding(history, score, int(_MOST * rows), SUSPECT)
+        suspected = given | flags(found, len(values)) & open_to_doubt
         if (suspected == aside).all():
             break
-        aside, (profile, views) = suspected, Profile.fit(values, normal, period)
-    found = regions(_score(profile, views, values, normal) * open_to_doubt, quota, CLEAR)
-    routine = _routine(found, profile, views, actuators, normal)
-    return flags(found[~routine], len(values)) & open_to_doubt
+        aside, normal = suspected, history.clear_of(suspected)
+        if not _can_be_fitted(values, normal):
+            return given
+        profile, views = Profile.fit(values, normal, period, history.normal)
+    if (aside == given).all():
+        return given
+    quota = int(min(WITH_AFTERMATH * share, _MOST) * rows)
+    found = _heeding(history, _score(profile, views, values, normal) * ~given, quota, CLEAR)
+    routine = _routine(found, profile, views, actuators, normal) & ~_meets(found, history.fault)
+    return given | flags(found[~routine], len(values)) & open_to_doubt
+
+
+def _heeding(history: History, score: Floats, quota: int, least: float) -> Ints:
+    """The clearest regions, but a verdict on part of a region holds for all of it."""
+    score = score * history.usable
+    every, clearest = regions(score, len(score), 0), regions(score, quota, least)
+    chosen = np.isin(every[:, 0], clearest[:, 0]) & ~_meets(every, history.normal)
+    return np.asarray(every[chosen | _meets(every, history.fault)])
+
+
+def _meets(spans: Ints, marks: Flags) -> Flags:
+    return np.array([marks[first : last + 1].any() for first, last in spans], bool)
 
 
 def relabelled(
@@ -91,7 +106,7 @@ def _suspicion(profile: Profile, views: Singles, normal: Flags, unseen: float) -
     size = np.quantile(sizes, _CALM_BLOCKS, axis=0).astype(np.float32)
     raw = replace(profile.residuals, size=size).score_all(views)
     low, middle = np.quantile(raw[normal], [0.25, 0.5])
-    return np.maximum((raw - middle) / max(2 * (middle - low), 1), 0)
+    return np.asarray(np.maximum((raw - middle) / max(2 * (middle - low), 1), 0))
 
 
 def _score(profile: Profile, views: Singles, values: Floats, normal: Flags) -> Floats:

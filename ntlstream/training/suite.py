@@ -72,12 +72,12 @@ def fit(
     share = 0 if settings.strategy == "blind" else settings.contamination
     found = latent.seed(history, config.period, share)
     normal = history.clear_of(found)
-    profile, views = Profile.fit(values, normal, config.period)
+    profile, views = Profile.fit(values, normal, config.period, history.normal)
     standard = profile.standardise(values)
     inputs = profile.inputs(standard, views)
 
     rng, members = np.random.default_rng(settings.seed), _members(config, profile)
-    examples, held_out = Examples(profile, standard, views), _held_out(normal)
+    examples, held_out = Examples(profile, standard, views), _held_out(normal, history.normal)
     course = Course(examples, history, ~held_out, found, LATENT_LABEL.get(settings.strategy), rng)
     relabel = partial(latent.relabelled, members["lnt"], inputs, history, found, share)
     steps, taken = steps_for(int(normal.sum())), 0
@@ -124,10 +124,19 @@ def _members(config: Config, profile: Profile) -> dict[str, Member]:
     return members
 
 
-def _held_out(normal: Flags) -> Flags:
-    """A quarter of the time, the newest included; of longer history, in several blocks."""
-    whole = streak(normal) >= SPAN + LAGS
-    rank, count = np.maximum(whole.cumsum() - 1, 0), int(whole.sum())
+def _held_out(normal: Flags, vouched: Flags) -> Flags:
+    """A quarter of the time, the newest included; of longer history, in several blocks.
+
+    What a person has vouched for is split by itself, so the networks learn most of each stretch.
+    """
+    held_out = _quarter(streak(normal & ~vouched) >= SPAN + LAGS)
+    for first, last in runs(vouched):
+        held_out[first : last + 1] = last - first > 8 * SPAN and _quarter(normal[first : last + 1])
+    return held_out
+
+
+def _quarter(counted: Flags) -> Flags:
+    rank, count = np.maximum(counted.cumsum() - 1, 0), max(int(counted.sum()), 1)
     return np.asarray(rank * 4 * min(max(count // 1000, 1), 8) // count % 4 == 3)
 
 

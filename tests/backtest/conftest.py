@@ -8,9 +8,9 @@ from ntlstream.bundle import Bundle
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
 from ntlstream.sources.recording import Recording
-from ntlstream.store import registry
 from ntlstream.training.suite import train
 from tests.plants import small_plant
+from tests.stored import activate
 
 TAGS = ("</script><b>one", "<b>two</b>", "<!--<script>", "[red]{{ 7 * 7 }}\x1b[2J")
 
@@ -49,7 +49,7 @@ def trained(tmp_path_factory):
     rows = replace(small_plant(2000, 0), tags=TAGS)
     early, late = rows[:800], rows[800:]
     bundle = train(early, config, lambda stage, done: None)
-    registry.publish(config, bundle)
+    activate(config, bundle)
     late.values[500:560, 0] += 20 * early.values[:, 0].std()
     labels = np.zeros(len(late), np.int8)
     labels[500:560] = labels[1000:1010] = 1

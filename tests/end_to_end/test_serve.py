@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from ntlstream.store import registry
 from ntlstream.times import SECOND, format_duration
 from tests.plants import small_plant
 from tests.receiver import SECRET
+from tests.stored import activate
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 ALERT = ("id", "kind", "state", "started_at", "detected_at", "ended_at", "tags", "model_version")
@@ -17,7 +17,8 @@ ALERT = ("id", "kind", "state", "started_at", "detected_at", "ended_at", "tags",
 
 def shipped(name):
     """The settings that ship, without their broker."""
-    return re.sub(r"source:\n( .*\n)+", "", (CONFIGS / name).read_text())
+    settings = re.sub(r"source:\n( .*\n)+", "", (CONFIGS / name).read_text())
+    return settings + "training: {retrain_every: never}"
 
 
 def assert_serve_equals_backtest(plant, recording):
@@ -65,7 +66,7 @@ def test_skab_arriving_live_equals_its_backtest(plant, public_data):
 
 
 def test_kill_during_an_alert_keeps_its_id_and_stores_each_row_once(plant, small_bundle):
-    registry.publish(plant.config, small_bundle)
+    activate(plant.config, small_bundle)
     rows = small_plant(30_000, 1)
     rows.values[200:29_000, 1] += 4
     plant.publish(rows[:300])

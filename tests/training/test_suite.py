@@ -77,8 +77,11 @@ def test_what_cannot_be_trained_on_is_refused_with_its_cause(rows, config, messa
 
 
 def test_long_history_is_sampled_from_all_over_and_from_every_time_of_day():
-    keep = limits.chosen(90 * 86_400, 500)
-    assert 0.95 < keep.sum() / limits.max_rows(500) <= 1
+    keep = np.zeros(90 * 86_400, bool)
+    for span in limits.spans(0, len(keep) - 1, limits.max_rows(500), [(5000, 5100)]):
+        keep[span.start : span.stop] = True
+    assert keep[5000:5101].all()
+    assert 0.7 < keep.sum() / limits.max_rows(500) <= 1
     assert keep[-1]
     assert keep.reshape(9, -1).any(1).all()
     assert keep.reshape(90, 8, -1).any((0, 2)).all()

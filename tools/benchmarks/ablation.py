@@ -11,9 +11,9 @@ from ntlstream.detection.profile import Profile
 from ntlstream.detection.views import BALANCE, Singles
 from ntlstream.ensemble import LINEAR
 from ntlstream.records import Floats
-from ntlstream.training import examples
+from ntlstream.training import examples, faults
 from ntlstream.training.suite import Fitted, fit
-from tools.benchmarks.plants import Case, trained_with
+from tools.benchmarks.plants import Case
 
 DEFAULT = "Default: all of them"
 _all_inputs = Profile.inputs
@@ -21,12 +21,12 @@ _all_inputs = Profile.inputs
 
 def variants(case: Case, seed: int, *, ablate: bool) -> Iterator[tuple[str, Bundle]]:
     """Score each before taking the next: two of them hold a patch in place meanwhile."""
-    config = trained_with(case.config, seed=seed)
+    config = case.config.trained_with(seed=seed)
     fitted = fit(case.training, config)
     if ablate:
-        alone = trained_with(config, members=["lnt"])
+        alone = config.trained_with(members=["lnt"])
         with patch.object(Profile, "inputs", _levels_only):
-            with patch.object(examples, "inject", _unharmed(examples.inject)):
+            with patch.object(examples, "inject", _unharmed(faults.inject)):
                 thesis = fit(case.training, alone)
             yield "LNT with the thesis's losses", _with(thesis, {"lnt": 1}, guards=False)
             injected = fit(case.training, alone)

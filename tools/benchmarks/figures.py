@@ -33,7 +33,7 @@ def batadal(runs: Runs) -> Figures:
 
 def _named(runs: list[Run]) -> int:
     """Attacks whose first alert ranks a target or a concealed tag among its top three."""
-    alerts = [alert for run in runs for alert in run.alerts]
+    alerts = [(alert, alert.ended_at or run.time[-1]) for run in runs for alert in run.alerts]
     named = 0
     with (data() / "batadal" / "attacks.csv").open(newline="") as file:
         for attack in csv.DictReader(file):
@@ -41,7 +41,7 @@ def _named(runs: list[Run]) -> int:
                 from_datetime(datetime.strptime(attack[key], "%d/%m/%y %H").replace(tzinfo=UTC))
                 for key in ("start", "end")
             )
-            during = [a for a in alerts if a.detected_at <= end and (a.ended_at or end) >= start]
+            during = [a for a, until in alerts if a.detected_at <= end and until >= start]
             named += any(
                 tag in attack["concealed"].split() or tag[2:] in attack["targets"].split()
                 for alert in during[:1]

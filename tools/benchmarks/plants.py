@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,10 +55,6 @@ def run(config: Config, scorer: Scorer, recording: Recording) -> Run:
         np.concatenate([step.scores.alerting for step in steps])[own],
         list({alert.id: alert for step in steps for alert in step.alerts}.values()),
     )
-
-
-def trained_with(config: Config, **settings: Any) -> Config:
-    return config.model_copy(update={"training": config.training.model_copy(update=settings)})
 
 
 def data() -> Path:

@@ -1,0 +1,71 @@
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.cli.options import config_option
+from ntlstream.errors import UserError
+from ntlstream.records import Label, Verdict
+from ntlstream.times import from_datetime
+from ntlstream.wording import moment
+
+if TYPE_CHECKING:
+    from ntlstream.config.schema import Config
+
+_EFFECTS = {
+    "fault": "is a confirmed incident. No model that misses it will pass the gate",
+    "normal": "is normal running. The next model learns it; `ntlstream train` makes one now",
+    "unfit": "is maintenance. No model learns from it",
+}
+
+
+@click.command()
+@config_option
+@click.argument("alert_id", metavar="[ID]", required=False)
+@click.option("--true", "fault", is_flag=True, help="It was a real fault.")
+@click.option("--false", "normal", is_flag=True, help="The plant ran normally, or in a new mode.")
+@click.option("--maintenance", "unfit", is_flag=True, help="Neither: leave it out of training.")
+@click.option("--from", "start", metavar="TIME", help="Judge a span instead, as 2026-03-02T06:00.")
+@click.option("--to", "end", metavar="TIME", help="The span's end. It may lie in the future.")
+def feedback(
+    config_path: Path, alert_id: str | None, start: str | None, end: str | None, **said: bool
+) -> None:
+    """Say what an alert, or a span of time, really was. Retraining heeds it.
+
+    A later verdict overrides an earlier one.
+    """
+    from ntlstream.config.load import load_config
+    from ntlstream.store import verdicts
+    from ntlstream.store.alerts import find_alert
+
+    options: tuple[Verdict, ...] = ("fault", "normal", "unfit")
+    chosen = [verdict for verdict in options if said[verdict]]
+    if len(chosen) != 1:
+        raise UserError("Give one of --true, --false and --maintenance.")
+    config = load_config(config_path)
+    if alert_id is not None and start is None and end is None:
+        alert = find_alert(config, alert_id)
+        if alert.kind != "anomaly":
+            raise UserError(
+                f"Alert {alert.id} is about the monitor's health, and takes no verdict."
+            )
+        verdicts.judge_alert(config, alert.id, chosen[0])
+        what = f"Alert {alert.id}"
+    elif alert_id is None and start is not None and end is not None:
+        label = Label(_instant(start, config), _instant(end, config), chosen[0])
+        if label.end < label.start:
+            raise UserError("--to is before --from. Swap them.")
+        verdicts.judge_span(config, label)
+        what = f"{moment(label.start)} to {moment(label.end)} UTC"
+    else:
+        raise UserError("Give an alert's id, or else both --from and --to.")
+    click.echo(f"{what} {_EFFECTS[chosen[0]]}.")
+
+
+def _instant(text: str, config: "Config") -> int:
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        raise UserError(f'"{text}" is not a time. Write it as 2026-03-02T06:00.') from None
+    return from_datetime(parsed if parsed.tzinfo else parsed.replace(tzinfo=config.files.timezone))

@@ -1,0 +1,104 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.cli.options import config_option
+from ntlstream.errors import UserError
+from ntlstream.times import format_instant
+from ntlstream.wording import moment, printable
+
+if TYPE_CHECKING:
+    from ntlstream.config.schema import Config
+    from ntlstream.store.registry import Entry
+
+
+@click.group()
+def models() -> None:
+    """List and inspect trained models, and choose the active one."""
+
+
+@models.command("list")
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+def list_(config_path: Path, as_json: bool) -> None:
+    """The models that are kept, the oldest first, with what the gate said of each."""
+    import msgspec
+
+    _, entries, active = _read(config_path)
+    if not entries:
+        click.echo("No models. `ntlstream train` makes one.", err=True)
+    for entry in entries:
+        state = "active" if entry.version == active else "retired" if entry.promoted else "refused"
+        if as_json:
+            fields = {"version": entry.version, "state": state, "cause": entry.cause}
+            fields |= {"trained_at": format_instant(entry.added_at), "reason": entry.reason}
+            click.echo(msgspec.json.encode(fields))
+        else:
+            when = moment(entry.added_at)[:19]
+            click.echo(f"{entry.version}  {state:<7}  {when}  {entry.cause:<8}  {entry.reason}")
+
+
+@models.command()
+@config_option
+@click.argument("version", required=False)
+def show(config_path: Path, version: str | None) -> None:
+    """What a model was trained on, each detector's weight, and its false alerts.
+
+    Without VERSION, the active one.
+    """
+    from ntlstream.describe import describe
+    from ntlstream.store import registry
+
+    config, entries, active = _read(config_path)
+    if version is None:
+        bundle = registry.active_bundle(config)
+    else:
+        bundle = registry.load_bundle(config, _find(entries, version).version)
+    for line in describe(bundle, config):
+        click.echo(printable(line))
+    entry = _find(entries, bundle.version)
+    click.echo(f"\n{'Passed' if entry.promoted else 'Refused by'} the gate. {entry.reason}")
+    click.echo("It is active." if entry.version == active else f"The active model is {active}.")
+
+
+@models.command()
+@config_option
+@click.argument("version")
+def promote(config_path: Path, version: str) -> None:
+    """Make a model the active one, whatever the gate said."""
+    from ntlstream.store import registry
+
+    config, entries, _ = _read(config_path)
+    entry = _find(entries, version)
+    registry.promote(config, entry.version)
+    click.echo(f"Model {entry.version} is active.")
+
+
+@models.command()
+@config_option
+def rollback(config_path: Path) -> None:
+    """Go back to the model that was active before this one."""
+    from ntlstream.store import registry
+
+    click.echo(f"Model {registry.roll_back(_read(config_path)[0])} is active again.")
+
+
+def _read(config_path: Path) -> tuple["Config", list["Entry"], str | None]:
+    from ntlstream.config.load import load_config
+    from ntlstream.store import registry
+    from ntlstream.store.database import reading
+
+    config = load_config(config_path)
+    with reading(config) as db:
+        return config, registry.entries(db), registry.active_version(db)
+
+
+def _find(entries: list["Entry"], prefix: str) -> "Entry":
+    found = [entry for entry in entries if entry.version.startswith(prefix)]
+    if len(found) != 1:
+        raise UserError(
+            f'{len(found) or "No"} models have a version that starts with "{prefix}". '
+            "`ntlstream models list` shows them."
+        )
+    return found[0]

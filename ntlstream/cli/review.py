@@ -1,0 +1,64 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.cli.options import config_option
+from ntlstream.records import Query, Verdict
+from ntlstream.wording import moment, printable, sentence
+
+if TYPE_CHECKING:
+    from ntlstream.bundle import Bundle
+    from ntlstream.config.schema import Config
+
+_ANSWERS: dict[str, Verdict] = {"f": "fault", "n": "normal", "s": "unfit"}
+
+
+@click.command()
+@config_option
+@click.option(
+    "--count",
+    default=20,
+    show_default=True,
+    type=click.IntRange(1, 200),
+    help="Windows to ask about.",
+)
+def review(config_path: Path, count: int) -> None:
+    """Judge a few windows of stored history, chosen to be as unlike each other as can be.
+
+    The answers label the next training, and give an estimate of how much of the history is
+    faults. Each is kept as you give it, and a review that you quit goes on where it was.
+    """
+    from ntlstream.config.load import load_config
+    from ntlstream.store import registry, verdicts
+    from ntlstream.store.past import estimated_contamination, review_queue
+
+    config = load_config(config_path)
+    bundle = registry.active_bundle(config)
+    queue = list(review_queue(config, bundle, count).items())[:count]
+    for place, (number, query) in enumerate(queue, 1):
+        click.echo(
+            f"\nWindow {place} of {len(queue)}: {moment(query.start)} to {moment(query.end)} UTC"
+        )
+        for line in _shown(query, bundle, config):
+            click.echo(printable(line))
+        choices = click.Choice([*_ANSWERS, "q"], case_sensitive=False)
+        answer = click.prompt("Fault, normal, skip and never learn from it, or quit", type=choices)
+        if answer == "q":
+            break
+        verdicts.answer(config, number, query, _ANSWERS[answer])
+    if (estimate := estimated_contamination(config)) is not None:
+        click.echo(f"\nEstimated contamination: {estimate:.1%} of the history is faults.")
+    click.echo("The next training uses the answers; `ntlstream train` runs one now.")
+
+
+def _shown(query: Query, bundle: "Bundle", config: "Config") -> Iterator[str]:
+    from ntlstream.cli.trends import trend
+    from ntlstream.store.past import around
+
+    rows, evidence = around(config, bundle, query)
+    within = (rows.time >= query.start) & (rows.time <= query.end)
+    for item, values in zip(evidence, rows.values.T, strict=True):
+        yield f"  {sentence(item)}"
+        yield from (f"    {line}" for line in trend(rows.time, values, within, config.period))
