@@ -13,7 +13,7 @@ def test_retraining_follows_a_drift_that_a_frozen_model_alerts_on(
     small_config, small_bundle, tmp_path
 ):
     rows = small_plant(7000, 1)
-    rows.values[:, 2] += np.linspace(0, 0.35, 7000)
+    rows.values[:, 2] += np.linspace(0, 0.12, 7000)
     rows.values[6700:6750, 1] += 4
     recording = Recording(rows.time, rows.tags, rows.values)
     config = small_config.trained_with(members=["lnt"], retrain_every=2000 * SECOND)

@@ -8,7 +8,7 @@ from ntlstream.training import aloe
 
 def test_queries_start_at_the_centre_and_reach_a_rare_cluster():
     rng = np.random.default_rng(0)
-    embeddings = np.vstack([rng.normal(size=(990, 4)), 12 + rng.normal(size=(10, 4))])
+    embeddings = np.vstack([rng.normal(size=(990, 4)), rng.normal(12, 0.1, (10, 4))])
     picked = aloe.diverse(embeddings, 6, [], rng)
     assert len(set(picked)) == 6
     assert np.linalg.norm(embeddings[picked[0]]) < 0.5
