@@ -1,6 +1,7 @@
 """Opens kafka-python's clients with the plant's settings, and says why when that fails."""
 
 import logging
+import re
 import ssl
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -42,6 +43,9 @@ _CAUSES = {
     "Handshake failed": "the TLS handshake fails. Check that this port is the one for TLS",
     "REFUSED": "nothing listens there. Start the broker, or correct source.kafka.bootstrap_servers",
 }
+_HUNG_UP = (
+    "it hangs up at the login. Check the username or password, and source.kafka.sasl.mechanism"
+)
 _NO_ANSWER = (
     "it does not answer. Check source.kafka.bootstrap_servers, and whether the broker needs "
     "source.kafka.tls or source.kafka.sasl"
@@ -86,7 +90,9 @@ def connect(client: Callable[..., Any], settings: Kafka, **options: object) -> A
         for opened in networks:
             opened.close()
         causes = (cause for sign, cause in _CAUSES.items() if sign.lower() in complaints.text)
-        raise unusable(settings, next(causes, _NO_ANSWER)) from None
+        # A broker closes right after refusing a login, and the client may see only the closing.
+        hung_up = settings.sasl and re.search(r"version=\(\d.{,99}disconnected", complaints.text)
+        raise unusable(settings, next(causes, _HUNG_UP if hung_up else _NO_ANSWER)) from None
     finally:
         logger.removeHandler(complaints)
 
