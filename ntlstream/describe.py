@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
 from ntlstream.detection.budget import FEWEST_ALERTS
@@ -32,7 +34,7 @@ def describe(bundle: Bundle, config: Config) -> Iterator[str]:
 
 def _tags(bundle: Bundle) -> Iterator[str]:
     profile = bundle.ensemble.profile
-    unread = profile.guards.low != profile.guards.low
+    unread = np.isnan(profile.guards.low)
     for flags, what in (
         (~profile.scaler.moving & ~unread, "Constant, so any change is an alert"),
         (profile.scaler.totaliser, "Totalisers, judged by their increase"),
@@ -69,6 +71,6 @@ def _budget(bundle: Bundle, config: Config) -> Iterator[str]:
     if at_most <= budget.count or found.alerts >= FEWEST_ALERTS:
         yield f"{seen}, so {bound}, while the plant runs as it did."
     else:
-        proof = format_duration(2.3 * budget.interval)
+        proof = format_duration(4 * 2.3 * budget.interval)  # a quarter is held out
         yield f"That is an extrapolation: {seen}, which only shows that {bound}."
         yield f"It takes {proof} of history with no alert to prove this budget."

@@ -30,7 +30,7 @@ class ModelWatch:
         if serving is not None and serving != active:
             self.bundle = self._try_to_load(serving)
         if self.bundle is None and active is not None:
-            self.bundle = self._load(active)
+            self.bundle = registry.load_bundle(self._config, active)
 
     @property
     def version(self) -> str | None:
@@ -48,7 +48,9 @@ class ModelWatch:
         if monitor.alerting and tick is not None and self._defers(active, tick):
             return
         # With no bundle to fall back on, one that will not load must stop the daemon.
-        bundle = self._try_to_load(active) if self.bundle else self._load(active)
+        bundle = (
+            self._try_to_load(active) if self.bundle else registry.load_bundle(self._config, active)
+        )
         if bundle is not None:
             monitor.swap(bundle)
             log.info("model taken up", model=active, previous=self.version)
@@ -70,14 +72,8 @@ class ModelWatch:
 
     def _try_to_load(self, version: str) -> "Bundle | None":
         try:
-            return self._load(version)
+            return registry.load_bundle(self._config, version)
         except (UserError, OSError) as error:
             log.error("model passed over", model=version, cause=str(error))
             self._unloadable = version
             return None
-
-    def _load(self, version: str) -> "Bundle":
-        import torch
-
-        torch.set_num_threads(1)  # a live step is too small to share, and training needs the cores
-        return registry.load_bundle(self._config, version)

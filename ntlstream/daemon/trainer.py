@@ -4,7 +4,6 @@ Scoring never waits for it, and a crash there leaves the active model serving.
 """
 
 import asyncio
-import os
 import sys
 import time
 from asyncio.subprocess import PIPE, STDOUT
@@ -113,7 +112,6 @@ class Trainer:
             stdin=PIPE,
             stdout=PIPE,
             stderr=STDOUT,
-            env={"OMP_NUM_THREADS": "1", **os.environ},
             process_group=0,
             limit=2**22,
         )

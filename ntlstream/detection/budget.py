@@ -21,7 +21,7 @@ LEVELS = np.arange(2, 30, 0.05).tolist()
 @dataclass(frozen=True)
 class Sensitivity:
     hmm: Hmm
-    rows: int  # of held-out time
+    rows: int  # that were held out from every detector
     alerts: int  # that it raised there
     expected: float  # false alerts a row
 
@@ -47,7 +47,7 @@ class HeldOut:
         runs = (self.scores, self.scores[self.by_all])
         level = max(-log10(rate), LEVELS[0], *(_level(run, shape, rate) for run in runs))
         hmm = replace(shape, level=min(level, LEVELS[-1]))
-        rows, alerts = _rows(self.scores), _count(self.scores, hmm, len(self.scores))
+        rows, alerts = _rows(runs[1]), _count(runs[1], hmm, len(self.scores))
         return Sensitivity(hmm, rows, alerts, alerts / rows if alerts >= FEWEST_ALERTS else rate)
 
 

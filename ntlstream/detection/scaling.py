@@ -27,7 +27,7 @@ class Scaler:
         rises, falls = (steps > 0).sum(0), (steps < 0).sum(0)
         # A tank that fills slowly and drains fast does not drain within one row.
         sheer = (steps < -20 * np.fmax.reduce(steps, 0, initial=0)).sum(0)
-        totaliser = (rises >= 50) & (falls == sheer)
+        totaliser = (rises >= 12) & (falls == sheer)
         resets = totaliser & (falls > 0)
         signal = _signal(values, totaliser, resets)[normal]
         span = np.fmax.reduce(signal) - np.fmin.reduce(signal)

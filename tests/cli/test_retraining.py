@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -12,7 +13,7 @@ from ntlstream.config.load import load_config
 from ntlstream.store import archive, history, registry, verdicts
 from ntlstream.store.database import reading
 from ntlstream.store.past import review_queue
-from ntlstream.times import DAY, format_instant
+from ntlstream.times import DAY, SECOND, format_instant
 from tests.plants import START, small_plant, watch
 from tests.stored import activate, record
 
@@ -150,3 +151,13 @@ def test_old_history_expires_unless_it_holds_a_verdict(config, small_bundle, run
     archive.expire(config)
     assert len(list((config.state_dir / "archive").iterdir())) == 2
     assert set((history.read_rows(config).time - START) // (31 * DAY)) == {0, 3, 4}
+
+
+@pytest.mark.parametrize(("noise", "outcome"), [(0, "Now active"), (1, "Refused by the gate")])
+def test_with_nothing_stored_a_file_is_judged_on_its_own_end(config, run, tmp_path, noise, outcome):
+    rows = small_plant(1000, 4)
+    rows.values[:] += noise * np.random.default_rng(0).normal(size=(1000, 4)) * rows.values.std(0)
+    table = np.column_stack([rows.time // SECOND, rows.values])
+    header = ",".join(["time", *rows.tags])
+    np.savetxt(tmp_path / "new.csv", table, ["%d"] + ["%f"] * 4, ",", header=header, comments="")
+    assert outcome in run("train", str(tmp_path / "new.csv"))

@@ -1,7 +1,7 @@
 """Training on history that holds faults: python -m tools.benchmarks.contamination"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import click
@@ -36,7 +36,9 @@ def batadal() -> Dirty:
     case = plants.batadal("test_dataset", "dataset04")
     dirty = case.tests.pop("dataset04")
     return Dirty(
-        replace(case, training=dirty.rows(case.config)), np.equal(dirty.labels, 1), case.training
+        replace(case, training=dirty.rows(case.config)),
+        np.asarray(dirty.labels == 1),
+        case.training,
     )
 
 
@@ -119,7 +121,7 @@ def ways(dirty: Dirty, seed: int) -> Iterator[tuple[str, float]]:
         )
 
 
-HISTORIES = {
+HISTORIES: dict[str, Callable[[], Dirty]] = {
     "batadal": batadal,
     "tep-4-7-11-14": lambda: tep(4, 7, 11, 14),
     "tep-5-10-17-19": lambda: tep(5, 10, 17, 19),

@@ -1,6 +1,5 @@
 """What training on a week of 50 tags at 1 Hz costs: python -m tools.benchmarks.week"""
 
-import os
 import resource
 import subprocess
 import sys
@@ -37,7 +36,7 @@ def main() -> None:
         Path(folder, "plant.yaml").write_text("plant: week\nperiod: 1s\n")
         command = [sys.executable, "-m", "ntlstream", "train", "week.parquet"]
         started = time.monotonic()
-        subprocess.run(command, cwd=folder, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        subprocess.run(command, cwd=folder, check=True)
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     click.echo(
         f"{time.monotonic() - started:.0f} s, {used.ru_utime + used.ru_stime:.0f} s of CPU, "
