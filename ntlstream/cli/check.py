@@ -88,7 +88,7 @@ def _timing(sample: "Sample", decoded: "Decoded", config: "Config") -> Iterator[
         f"source.lateness allows {format_duration(allowed)}."
     )
     if late := sum(int((disorder(each) > allowed).sum()) for each in heard):
-        yield f"{PROBLEM}{late:,} readings are late, and would be lost. Raise source.lateness."
+        yield f"{PROBLEM}{late:,} readings are late, and miss their rows. Raise source.lateness."
     facts = overview.tag_facts(decoded.recording())
     if period := overview.likely_period(facts):
         found, asked = format_duration(period), format_duration(config.period)
@@ -110,10 +110,10 @@ def _from(lead: int) -> str:
 
 
 def _tags(decoded: "Decoded", config: "Config") -> Iterator[str]:
-    from ntlstream.sources.tag_news import model_tags
+    from ntlstream.store.registry import active_tags
 
     heard = {tag for each in decoded.readings for tag in each.tags}
-    model = set(model_tags(config))
+    model = set(active_tags(config))
     expected = model | config.tags.keys()
     missing = sorted(expected - heard)
     unknown = sorted(decoded.unused.unlisted | (heard - model if model else set()))

@@ -2,33 +2,16 @@
 
 from collections.abc import Iterable
 
-import msgspec
 import structlog
 
 from ntlstream.config.schema import Config
-from ntlstream.store.database import reading
-from ntlstream.store.registry import active_version
+from ntlstream.store.registry import active_tags
 from ntlstream.stream.decode import Unused
 from ntlstream.stream.grid import MAX_TAGS
 
 NAMED = 20
 
 log = structlog.get_logger()
-
-
-class _Manifest(msgspec.Struct):
-    tags: tuple[str, ...]
-
-
-def model_tags(config: Config) -> tuple[str, ...]:
-    """The active model's tags, without loading it; none if there is no model that can be read."""
-    with reading(config) as db:
-        version = active_version(db)
-    try:
-        manifest = (config.state_dir / "models" / str(version) / "manifest.json").read_bytes()
-        return msgspec.json.decode(manifest, type=_Manifest).tags
-    except (OSError, msgspec.DecodeError):
-        return ()
 
 
 class TagNews:
@@ -40,7 +23,7 @@ class TagNews:
 
     def hear(self, tags: Iterable[str], unused: Unused) -> None:
         new = _news(tags, self._heard)
-        known = set(model_tags(self._config)) if new else set()
+        known = set(active_tags(self._config)) if new else set()
         if known and (unknown := [tag for tag in new if tag not in known]):
             log.warning(
                 "tags that the model does not know are recorded but not scored; "

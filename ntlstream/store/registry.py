@@ -1,5 +1,6 @@
 """Bundles, each in a folder that never changes; what the gate said of each; which is active."""
 
+import json
 import shutil
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -79,6 +80,17 @@ def entries(db: Database) -> list[Entry]:
 def active_version(db: Database) -> str | None:
     found = db.execute("SELECT version FROM activations ORDER BY id DESC LIMIT 1").fetchone()
     return None if found is None else str(found[0])
+
+
+def active_tags(config: Config) -> tuple[str, ...]:
+    """The active model's tags, without torch; none if there is no model that can be read."""
+    with reading(config) as db:
+        version = active_version(db)
+    try:
+        manifest = (_folder(config, str(version)) / "manifest.json").read_bytes()
+        return tuple(json.loads(manifest)["tags"])
+    except (OSError, ValueError, KeyError):
+        return ()
 
 
 def active_bundle(config: Config) -> "Bundle":

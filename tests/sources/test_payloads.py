@@ -134,7 +134,7 @@ def test_a_death_counts_when_it_was_announced_and_only_for_its_own_connection(tm
 
 
 def test_each_unknown_name_is_reported_once(monkeypatch):
-    monkeypatch.setattr(tag_news, "model_tags", lambda config: ("a",))
+    monkeypatch.setattr(tag_news, "active_tags", lambda config: ("a",))
     news = tag_news.TagNews(settings("json"))
     with capture_logs() as logs:
         for _ in range(2):
