@@ -7,11 +7,13 @@
    every tag has a reading of that very instant. A reading for a closed row is late.
 4. A gap gives `GAP_ROWS` empty rows, then none until readings resume.
 5. By exception, a value's age counts from the newest reading of any tag, unless the tag has an
-   age limit of its own. A `VOID` reading ends the value at once.
+   age limit of its own. A `VOID` reading ends the value at once. A late reading misses the rows
+   that had closed, and holds in later ones unless the tag has a newer reading.
 """
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -39,6 +41,7 @@ class _Snapshot(msgspec.Struct):
     emitted: int
     cells: _Packed
     clocks: dict[str, tuple[int, bool, _Packed]]
+    stamps: bytes = b""  # of the cells, if any came late
 
 
 class Grid:
@@ -86,6 +89,8 @@ class Grid:
             for name, clock in self._clocks.items()
         }
         state = _Snapshot(list(self._columns), self._closed, self._emitted, _pack(cells), clocks)
+        if (cells.stamp != cells.time).any():
+            state.stamps = cells.stamp.astype("<i8").tobytes()
         return bytes([SNAPSHOT_VERSION]) + zlib.compress(msgspec.msgpack.encode(state), 1)
 
     def restore(self, snapshot: bytes) -> None:
@@ -95,7 +100,8 @@ class Grid:
         state = msgspec.msgpack.decode(zlib.decompress(snapshot[1:]), type=_Snapshot)
         self._clear()
         self._closed, self._emitted = state.closed, state.emitted
-        cells = self._cells(_unpack(state.cells, state.tags), [])
+        readings = _unpack(state.cells, state.tags)
+        cells = self._cells(readings, [], np.frombuffer(state.stamps or state.cells[0], "<i8"))
         self._held = cells[cells.time <= self._emitted]
         self._open = [cells[cells.time > self._emitted]]
         for name, (newest, idle, doubts) in state.clocks.items():
@@ -105,20 +111,24 @@ class Grid:
 
     def _clock(self, partition: str) -> Clock:
         if partition not in self._clocks:
-            self._clocks[partition] = Clock(partition, self._lateness, self._leap)
+            keeps_late = self._config.by_exception
+            self._clocks[partition] = Clock(partition, self._lateness, self._leap, keeps_late)
         return self._clocks[partition]
 
     def _newest(self) -> int:
         return max((clock.newest for clock in self._clocks.values()), default=NEVER)
 
-    def _cells(self, readings: Readings, rejections: list[Rejection]) -> Cells:
+    def _cells(
+        self, readings: Readings, rejections: list[Rejection], stamps: Ints | None = None
+    ) -> Cells:
         unknown = [tag for tag in readings.tags if tag not in self._columns]
         if unknown and not self._config.tags:
             for tag in unknown[: MAX_TAGS - len(self._columns)]:
                 self._columns.setdefault(tag, len(self._columns))
             self._ages = np.full(len(self._columns), self._config.age_limit(""))
         columns = np.array([self._columns.get(tag, -1) for tag in readings.tags], np.int64)
-        cells = Cells(readings.time, columns[readings.tag], readings.value)
+        stamps = readings.time if stamps is None else stamps
+        cells = Cells(readings.time, columns[readings.tag], readings.value, stamps)
         if not unknown or (known := cells.column >= 0).all():
             return cells
         if not self._config.tags:
@@ -129,15 +139,18 @@ class Grid:
         return cells[known]
 
     def _take(self, clock: Clock, cells: Cells, rejections: list[Rejection]) -> None:
-        last_tick = self._closed // self._period * self._period
-        late = cells.time <= max(last_tick, self._emitted)
+        last_tick = max(self._closed // self._period * self._period, self._emitted)
+        late = cells.time <= last_tick
         if late.any():
             detail = (
-                f"stamped {format_instant(cells.time[late][0])}, but its row had closed while the "
+                f"stamped {format_instant(cells.stamp[late][0])}, but its row had closed while the "
                 "partition was silent. Raise source.lateness"
             )
             rejections.append(Rejection(clock.partition, "late", detail, int(late.sum())))
-            cells = cells[~late]
+            if self._config.by_exception:
+                cells = replace(cells, time=np.maximum(cells.time, last_tick + 1))
+            else:
+                cells = cells[~late]
         self._open.append(cells)
 
     def _advance(self, rejections: list[Rejection]) -> None:
@@ -152,7 +165,7 @@ class Grid:
             self._closed = max(self._closed, min(marks) - 1)
         elif (newest := self._newest()) > self._closed:
             cells = Cells.concat(self._open)
-            whole = len(np.unique(cells.column[cells.time == newest])) == len(self._columns)
+            whole = len(np.unique(cells.column[cells.stamp == newest])) == len(self._columns)
             self._closed = newest if whole else newest - 1
 
     def _end(self, rejections: list[Rejection]) -> None:
@@ -169,7 +182,7 @@ class Grid:
         """The open readings, less those that another one in the same cell outranks."""
         cells = Cells.concat(self._open)
         numbers = self._tick_numbers(cells.time)
-        order = np.lexsort((cells.value, cells.time, cells.column, numbers))
+        order = np.lexsort((cells.value, cells.stamp, cells.column, numbers))
         last = np.ones(len(cells), bool)
         last[:-1] = (np.diff(numbers[order]) != 0) | (np.diff(cells.column[order]) != 0)
         return cells[order[last]]
@@ -221,19 +234,20 @@ class Grid:
         width = len(self._columns)
         time = np.full((len(ticks) + 1) * width, NEVER)  # row 0 is what was held before
         value = np.full(len(time), -np.inf)
-        time[self._held.column], value[self._held.column] = self._held.time, self._held.value
+        time[self._held.column], value[self._held.column] = self._held.stamp, self._held.value
 
         starts = run_starts(cells.time)
         rows = np.searchsorted(ticks, cells.time[starts]) + 1
         place = np.repeat(rows * width, np.diff(starts, append=len(cells))) + cells.column
-        np.maximum.at(time, place, cells.time)
-        np.maximum.at(value, place, np.where(cells.time == time[place], cells.value, -np.inf))
+        np.maximum.at(time, place, cells.stamp)
+        np.maximum.at(value, place, np.where(cells.stamp == time[place], cells.value, -np.inf))
 
-        source = np.where(time > NEVER, np.arange(len(time)), 0).reshape(-1, width)
-        source[0] = np.arange(width)
+        times = np.maximum.accumulate(time.reshape(-1, width), axis=0)
+        source = np.arange(len(time)).reshape(-1, width)
+        source[1:] *= times[1:] > times[:-1]
         np.maximum.accumulate(source, axis=0, out=source)
-        times, values = time[source[1:]], value[source[1:]]
-        self._held = Cells(times[-1], np.arange(width), values[-1])[times[-1] > NEVER]
+        times, values = times[1:], value[source[1:]]
+        self._held = Cells(times[-1], np.arange(width), values[-1], times[-1])[times[-1] > NEVER]
         if self._config.by_exception:
             timed = [tag.max_age is not None for tag in self._config.tags.values()]
             times = np.where(timed or False, times, times.max(axis=1, keepdims=True))

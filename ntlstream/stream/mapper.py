@@ -8,23 +8,19 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
-
 from ntlstream.config.inputs import KEY, TIMESTAMP, Payload
 from ntlstream.stream.message import Group, Message, UnreadableError
 from ntlstream.stream.words import SCHEMES, VOID, is_good
 
 NUMBERS = {float, int, bool}
+USUAL_QUALITY = ("quality", "Quality")
 
 _Object = dict[str, Any]
 
 
 def parse_json(text: bytes) -> Any:
     try:
-        try:
-            return msgspec.json.decode(text)
-        except msgspec.DecodeError:
-            return json.loads(text)  # slower, but takes NaN, Infinity and 1e999
+        return json.loads(text)  # stricter parsers refuse NaN, Infinity and 1e999
     except RecursionError:
         raise UnreadableError("the message is nested too deeply") from None
     except ValueError:
@@ -35,6 +31,7 @@ class Mapper:
     def __init__(self, payload: Payload) -> None:
         self._payload = payload
         self._has_series = payload.format in ("telegraf", "influx")
+        self._quality = payload.quality_field or USUAL_QUALITY
         inside = f"{payload.row_field}." if payload.row_field else ""
         self._not_values = [
             path.removeprefix(inside)
@@ -77,7 +74,7 @@ class Mapper:
         return str(tag).rpartition(".")[2] if self._payload.names == "short" else str(tag)
 
     def _value(self, holder: _Object) -> object:
-        if not self._is_good(_first(holder, self._payload.quality_field)):
+        if not self._is_good(_first(holder, self._quality)):
             return VOID
         path = self._payload.value_field
         value = _find(holder, path)
@@ -107,6 +104,8 @@ class Mapper:
         row, quality = dict(found), _first(item, payload.quality_field)
         for name in self._not_values:
             row.pop(name, None)
+        if not payload.quality_field:
+            quality = self._take_quality(row)
         if self._has_series:
             if type(quality) in NUMBERS and not payload.quality:  # a measurement, so named
                 row, quality = dict(found), None
@@ -117,6 +116,14 @@ class Mapper:
             yield from self._own_stamps(row, stamp)
         if row:
             yield stamp, (row if self._is_good(quality) else dict.fromkeys(row, VOID))
+
+    def _take_quality(self, row: _Object) -> object:
+        """A number with no scheme stays in the row: there, quality may be a measurement."""
+        for name in USUAL_QUALITY:
+            word = row.get(name)
+            if word is not None and (self._payload.quality or _is_verdict(word)):
+                return row.pop(name)
+        return None
 
     def _named(self, item: _Object, row: _Object) -> _Object:
         """Many series share a field's name, so only the whole name tells sensors apart."""
@@ -142,6 +149,10 @@ class Mapper:
                     yield error
         if row and all(isinstance(value, dict | list) for value in row.values()):
             raise UnreadableError("the values are nested. Set source.payload, or its row_field")
+
+
+def _is_verdict(word: object) -> bool:
+    return isinstance(word, str) and is_good(word, None) is not None
 
 
 def _find(holder: Any, path: str | None) -> Any:

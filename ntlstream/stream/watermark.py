@@ -2,7 +2,8 @@
 
 The verdicts depend only on the order of the partition's own stamps:
 
-1. A stamp more than `lateness` behind the newest believed one is late.
+1. A stamp more than `lateness` behind the newest believed one is late. By exception it
+   may be a change that never comes again, so it is kept, and counts from the watermark on.
 2. A stamp more than `leap` ahead of it is a doubt, and waits. It is believed once three different
    stamps are waiting (a real gap), and rejected as soon as one arrives that it would make late.
 3. The first stamps wait likewise, until there are three. The clock starts at the earliest of
@@ -10,7 +11,7 @@ The verdicts depend only on the order of the partition's own stamps:
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -30,19 +31,21 @@ _ON_TIME, _LATE, _FUTURE, _DOUBT = range(4)
 class Cells:
     """Readings whose tags are columns of the grid."""
 
-    time: Ints
+    time: Ints  # from when it counts: its stamp, unless it came late
     column: Ints
     value: Floats
+    stamp: Ints
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, which: slice | Flags | Ints) -> "Cells":
-        return Cells(self.time[which], self.column[which], self.value[which])
+        return Cells(self.time[which], self.column[which], self.value[which], self.stamp[which])
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        none = np.empty(0, np.int64)
+        return cls(none, none, np.empty(0), none)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -53,17 +56,19 @@ class Cells:
             np.concatenate([part.time for part in parts]),
             np.concatenate([part.column for part in parts]),
             np.concatenate([part.value for part in parts]),
+            np.concatenate([part.stamp for part in parts]),
         )
 
 
 class Clock:
-    def __init__(self, partition: str, lateness: int, leap: int) -> None:
+    def __init__(self, partition: str, lateness: int, leap: int, keeps_late: bool) -> None:
         self.partition = partition
         self.newest = NEVER
         self.idle = False
         self.doubts = Cells.empty()
         self._lateness = lateness
         self._leap = leap
+        self._keeps_late = keeps_late
 
     @property
     def watermark(self) -> int:
@@ -71,7 +76,7 @@ class Clock:
         return self.newest - self._lateness
 
     def admit(self, cells: Cells, rejections: list[Rejection]) -> Cells:
-        """The readings that are on time, with earlier doubts that these confirm."""
+        """The readings that count, with earlier doubts that these confirm."""
         cells = Cells.concat([self.doubts, cells])
         if not len(cells):
             return cells
@@ -79,11 +84,11 @@ class Clock:
         stamps = cells.time[starts]
         if self.newest == NEVER:
             self._start(stamps)
-        verdicts = self._judge(stamps)
+        verdicts, marks = self._judge(stamps)
         self.doubts = Cells.empty()
         if not verdicts.any():
             return cells
-        verdicts = np.repeat(verdicts, np.diff(starts, append=len(cells)))
+        verdicts, marks = np.repeat([verdicts, marks], np.diff(starts, append=len(cells)), axis=1)
         verdicts[np.flatnonzero(verdicts == _DOUBT)[MAX_DOUBTS:]] = _FUTURE
         self.doubts = cells[verdicts == _DOUBT]
         self._reject_late(cells.time[verdicts == _LATE], self.newest, rejections)
@@ -93,7 +98,8 @@ class Clock:
                 "Check the sender's clock"
             )
             rejections.append(Rejection(self.partition, "future", detail, len(future)))
-        return cells[verdicts == _ON_TIME]
+        kept = (verdicts == _LATE) & self._keeps_late
+        return replace(cells, time=np.where(kept, marks, cells.time))[kept | (verdicts == _ON_TIME)]
 
     def believe(self, until: int, plant_time: int, rejections: list[Rejection]) -> Cells:
         """Settle the doubts up to an instant, on evidence from outside the partition."""
@@ -115,19 +121,22 @@ class Clock:
                 self.newest = min(at for at in first if at >= middle - STRAY - self._leap)
                 return
 
-    def _judge(self, stamps: Ints) -> Ints:
+    def _judge(self, stamps: Ints) -> tuple[Ints, Ints]:
+        """Each stamp's verdict, and the watermark that it met."""
         if self.newest == NEVER:
-            return np.full(len(stamps), _DOUBT)
+            return np.full(len(stamps), _DOUBT), np.full(len(stamps), NEVER)
         newest = np.maximum.accumulate(np.concatenate([[self.newest], stamps]))
         if (stamps - newest[:-1]).max() > self._leap:
             return self._judge_one_by_one(stamps.tolist())
         self.newest = int(newest[-1])
-        return np.where(stamps < newest[:-1] - self._lateness, _LATE, _ON_TIME)
+        marks = newest[:-1] - self._lateness
+        return np.where(stamps < marks, _LATE, _ON_TIME), marks
 
-    def _judge_one_by_one(self, stamps: list[int]) -> Ints:
-        verdicts = np.full(len(stamps), _ON_TIME)
+    def _judge_one_by_one(self, stamps: list[int]) -> tuple[Ints, Ints]:
+        verdicts, marks = np.full(len(stamps), _ON_TIME), np.full(len(stamps), NEVER)
         waiting: dict[int, list[int]] = {}  # each doubted stamp's places, in order of arrival
         for place, stamp in enumerate(stamps):
+            marks[place] = self.watermark
             if stamp <= self.newest:
                 if stamp < self.watermark:
                     verdicts[place] = _LATE
@@ -142,7 +151,7 @@ class Clock:
                 del waiting[self.newest]
         for places in waiting.values():
             verdicts[places] = _DOUBT
-        return verdicts
+        return verdicts, marks
 
     def _reject_late(self, late: Ints, newest: int, rejections: list[Rejection]) -> None:
         if len(late):

@@ -229,3 +229,22 @@ def test_influx_fields_survive_escaping(fields):
     body = ",".join(f"{name.translate(escapes)}={value!r}" for name, value in fields.items())
     found, _ = read({"format": "influx", "names": "short"}, Message(f"m {body} {T0}".encode()))
     assert {tag: value for _, tag, value in found} == fields
+
+
+@pytest.mark.parametrize(
+    ("payload", "shape"),
+    [
+        ("json", lambda value, quality: {"x": value, "quality": quality}),
+        ("json", lambda value, quality: {"x": {"value": value, "Quality": quality}}),
+        ({"tag_field": "n"}, lambda value, quality: {"n": "x", "value": value, "quality": quality}),
+    ],
+)
+def test_a_quality_field_counts_without_being_named(payload, shape):
+    messages = [{"time": T0} | shape(*pair) for pair in [(1, "Good"), (999, "Bad")]]
+    assert read(payload, *messages) == ([(0, "x", 1)], [])
+
+
+def test_a_number_named_quality_in_a_row_is_a_tag_unless_a_scheme_is_set():
+    row = {"time": T0, "x": 1, "quality": 0}
+    assert read("json", row)[0] == [(0, "x", 1), (0, "quality", 0)]
+    assert read({"quality": "opc-da"}, row) == ([], [])

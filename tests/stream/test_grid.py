@@ -80,19 +80,22 @@ def plain_loop(senders, config):
         for reading in readings:
             if reading[0] < newest - LATENESS:
                 late += 1
-            else:
-                kept.append(reading)
+            if reading[0] >= newest - LATENESS or config.by_exception:
+                first_row = -(-max(reading[0], newest - LATENESS) // SECOND) * SECOND
+                kept.append((*reading, first_row))
             newest = max(newest, reading[0])
-    stamps = [stamp for stamp, _, _ in kept]
+    stamps = [stamp for stamp, *_ in kept]
     ticks = range(-(-min(stamps) // SECOND) * SECOND, max(stamps) + SECOND, SECOND)
     values = np.full((len(ticks), len(TAGS)), np.nan)
     for row, tick in enumerate(ticks):
         for column, tag in enumerate(TAGS):
-            before = [(time, value) for time, name, value in kept if name == tag and time <= tick]
+            before = [
+                (t, -due, value) for t, name, value, due in kept if name == tag and due <= tick
+            ]
             if before:
-                heard, value = max(before)
+                heard, _, value = max(before)
                 if config.by_exception:
-                    heard = max(time for time in stamps if time <= tick)
+                    heard = max(time for time, *_, due in kept if due <= tick)
                 if tick - heard <= config.age_limit(tag) and value != VOID:
                     values[row, column] = value
     return Rows(np.array(ticks), TAGS, values), late
@@ -171,3 +174,18 @@ def test_a_tag_with_its_own_age_limit_keeps_it_by_exception():
     config = settings(report_by_exception=True, tags={"a": None, "b": {"max_age": "2s"}})
     rows, _ = run(config, [[at(0, "b", 7), *map(at, range(5)), End()]])
     np.testing.assert_array_equal(rows.values[:, 1], [7, 7, 7, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("restore", [False, True])
+def test_by_exception_a_late_change_holds_from_the_first_open_row(restore):
+    stale = at(3, "b", 9)  # older than the change, so it changes nothing
+    inputs = [at(0, "b", 0), *map(at, range(10)), at(4, "b", 1), at(10), at(11), stale, End()]
+    rows, skipped = run(settings(report_by_exception=True), [[i] for i in inputs], restore)
+    assert rows.values[:, 1].tolist() == [0] * 7 + [1] * 5
+    assert skipped["late"] == 2
+
+
+def test_by_exception_a_change_for_a_row_that_closed_in_silence_holds_from_the_next():
+    inputs = [at(0, "b", 0), *map(at, range(5)), Idle("p"), at(3, "b", 1), at(5), End()]
+    rows, _ = run(settings(report_by_exception=True), [inputs])
+    assert rows.values[:, 1].tolist() == [0] * 4 + [1] * 2
