@@ -9,7 +9,7 @@ from typing import get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from ntlstream.config.schema import Config
@@ -20,6 +20,14 @@ MAX_DEPTH = 8
 MAX_VALUES = 200_000  # a few YAML aliases can stand for billions
 
 _PASTED = {"```": "a code fence", "\u00a0": "a no-break space"}  # from a web page or a chat
+
+
+class _AsWritten(SafeConstructor):
+    """Leaves it to each setting what is a number: a password or a tag such as 0101 is text."""
+
+
+for _kind in ("int", "float", "timestamp"):
+    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_kind}", SafeConstructor.construct_yaml_str)
 
 
 def load_config(path: Path) -> Config:
@@ -49,8 +57,10 @@ def _parse(path: Path) -> object:
         ) from None
     if len(text) > MAX_BYTES:
         raise UserError(f"{path}: over {MAX_BYTES:,} bytes. Is it the plant's settings file?")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _AsWritten
     try:
-        return YAML(typ="safe", pure=True).load(text)
+        return yaml.load(text)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         if isinstance(error, DuplicateKeyError):
@@ -103,11 +113,21 @@ def _describe(problem: ErrorDetails) -> str:
         return f"{place} is missing; add it"
     if problem["type"] == "extra_forbidden":
         known = _known_keys(problem["loc"][:-1])
-        close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
+        *above, key = map(str, problem["loc"])
+        close = difflib.get_close_matches(key, known, n=1)
+        # `{password:abc}` and `{password: ab,cd}` each make a key of a secret.
+        if problem["input"] is None and not (close and key.isidentifier()):
+            return (
+                f"{'.'.join(above) or 'the file'} holds text that is none of {', '.join(known)}. "
+                "Put a space after each colon, and quotes around a value with a comma"
+            )
         hint = f"did you mean {close[0]}" if close else f"choose from {', '.join(known)}"
         return f"{place} is not a setting ({hint})"
     if problem["type"] in ("model_type", "dict_type"):
         return f"{place}: write indented `name: value` lines under it"
+    if problem["type"] == "string_type" and isinstance(problem["input"], bool):
+        section = place.rsplit(".", 2)[0] if place.endswith("[key]") else place
+        return f"{section}: put quotes around true or false where it is a word"
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
     return f"{place}: {message}" if place else message
 

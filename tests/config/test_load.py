@@ -41,6 +41,14 @@ def test_tags_are_a_list_or_carry_details(load):
     assert [config.age_limit(tag) for tag in "AB"] == [5 * SECOND, HOUR]
 
 
+@pytest.mark.parametrize("text", ["0101", "4.10", "12e3", "0x1F", "1_000", "2026-03-02"])
+def test_text_that_looks_like_a_number_stays_as_written(load, text):
+    sasl = f"{{mechanism: PLAIN, username: u, password: {text}}}"
+    source = f"source: {{kafka: {{bootstrap_servers: a, topics: t, sasl: {sasl}}}}}"
+    config = load(f"{MINIMAL}tags: [{text}]\n{source}")
+    assert [config.source.kafka.sasl.password.get_secret_value(), *config.tags] == [text, text]
+
+
 def test_a_variable_stays_text(load, monkeypatch):
     monkeypatch.setenv("NAME", "a: [b, #c")
     assert load("plant: ${NAME}\nperiod: 1s").plant == "a: [b, #c"
@@ -55,6 +63,7 @@ def test_a_variable_stays_text(load, monkeypatch):
         ("plant:\nperiod: 1s", "plant is missing"),
         (MINIMAL + "source: {payload: avro}", "avro needs its schemas"),
         (MINIMAL + "files: {encoding: klingon}", "files.encoding: name an encoding"),
+        (MINIMAL + "states: {True: 2}", "states: put quotes around true"),
         ("plant: a", "period is missing"),
         ("plant: a\nperiod: 60", "period: write a number and a unit"),
         ("plant: a\nperiod: 0s", "period: at least 1ms"),
@@ -86,6 +95,8 @@ def test_a_mistake_is_named(load, text, message):
         "{type: webhook, url: 'https://a/hunter2}",
         "{type: webhook, url: hunter2, url: hunter2}",
         "{type: webhook, url: *hunter2}",
+        "{type: webhook, url:hunter2}",
+        "{type: webhook, url: https://a/b,hunter2}",
     ],
 )
 def test_errors_never_quote_a_secret(load, line):
