@@ -114,6 +114,10 @@ def _about_files(export: "Export", draft: "Draft") -> list[str]:
     lines = list(left_out(export, config))
     if config.files.label_column:
         lines.insert(0, f"Labels, for a backtest's figures only: {config.files.label_column}")
+    if len(export.disputes):
+        lines.append(
+            f"{len(export.disputes):,} stamps have two values for a tag; the larger counts."
+        )
     if any(table.local for table in export.tables) and config.files.timezone.key == "UTC":
         lines.append("The stamps have no offset and are taken as UTC. If not, set files.timezone.")
     return lines

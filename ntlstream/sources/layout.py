@@ -13,12 +13,18 @@ from ntlstream.errors import UserError
 from ntlstream.sources.tables.header import DATE, TIME_NAME
 from ntlstream.sources.tables.table import Column, quoted
 from ntlstream.stream.names import folded, is_label
+from ntlstream.stream.words import is_good
 
 TAG_NAME = re.compile(
     r"(?i)(tag|var|variable|point|item|sensor|signal|metric|_field)[ _]?(name|id|path)?|name|id"
 )
 VALUE_NAME = re.compile(r"(?i)(var|tag|_)?[ _]?value|val|reading|wert")
 QUALITY_NAME = re.compile(r"(?i)(data)?quality|validity|status[ _]?code|status|q")
+_QUALITY_OF = re.compile(r"(?i)(?:(.+?)[ _./(]+)?(?:quality|validity|status[ _]?code)\)?")
+_OWNER_NAME = re.compile(
+    r"(?i)(device|asset|machine|equipment|site|plant|station|location|host|_?measurement)"
+    r"[ _]?(name|id)?"
+)
 _INDEX = re.compile(r"(?i)|unnamed: 0|__index_level_0__|index|row|no\.?|#")
 _EXPORTED = {"time", "score", "ddcl", "alerting", "status", "model_version"}
 
@@ -27,7 +33,8 @@ _EXPORTED = {"time", "score", "ddcl", "alerting", "status", "model_version"}
 class Long:
     """The columns of a table that has one reading a row."""
 
-    tag: int
+    tag: list[int]  # the parts of its name
+    owners: list[int]  # other columns that may tell sensors of one name apart
     value: int
     text: int | None  # AVEVA's vValue, which holds what is not a number
     quality: int | None
@@ -40,6 +47,7 @@ class Layout:
     label: int | None
     long: Long | None
     others: list[int]
+    qualities: dict[int, list[int]]  # a wide table's columns of quality, with those they judge
 
     def stamps(self, block: list[Column]) -> Column:
         first, *rest = (block[index] for index in self.time)
@@ -61,7 +69,27 @@ def find_layout(block: list[Column], config: Config) -> Layout:
     columns = {index: c for index, c in columns.items() if index not in (*time, *label)}
     long = _long(columns, config)
     others = [index for index, column in columns.items() if not _is_row_number(column, index)]
-    return Layout(time, label[0] if label else None, long, others)
+    qualities = {} if long else _qualities({index: columns[index] for index in others}, config)
+    others = [index for index in others if index not in qualities]
+    return Layout(time, label[0] if label else None, long, others, qualities)
+
+
+def _qualities(columns: dict[int, Column], config: Config) -> dict[int, list[int]]:
+    """`Quality` judges its row, and such as `LT101 Quality` one tag, unless it is a measurement."""
+    found = {index: list(columns) for index in _named(columns, config.files.quality_column)}
+    stems = {
+        folded(re.sub(r"(?i)[ _./(]+value\)?$", "", c.name)): index for index, c in columns.items()
+    }
+    for index, column in columns.items():
+        match = _QUALITY_OF.fullmatch(column.name)
+        if not match or column.name in config.tags or column.name in config.not_tags:
+            continue
+        if match[1] and folded(match[1]) not in stems:
+            continue
+        codes = pc.unique(column.as_text().cells).to_pylist()
+        if all(is_good(code, "opc-ua") is not None for code in codes):
+            found[index] = [stems[folded(match[1])]] if match[1] else list(columns)
+    return found
 
 
 def _named(columns: dict[int, Column], name: str | None) -> list[int]:
@@ -122,14 +150,17 @@ def _long(columns: dict[int, Column], config: Config) -> Long | None:
         place = next(iter(columns.values())).place
         return UserError(f"{place}: {problem}. Set files.{setting} to one of {_some(choices)}.")
 
-    tags = find(
-        "tag_column", settings.tag_column, TAG_NAME
-    )  # the same settings read wide files too
+    tags = find("tag_column", settings.tag_column, TAG_NAME)  # the same settings read wide files
+    parts = [_named(columns, part) for part in (settings.tag_column or "").split(",")]
+    joined = not tags and all(parts)
+    if joined:
+        tags = [part[0] for part in parts]
     values = find("value_column", settings.value_column, VALUE_NAME) if tags else []
     if not tags or not (values or settings.tag_column):
         return None
-    tags = [index for index in tags if columns[index].is_text] or tags
-    if len(tags) > 1:
+    if not joined:
+        tags = [index for index in tags if columns[index].is_text] or tags
+    if len(tags) > 1 and not joined:
         raise refusal(
             "several columns could name the tag", "tag_column", map(columns.__getitem__, tags)
         )
@@ -141,7 +172,8 @@ def _long(columns: dict[int, Column], config: Config) -> Long | None:
         raise refusal("several columns could hold the quality", "quality_column", choices)
     text = _named(columns, "vValue")
     usual: Scheme | None = "aveva" if text else "wincc" if _named(columns, "Validity") else None
-    return Long(tags[0], values[0], next(iter(text), None), next(iter(qualities), None), usual)
+    owners = [index for index in find("", None, _OWNER_NAME) if index not in tags]
+    return Long(tags, owners, values[0], next(iter(text), None), next(iter(qualities), None), usual)
 
 
 def label_columns(names: list[str], config: Config) -> list[str]:

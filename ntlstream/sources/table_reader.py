@@ -10,16 +10,15 @@ from ntlstream.config.inputs import Scheme
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Floats, Ints
-from ntlstream.sources.layout import Long, find_layout, label_columns
+from ntlstream.sources.layout import Layout, Long, find_layout, label_columns
 from ntlstream.sources.local_time import LocalTime
 from ntlstream.sources.spool import Lines, Spool
-from ntlstream.sources.tables.table import Column, Table
+from ntlstream.sources.tables.table import Column, Table, quoted
 from ntlstream.sources.time_column import Stamps
 from ntlstream.sources.value_columns import Values, read_labels, read_names, read_quality
 from ntlstream.stream.grid import MAX_TAGS
 from ntlstream.stream.names import MAX_NAME, Names, is_valid
 from ntlstream.stream.words import VOID
-from ntlstream.times import format_duration
 
 
 @dataclass
@@ -54,6 +53,7 @@ class TableReader:
         self._table, self._config, self._catalogue = table, config, catalogue
         self._names = Names(config)
         self._values = Values(config, table.typed)
+        self._owners: dict[tuple[str, int], object] = {}  # by column and tag
 
     def read(self, spool: Spool, hint: str | None, exploring: bool) -> Findings | None:
         """None for a table with no rows. Exploring, it takes what a header suggests as set."""
@@ -81,18 +81,18 @@ class TableReader:
         if long := layout.long:
             roles = {
                 "tag_column": long.tag,
-                "value_column": long.value,
-                "quality_column": long.quality,
+                "value_column": [long.value],
+                "quality_column": [] if long.quality is None else [long.quality],
             }
             found.long_columns = {
-                role: table.names[at] for role, at in roles.items() if at is not None
+                role: ", ".join(table.names[at] for at in own) for role, own in roles.items() if own
             }
             found.quality = config.files.quality or (long.usual_scheme if exploring else None)
             columns = np.arange(MAX_TAGS)
         else:
             chosen, columns = self._wide_tags(first, layout.others, found)
 
-        clock, labels_seen, sample = LocalTime(config.files.timezone), set(), None
+        clock, labels_seen = LocalTime(config.files.timezone), set()
         for block in chain([first], blocks):
             column = layout.stamps(block)
             time, local = stamps.read(column)
@@ -104,19 +104,20 @@ class TableReader:
                 tag, values = self._long(block, long, found)
             else:
                 tag = np.zeros(len(time), np.int64)
-                values = self._read([block[index] for index in chosen], columns)
+                values = self._wide(block, layout, chosen, columns)
                 self._check_unnamed(block, layout.others)
             lines = Lines(time, tag, values, np.maximum(labels, -1))
+            if not found.rows:
+                self._check_stamps_are_whole(lines)
             spool.add(clock.place(lines, local, column), columns)
             found.rows += len(time)
             found.local |= bool(local.any())
-            sample = time if sample is None else sample
         if repeated := clock.finish():
             spool.add(repeated, columns)
-        self._finish(found, labels_seen, None if long else sample)
+        self._finish(found, labels_seen)
         return found
 
-    def _finish(self, found: Findings, labels_seen: set[int], sample: Ints | None) -> None:
+    def _finish(self, found: Findings, labels_seen: set[int]) -> None:
         self._values.finish()
         self._catalogue.heard |= self._values.heard
         tags = list(self._catalogue.numbers)
@@ -126,14 +127,21 @@ class TableReader:
                 f"{found.place}: among its labels, -1 could mean normal, a fault or unknown. "
                 "Write 0 for normal and 1 for a fault."
             )
-        if sample is None or not 3 <= len(unique := np.unique(sample)) < len(sample) / 3:
-            return
-        if (step := np.diff(unique).min()) > self._config.period:
+
+    def _check_stamps_are_whole(self, lines: Lines) -> None:
+        """Stamps cut to the minute would leave one reading of many, and a gap after it."""
+        rows = lines.take(np.lexsort((lines.time, lines.tag)))
+        repeats = (np.diff(rows.time) == 0) & (np.diff(rows.tag) == 0)
+        after, before = rows.values[1:], rows.values[:-1]
+        differ = repeats & ((after != before) & np.isfinite(after) & np.isfinite(before)).any(
+            axis=1
+        )
+        steps = np.diff(np.unique(rows.time))
+        if differ.sum() >= max(3, len(rows.time) / 3) and (steps > self._config.period).all():
             raise UserError(
-                f"{found.place}: many rows share each stamp, and stamps are "
-                f"{format_duration(step)} apart. Export it again with the whole time of each "
-                "row; spreadsheets drop seconds unless told to show them. If each row is one "
-                "reading, set files.tag_column and files.value_column."
+                f"{self._table.place}: many rows share each stamp. Export it again with the whole "
+                "time of each row; spreadsheets drop seconds and digits unless told to show them. "
+                "If each row is one reading, set files.tag_column and files.value_column."
             )
 
     def _number(self, written: str, found: Findings) -> int:
@@ -170,9 +178,33 @@ class TableReader:
                     "characters. Give each tag a name in a single header line."
                 )
 
+    def _wide(self, block: list[Column], layout: Layout, chosen: list[int], tags: Ints) -> Floats:
+        values = self._read([block[index] for index in chosen], tags)
+        for index, judged in layout.qualities.items():
+            if (watched := np.isin(chosen, judged)).any():
+                bad = ~read_quality(block[index], self._config.files.quality)
+                values[np.ix_(bad, watched)] = VOID if self._config.by_exception else np.nan
+        return values
+
+    def _check_owners(self, block: list[Column], long: Long, tag: Ints) -> None:
+        """Two devices' sensors of one name would be mixed into one tag."""
+        for owner in (block[index].as_text() for index in long.owners):
+            coded = owner.cells.fill_null("").dictionary_encode()
+            pairs = tag * len(coded.dictionary) + np.asarray(coded.indices)
+            for row in np.sort(np.unique(pairs, return_index=True)[1]).tolist():
+                name, key = owner.cells[row].as_py(), (owner.name, int(tag[row]))
+                if name and tag[row] >= 0 and self._owners.setdefault(key, name) != name:
+                    both = ", ".join([owner.name, *(block[index].name for index in long.tag)])
+                    raise owner.refuse(
+                        row,
+                        f"has a tag that {quoted(self._owners[key])} has too. Set files.tag_column "
+                        f"to {quoted(both)}, or add the column to files.ignore_columns.",
+                    )
+
     def _long(self, block: list[Column], long: Long, found: Findings) -> tuple[Ints, Floats]:
-        names, which = read_names(block[long.tag])
+        names, which = read_names([block[index] for index in long.tag])
         tag = np.array([self._number(name, found) for name in names], np.int64)[which]
+        self._check_owners(block, long, tag)
         column = block[long.value]
         if long.text is not None and column.is_text and block[long.text].is_text:
             empty = pc.equal(column.cells, "NULL").fill_null(True)

@@ -30,6 +30,7 @@ _STAMP = (
 )
 _USUAL_FORMAT = re.compile(r"(.+?)([ T]%[HI](:%M(:%S(\.%f)?)?)?( ?%p)?( ?%z|Z)?)?")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
+_SAYS_UTC = re.compile(r"(?i)utc[)\]]?$")  # a header such as "Time (UTC)"
 _RUN_TOGETHER = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d(\d\d){0,2}$"
 _EARLIEST_EPOCH = 3_653 * DAY  # 1980; smaller numbers are more likely counts or spreadsheet days
 _SPREADSHEET_EPOCH = 25_569
@@ -52,7 +53,7 @@ class Stamps:
         time, local = self._read(column if self._read is _typed else column.as_text())
         if (outside := (time < -DAY) | (time >= LATEST)).any():
             raise column.refuse(int(outside.argmax()), f"is not between 1970 and 2200. {_MEND}")
-        return time, local
+        return time, local & (not _SAYS_UTC.search(column.name))
 
     def _reader(
         self, first: Column, rest: Iterator[Column], setting: str | None, hint: str | None

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -159,7 +160,7 @@ def read_quality(column: Column, scheme: Scheme | None) -> Flags:
         raise column.refuse(
             int((which == good.index(None)).argmax()),
             f"is a quality code that could be good or bad. Set files.quality to one of {SCHEMES}, "
-            "or add the column to files.ignore_columns.",
+            "or add the column to files.ignore_columns, or to tags if it is a measurement.",
         )
     return np.array(good, bool)[which]
 
@@ -169,12 +170,14 @@ def _distinct(column: Column) -> tuple[list[str], Ints]:
     return coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64)
 
 
-def read_names(column: Column) -> tuple[list[str], Ints]:
-    """The distinct names in a long table's column of tags, and which of them each row has."""
-    if column.cells.null_count:
-        first = int(flags(column.cells.is_null()).argmax())
-        raise column.refuse(first, "names no tag. Fill it in or remove the line.")
-    return _distinct(column)
+def read_names(parts: list[Column]) -> tuple[list[str], Ints]:
+    """The distinct names in a long table's columns of tags, and which of them each row has."""
+    for column in parts:
+        if column.cells.null_count:
+            first = int(flags(column.cells.is_null()).argmax())
+            raise column.refuse(first, "names no tag. Fill it in or remove the line.")
+    names = pc.binary_join_element_wise(*(column.as_text().cells for column in parts), ".")
+    return _distinct(replace(parts[0], cells=names))
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

@@ -9,7 +9,7 @@ from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
 from ntlstream.sources import kafka_sample
 from ntlstream.sources.files import read_recording
-from ntlstream.sources.tag_news import model_tags
+from ntlstream.store.registry import active_tags
 from ntlstream.times import HOUR, MINUTE, SECOND
 from tests.exports import workbook, write
 from tests.messages import SHAPES, T0, TRUTH, as_json, decoded
@@ -63,6 +63,12 @@ def test_an_ambiguity_is_answered_with_set_and_no_file_is_lost(tmp_path):
     assert (config.period, config.files.time_format) == (MINUTE, "%d/%m/%Y %H:%M")
     assert "--force" in run("init", path).stderr
     assert "one of the recordings" in run("init", path, "--out", path, "--force").stderr
+
+
+def test_values_that_dispute_a_stamp_are_told_of(tmp_path):
+    path = write(tmp_path, f"time,a\n{T0},1\n{T0},2\n{T0 + 1},3")
+    result = run("init", str(path), "--out", str(tmp_path / "plant.yaml"))
+    assert "1 stamps have two values" in result.stdout
 
 
 def test_names_stay_text(tmp_path):
@@ -119,7 +125,7 @@ def test_from_an_export_to_a_backtest_with_changed_tags(tmp_path):
     write(tmp_path, "\n".join(["time,a,b,c,d,label", *lines[:450]]))
     init(tmp_path, "data.csv", "--set", "rename.A_new=a", "--set", "training.time_limit=2s")
     assert run("train", "data.csv").exit_code == 0
-    assert model_tags(load_config(tmp_path / "plant.yaml")) == tuple("abcd")
+    assert active_tags(load_config(tmp_path / "plant.yaml")) == tuple("abcd")
     lines[600] = f"{T0 + 600},1e39,NaN,0,0,1"
     write(tmp_path, "\n".join(["time,A_new,b,c,extra,label", *lines[450:]]), "later.csv")
     result = run("backtest", "later.csv", "--out", "out")

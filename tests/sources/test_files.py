@@ -83,6 +83,19 @@ Exported,2026-04-01 09:00
 2,2026-03-22 06:00:02 UTC,"-1,234.5",On,last
 """,
     "epoch": "ts|LT101|P101\n1774159200000|3.42|1\n1774159201000|inf|0\n1774159202000|-1.2345e3|1",
+    "quality of a row": """\
+Timestamp,LT101,P101,Quality
+2026-03-22 06:00:00,3.42,1,Good
+2026-03-22 06:00:01,,0,Good
+2026-03-22 06:00:01.5,99,0,Uncertain
+2026-03-22 06:00:02,-1234.5,1,Good
+""",
+    "quality of each tag": """\
+Timestamp,LT101,LT101 Quality,P101,P101.quality
+2026-03-22 06:00:00,3.42,Good,1,Good
+2026-03-22 06:00:01,99,Bad,0,Good
+2026-03-22 06:00:02,-1234.5,Good,1,Good
+""",
     "joined": CLEAN + CLEAN,
 }
 
@@ -270,6 +283,13 @@ def test_a_comma_that_could_be_either_needs_its_setting(tmp_path):
         (b"PAR1 and no more", "damaged"),
         (b"PK\x03\x04 and no more", "damaged"),
         ("time,a\n" + "".join(f"2026-03-22 06:0{n // 9},{n}\n" for n in range(45)), "drop seconds"),
+        ("time,a\n" + "".join(f"2026-03-22 06:0{n // 2},{n}\n" for n in range(18)), "drop seconds"),
+        (
+            "time,tag,value\n" + "".join(f"2026-03-22 06:00,a,{n}\n" for n in range(9)),
+            "drop seconds",
+        ),
+        ("time,a\n" + "".join(f"1.77417E+12,{n}\n" for n in range(9)), "share each stamp"),
+        (f"time,a,a_quality\n{START},1,0", "Set files.quality"),
     ],
     ids=lambda value: value[-12:] if isinstance(value, str) else "bytes",
 )
@@ -295,3 +315,29 @@ def test_intervals_settle_their_dates_together(tmp_path):
     path = write(tmp_path, "id,Start,End\n1,02/03/2026 07:00,22/03/2026 07:00\n")
     spans = read_intervals(path, settings(files={"timezone": "Europe/Berlin"}))
     assert spans.tolist() == [[START - 20 * 86_400 * SECOND, START]]
+
+
+def test_a_tag_such_as_10_fic_101_is_no_date(tmp_path):
+    wide = write(tmp_path, CLEAN.replace("LT101", "10-FIC-101"))
+    long = write(tmp_path, "Date,Time,Tag,Value\n22.03.2026,06:00:00,20-PT-1001,2", "long.csv")
+    assert rows_of(wide, long).tags == ("10-FIC-101", "P101", "20-PT-1001")
+
+
+def test_a_measured_quality_is_a_tag(tmp_path):
+    path = write(tmp_path, f"time,Steam,Steam quality,Quality\n{START},1,0.93,0")
+    assert rows_of(path, files={"ignore_columns": "Quality"}).values.tolist() == [[1, 0.93]]
+    assert rows_of(path, tags=["Steam", "Quality"]).values.tolist() == [[1, 0]]
+
+
+def test_two_devices_sensors_of_one_name_are_never_mixed(tmp_path):
+    lines = [f"{START},north,p1,temp,20", f"{START + SECOND},north,p2,temp,90"]
+    path = write(tmp_path, "\n".join(["time,site,device,sensor,value", *lines]))
+    with pytest.raises(UserError, match=r'line 3.*files.tag_column to "device, sensor"'):
+        rows_of(path)
+    rows = rows_of(path, files={"tag_column": "device, sensor"})
+    assert (rows.tags, rows.values[-1].tolist()) == (("p1.temp", "p2.temp"), [20, 90])
+
+
+def test_a_header_that_says_utc_outranks_the_plants_zone(tmp_path):
+    path = write(tmp_path, "Time (UTC),a\n2026-03-22 06:00:00,1")
+    assert rows_of(path, files={"timezone": "Europe/Berlin"}).time.tolist() == [START]

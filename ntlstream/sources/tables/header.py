@@ -14,8 +14,11 @@ from ntlstream.sources.tables.table import Column, trimmed
 from ntlstream.stream.names import folded
 
 HEAD_ROWS = 200
+# Only the names of months, or a tag such as 10-FIC-101 would be a date.
+_MONTH = "(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
 DATE = (
-    r"\d{1,4}[-/.]\w{1,9}[-/.]\d{1,4}|\d{1,2} [A-Za-z]{3,9} \d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}"
+    rf"\d{{1,4}}[-/.](?:\d\d?|{_MONTH})[-/.]\d{{1,4}}"
+    rf"|\d\d? {_MONTH} \d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
 )
 TIME_NAME = re.compile(
     r"(?i)(date[ _/]?time|time[ _]?(stamp|string)|_?time|date|ts|t_stamp|datum|(uhr)?zeit)"
