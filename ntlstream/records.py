@@ -22,7 +22,7 @@ Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit"]
 
 @dataclass(frozen=True)
 class Readings:
-    """Finite readings from one partition, in their order of arrival."""
+    """One partition's readings in their order of arrival: finite, or `VOID` by exception."""
 
     partition: str
     tags: tuple[str, ...]
