@@ -3,6 +3,7 @@
 Times are microseconds since the epoch. Bulk data travels as arrays, never as an object a value.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import IntEnum
@@ -11,13 +12,22 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ntlstream.times import format_instant
+from ntlstream.times import SECOND, format_instant
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.uint8]
 Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit"]
+Severity = Literal["warning", "critical"]
+
+# All but the first are about the monitor's own health.
+KINDS = (
+    *("anomaly", "no_data", "stale", "stalled", "lost_offsets", "bad_tags", "rejected_input"),
+    *("falling_behind", "training_failed", "channel_failing", "low_disk"),
+)
+_CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
+CRITICAL_SCORE = 10.0
 
 
 @dataclass(frozen=True)
@@ -154,9 +164,26 @@ class Alert:
     model_version: str | None
     revision: int = 1  # rises each time that channels are told
     resolution: Literal["recovered", "model_changed"] | None = None
+    summary: str | None = None  # what a health alert has in place of evidence
+    about: tuple[str, ...] = ()  # a health alert's tags or channels
+
+    @classmethod
+    def of_health(
+        cls, plant: str, kind: str, at: int, summary: str, about: tuple[str, ...] = ()
+    ) -> Self:
+        name = hashlib.sha256(f"{plant}\0{kind}\0{at}".encode()).hexdigest()[:10]
+        at -= at % SECOND
+        return cls(name, plant, kind, "firing", at, at, None, 0, (), None, 1, None, summary, about)
+
+    @property
+    def severity(self) -> Severity:
+        clear = self.peak_score >= CRITICAL_SCORE or any(e.reason == "limit" for e in self.evidence)
+        return "critical" if clear or self.kind in _CRITICAL_KINDS else "warning"
 
     @property
     def tags(self) -> list[str]:
+        if self.kind in ("stale", "bad_tags"):
+            return list(self.about)
         return [item.tag for item in self.evidence]
 
     def to_json(self) -> dict[str, Any]:
@@ -168,7 +195,10 @@ class Alert:
             item | {"at": format_instant(item["at"]), "moved_at": format_instant(item["moved_at"])}
             for item in fields.pop("evidence")
         ]
-        return fields | {"tags": self.tags, "evidence": evidence}
+        del fields["about"]
+        if self.kind != "anomaly":
+            fields["peak_score"] = None
+        return fields | {"severity": self.severity, "tags": self.tags, "evidence": evidence}
 
 
 # People say "fault" or "normal". "suspect" is an alert's word for it. "unfit" is not to be learned

@@ -3,7 +3,7 @@
 import math
 from itertools import pairwise
 
-from ntlstream.records import Evidence
+from ntlstream.records import Alert, Evidence
 from ntlstream.times import format_instant
 
 REASONS = {
@@ -14,6 +14,24 @@ REASONS = {
     "new_state": "state never seen",
     "limit": "past its limit",
 }
+KIND_NAMES = {
+    "anomaly": "abnormal",
+    "no_data": "no data",
+    "stale": "too few tags",
+    "stalled": "daemon stuck",
+    "lost_offsets": "messages lost",
+    "bad_tags": "bad tags",
+    "rejected_input": "input rejected",
+    "falling_behind": "falling behind",
+    "training_failed": "training failing",
+    "channel_failing": "channel failing",
+    "low_disk": "disk low",
+    "test": "test alert",
+}
+
+
+def headline(alert: Alert) -> str:
+    return sentence(alert.evidence[0]) if alert.evidence else alert.summary or "No tag stands out"
 
 
 def sentence(evidence: Evidence) -> str:

@@ -1,6 +1,7 @@
-"""Make the README's picture of a backtest report.
+"""Make the README's pictures: of a backtest report, or of a page of the console.
 
 python tools/screenshot.py demo/report.html docs/report.png
+python tools/screenshot.py http://127.0.0.1:8642/plants/PLANT/alerts/ID docs/console.png
 """
 
 import shutil
@@ -25,14 +26,14 @@ def chromium() -> Iterator[Browser]:
 
 
 @click.command()
-@click.argument("report", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+@click.argument("shown", metavar="PAGE")
 @click.argument("picture", type=click.Path(path_type=Path), default="docs/report.png")
-def main(report: Path, picture: Path) -> None:
-    """Save the whole of REPORT as PICTURE."""
+def main(shown: str, picture: Path) -> None:
+    """Save the whole of PAGE, a file or an address, as PICTURE."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
-        page.goto(report.resolve().as_uri())
-        page.wait_for_selector("#timeline .js-line", state="attached")
+        page.goto(shown if shown.startswith("http") else Path(shown).resolve().as_uri())
+        page.wait_for_selector(":is(#timeline, .timeline) .js-line", state="attached")
         image = Image.open(BytesIO(page.screenshot(full_page=True)))
     # A palette takes a third of the space, and a report has few colours.
     image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)

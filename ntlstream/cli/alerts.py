@@ -6,7 +6,7 @@ import click
 from ntlstream.cli.options import config_option
 from ntlstream.records import Alert
 from ntlstream.times import format_duration, format_instant
-from ntlstream.wording import printable, sentence
+from ntlstream.wording import headline, printable
 
 
 @click.command()
@@ -30,15 +30,16 @@ def alerts(config_path: Path, as_json: bool) -> None:
 
 
 def _print_table(found: Sequence[Alert]) -> None:
-    lines = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "WHY")]
+    lines = [("ID", "KIND", "STATE", "STARTED", "LASTED", "PEAK", "WHY")]
     lines += [
         (
             alert.id,
+            alert.kind,
             "model_changed" if alert.resolution == "model_changed" else alert.state,
             format_instant(alert.started_at),
             "" if alert.ended_at is None else format_duration(alert.ended_at - alert.started_at),
-            f"{alert.peak_score:.1f}",
-            printable(sentence(alert.evidence[0])) if alert.evidence else "",
+            f"{alert.peak_score:.1f}" if alert.kind == "anomaly" else "",
+            printable(headline(alert)),
         )
         for alert in found
     ]

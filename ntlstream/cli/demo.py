@@ -45,6 +45,8 @@ training:
   retrain_every: never
 alerts:
   budget: 1/week
+http:
+  listen: 127.0.0.1:8642
 tags:
 """
 
@@ -57,10 +59,12 @@ tags:
     metavar="DIR",
     help="The folder for the settings, the recordings and the report.",
 )
-def demo(out: Path) -> None:
+@click.option("--watch", is_flag=True, help="Then keep the plant running, and serve the console.")
+def demo(out: Path, watch: bool) -> None:
     """Watch a simulated plant under attack. Needs no broker and no network."""
     from ntlstream.backtest.run import backtest
     from ntlstream.backtest.summary import print_summary
+    from ntlstream.config.channels import Http
     from ntlstream.config.load import load_config
     from ntlstream.daemon.app import run_daemon
     from ntlstream.daemon.logs import configure_logging
@@ -82,16 +86,21 @@ def demo(out: Path) -> None:
     bundle, _ = train_and_submit(config, [out / NORMAL])
     _say("3/4 Running the daemon over the day of attacks")
     recording = read_recording([out / ATTACKS], config)
-    if not run_daemon(config, config_path, partial(RecordingSource, recording)):
+    unseen = config.model_copy(update={"http": Http()})  # it is over in seconds
+    if not run_daemon(unseen, config_path, partial(RecordingSource, recording)):
         raise click.Abort
     _say("4/4 Backtesting the same day, beside two baselines\n")
     print_summary(backtest(config, bundle, recording, out, note=NOTE))
 
-    alerts = list_alerts(config)
+    alerts = [alert for alert in list_alerts(config) if alert.kind == "anomaly"]
     _print_attacks(attacks, alerts)
     if alerts:
         command = shlex.join(["ntlstream", "explain", alerts[0].id, "--config", str(config_path)])
         click.echo(f"\nOpen {out / 'report.html'}, or ask why: {command}")
+    if watch:
+        from ntlstream.cli.demo_watch import keep_running
+
+        keep_running(config, config_path, int(recording.time[-1]))
 
 
 def _say(line: str) -> None:

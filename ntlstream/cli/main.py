@@ -14,10 +14,13 @@ from ntlstream.cli.feedback import feedback
 from ntlstream.cli.init import init
 from ntlstream.cli.inspect import inspect
 from ntlstream.cli.models import models
+from ntlstream.cli.notify_test import notify_test
+from ntlstream.cli.operators import ack, silence
 from ntlstream.cli.rejected import rejected
 from ntlstream.cli.replay import replay
 from ntlstream.cli.review import review
 from ntlstream.cli.serve import serve
+from ntlstream.cli.status import status
 from ntlstream.cli.train import train
 from ntlstream.errors import UserError
 from ntlstream.wording import printable
@@ -42,6 +45,7 @@ class _Commands(click.Group):
         feedback,
         models,
         review,
+        ack,
         alerts,
         backtest,
         check,
@@ -50,9 +54,12 @@ class _Commands(click.Group):
         export,
         init,
         inspect,
+        notify_test,
         rejected,
         replay,
         serve,
+        silence,
+        status,
         train,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -11,7 +11,8 @@ from ntlstream.errors import UserError
 
 @click.command()
 @config_option
-def serve(config_path: Path) -> None:
+@click.option("--shadow", is_flag=True, help="Record alerts, and notify nobody.")
+def serve(config_path: Path, shadow: bool) -> None:
     """Watch the plant: read Kafka, score each tick and send alerts.
 
     With no model yet, it records history and trains one when it has enough.
@@ -22,7 +23,7 @@ def serve(config_path: Path) -> None:
 
     from ntlstream.config.load import load_config
     from ntlstream.daemon.app import run_daemon
-    from ntlstream.sources.kafka import KafkaSource
+    from ntlstream.daemon.losses import AccountedKafkaSource
 
     config = load_config(config_path)
     if config.source is None:
@@ -30,4 +31,4 @@ def serve(config_path: Path) -> None:
             f"{config_path}: serve needs a source. Add, for example: "
             "source: {kafka: {bootstrap_servers: [127.0.0.1:9092], topics: [sensors]}}"
         )
-    run_daemon(config, config_path, partial(KafkaSource, config))
+    run_daemon(config, config_path, partial(AccountedKafkaSource, config), shadow)

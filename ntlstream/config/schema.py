@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Literal, Self, get_args
 
 from pydantic import (
-    AnyHttpUrl,
     Field,
     FiniteFloat,
-    SecretStr,
     field_validator,
     model_validator,
 )
 
+from ntlstream.config.channels import Channel, Health, Http, Routes, check_channels
 from ntlstream.config.fields import Duration, LocalPath, PositiveDuration, Section, written
 from ntlstream.config.inputs import BY_EXCEPTION, Files, Source, Tag
 from ntlstream.times import DAY, HOUR, MINUTE, MONTH, WEEK
@@ -73,20 +72,6 @@ class Alerts(Section):
     budget: Budget = written("1/week")
 
 
-class Webhook(Section):
-    type: Literal["webhook"]
-    url: SecretStr
-
-    @field_validator("url")
-    @classmethod
-    def _http(cls, url: SecretStr) -> SecretStr:
-        try:
-            AnyHttpUrl(url.get_secret_value())
-        except ValueError:
-            raise ValueError("write a whole address that starts with http:// or https://") from None
-        return url
-
-
 class Config(Section):
     plant: str = Field(min_length=1, max_length=100)
     period: PositiveDuration
@@ -101,7 +86,10 @@ class Config(Section):
     files: Files = Files()
     training: Training = Training()
     alerts: Alerts = Field(default_factory=Alerts)
-    channels: dict[str, Webhook] = {}
+    channels: dict[str, Channel] = {}
+    routes: Routes = []
+    health: Health = Field(default_factory=Health)
+    http: Http = Http()
 
     @field_validator("tags", "rename", "states", "channels", mode="before")
     @classmethod
@@ -124,6 +112,11 @@ class Config(Section):
     def _labels_are_not_tags(self) -> Self:
         for name in self.not_tags & self.tags.keys():
             raise ValueError(f'"{name}" is under tags, but files says that it is no tag')
+        return self
+
+    @model_validator(mode="after")
+    def _channels_fit(self) -> Self:
+        check_channels(self.channels, self.routes, self.source.kafka if self.source else None)
         return self
 
     @property

@@ -9,9 +9,12 @@ import numpy as np
 import structlog
 
 from ntlstream.config.schema import Config
+from ntlstream.daemon.symptoms import Symptoms, patience
 from ntlstream.daemon.worker import Progress
 from ntlstream.records import Alert, Rejection, Status, Step
-from ntlstream.times import MINUTE, SECOND, format_duration, format_instant
+from ntlstream.store import clock
+from ntlstream.store.overview import WATCHING, Vitals
+from ntlstream.times import SECOND, format_duration, format_instant
 
 REPEAT_SECONDS = 300.0  # between status lines, and between warnings of one kind
 NAMED_TAGS = 10
@@ -20,9 +23,12 @@ log = structlog.get_logger()
 
 
 class Health:
-    def __init__(self, config: Config, now: float) -> None:
-        lateness = config.source.lateness if config.source else 0
-        self._patience = max(MINUTE, 3 * config.period + lateness) / SECOND
+    def __init__(self, config: Config, now: float, shadow: bool = False) -> None:
+        self.symptoms = Symptoms(config, now)
+        self.rows_by_status: Counter[str] = Counter()
+        self.rejections: Counter[str] = Counter()
+        self._shadow = shadow
+        self._patience = patience(config)
         self._said_at: dict[str, float] = {"status": now}
         self._row_at = now
         self._silent = False
@@ -36,20 +42,32 @@ class Health:
 
     def record(self, progress: Progress, now: float) -> None:
         self._progress = progress
+        self.symptoms.record(progress, now)
         for step in progress.steps:
             for notice in step.notices:
-                _log_alert(notice)
+                log_alert(notice)
             for item in step.rejections:
                 self._rejected[item.reason] += int(item.count)
+                self.rejections[item.reason] += int(item.count)
                 self._example = item
             if len(step.rows):
                 self._newest, self._row_at = step, now
                 self._rows += len(step.rows)
+                for code, count in enumerate(np.bincount(step.scores.status).tolist()):
+                    self.rows_by_status[Status(code).name.lower()] += count
                 self._stale += int((step.scores.status == Status.STALE).sum())
         if progress.caught_up and not self._ever_caught_up:
             self._ever_caught_up = True
             del self._said_at["status"]
         self.check(now)
+
+    def vitals(self, now: float) -> Vitals:
+        status, scores = self.symptoms.status(now), self._newest.scores if self._newest else None
+        score = float(scores.score[-1]) if scores and status in WATCHING else None
+        newest = int(scores.time[-1]) if scores else None
+        return Vitals(
+            clock.now(), status, self._progress.model_version, newest, score, self._shadow
+        )
 
     def check(self, now: float) -> None:
         """Also called on a timer, since a worker that hangs reports nothing."""
@@ -117,12 +135,17 @@ class Health:
         return True
 
 
-def _log_alert(alert: Alert) -> None:
+def log_alert(alert: Alert) -> None:
     (log.warning if alert.state == "firing" else log.info)(
         f"alert {alert.state}",
         id=alert.id,
         revision=alert.revision,
         started_at=format_instant(alert.started_at),
-        peak_score=round(alert.peak_score, 2),
+        kind=alert.kind,
         tags=alert.tags[:NAMED_TAGS],
+        **(
+            {"summary": alert.summary}
+            if alert.summary
+            else {"peak_score": round(alert.peak_score, 2)}
+        ),
     )

@@ -6,18 +6,19 @@ Nothing is announced, to the shell or to the source, before it is committed.
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 import structlog
 
 from ntlstream.config.schema import Config
+from ntlstream.daemon.losses import AccountedKafkaSource
 from ntlstream.daemon.swap import ModelWatch
 from ntlstream.monitor import WINDOW, Monitor
-from ntlstream.records import Step
+from ntlstream.records import Alert, Step
 from ntlstream.sources.source import Source
-from ntlstream.store import history, state
+from ntlstream.store import clock, history, state
 from ntlstream.store.database import Database, writing
 
 POLL_SECONDS = 0.2
@@ -45,11 +46,16 @@ class _CommitError(Exception):
 
 class Worker:
     def __init__(
-        self, config: Config, open_source: OpenSource, report: Callable[[Progress], None]
+        self,
+        config: Config,
+        open_source: OpenSource,
+        report: Callable[[Progress], None],
+        channels: Collection[str],
     ) -> None:
         self._config = config
         self._open_source = open_source
         self._report = report
+        self._channels = channels
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -87,7 +93,7 @@ class Worker:
                 reached = state.Checkpoint(dict(positions), monitor.snapshot(), models.version)
                 if steps or reached != stored:
                     try:
-                        state.commit(db, reached, steps, self._config.channels.keys())
+                        state.commit(db, reached, steps, self._channels)
                     except sqlite3.OperationalError as error:
                         raise _CommitError(error) from None
                     source.committed(reached.positions)
@@ -104,8 +110,16 @@ class Worker:
             batch = source.poll(POLL_SECONDS)
             step = monitor.step(batch.inputs)
             step = replace(step, rejections=[*batch.rejections, *step.rejections])
+            if isinstance(source, AccountedKafkaSource) and (losses := source.take_losses()):
+                step = self._with_loss(step, losses)
             positions.update(batch.positions)
             if len(step.rows) or step.alerts or step.notices or step.rejections:
                 steps.append(step)
             if step.notices or batch.finished or self._stopping.is_set() or time.monotonic() > due:
                 return steps, batch.caught_up, batch.finished
+
+    def _with_loss(self, step: Step, losses: list[str]) -> Step:
+        """Committed with the positions that skip the loss, so that no crash can hide it."""
+        summary = f"Some data was never watched: {'; '.join(losses[:5])}. Check Kafka's retention."
+        alert = Alert.of_health(self._config.plant, "lost_offsets", clock.now(), summary)
+        return replace(step, alerts=[*step.alerts, alert], notices=[*step.notices, alert])

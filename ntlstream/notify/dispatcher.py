@@ -4,30 +4,51 @@ A crash between the two repeats a notice under the same key; the other order wou
 """
 
 import asyncio
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import structlog
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.notify.channel import Channel, delivery_key
+from ntlstream.notify.channel import Answer, Channel, PeopleChannel
+from ntlstream.notify.routes import Router, rules_for
 from ntlstream.records import Alert
 from ntlstream.store import outbox
+from ntlstream.store.clock import now
+from ntlstream.store.database import Database, reading, transaction, writing
+from ntlstream.store.outbox import Notice
+from ntlstream.times import SECOND
 
 FIRST_DELAY = 1.0  # seconds, doubling
 LONGEST_DELAY = 30.0
 LONGEST_RETRY_AFTER = 3600.0
+LOOK_SECONDS = 1.0  # for what falls due by the clock, or by another process's hand
+REFRESH_SECONDS = 30.0
+
+BACKLOG = 3  # more alerts than this, waiting together, become a digest
+BACKLOG_SECONDS = 20.0  # the longest that they gather while the daemon catches up
+# Ten alarms in ten minutes is ISA-18.2's flood. It gets a digest every two minutes.
+FLOOD, FLOOD_SECONDS, FLOOD_GAP_SECONDS = 10, 600.0, 120.0
 
 
 class Dispatcher:
     """Each channel has its own, so that one channel's trouble delays no other."""
 
     def __init__(self, config: Config, name: str, channel: Channel) -> None:
+        self.name = name
+        self.attempts: Counter[str] = Counter()  # by outcome
+        self.catching_up = False
         self._config = config
-        self._name = name
         self._channel = channel
+        self._router = Router(config, name, channel, now())
         self._news = asyncio.Event()
         self._closing = asyncio.Event()
+        self._delay = FIRST_DELAY
+        self._refresh_at = 0.0
+        self._opened_at: deque[float] = deque(maxlen=FLOOD)  # when it was told of new alerts
         self._log = structlog.get_logger().bind(channel=name)
 
     def wake(self) -> None:
@@ -40,49 +61,127 @@ class Dispatcher:
         self._news.set()
 
     async def run(self) -> None:
-        while True:
-            self._news.clear()
-            closing = self._closing.is_set()
-            found = await asyncio.to_thread(outbox.next_notice, self._config, self._name)
-            if found is None:
-                if closing:
-                    return
-                await self._news.wait()
-                continue
-            notice, told = found
-            unheard_of = notice.state == "resolved" and not told
-            outcome = "skipped" if unheard_of else await self._deliver(notice)
-            if outcome is None or not await self._record(notice, outcome):
-                return
+        try:
+            while await self._turn():
+                pass
+        finally:
+            await self._channel.close()
 
-    async def _deliver(self, notice: Alert) -> outbox.Outcome | None:
-        log = self._log.bind(delivery_key=delivery_key(notice), state=notice.state)
-        delay = FIRST_DELAY
-        while True:
-            answer = await self._channel.send(notice)
-            if answer.outcome == "accepted":
-                log.info("alert delivered")
-                return "accepted"
-            if answer.outcome == "rejected":
-                log.error("alert refused by the channel; check its url", cause=answer.cause)
-                return "rejected"
-            wait = max(delay, min(answer.retry_after, LONGEST_RETRY_AFTER))
+    async def send_unrecorded(self, alert: Alert) -> None:
+        """One attempt that needs no store, for the news that the store takes no more."""
+        if any(not rule.after for rule in rules_for(self._config, alert, self.name)):
+            await self._attempt([Notice.of(alert)])
+
+    async def _turn(self) -> bool:
+        self._news.clear()
+        closing = self._closing.is_set()
+        try:
+            if not closing and time.monotonic() >= self._refresh_at:
+                await self._refresh()
+            due = await asyncio.to_thread(self._due)
+        except UserError as error:
+            self._log.error("cannot work through the outbox for now", cause=str(error))
+            return await self._pause(5 * FIRST_DELAY)
+        if batch := self._batch(due, closing):
+            return await self._deliver(batch)
+        if not closing:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), LOOK_SECONDS)
+        return not closing
+
+    def _due(self) -> list[Notice]:
+        with reading(self._config) as db:
+            triage = self._router.triage(db, now())
+            if not triage.passed_over and not any(self._router.follow_ups(db, now())):
+                return triage.due
+        with writing(self._config) as db, transaction(db):
+            for notice, outcome in triage.passed_over:
+                outbox.settle(db, self.name, [notice], outcome)
+            # Found again under the lock, or one could be queued behind its alert's ending.
+            for notice in list(self._router.follow_ups(db, now())):
+                outbox.add(db, self.name, notice)
+            return self._router.triage(db, now()).due
+
+    def _batch(self, due: list[Notice], closing: bool) -> list[Notice]:
+        """What to send now: nothing, the oldest notice, or all of them as a digest."""
+        if not due or not isinstance(self._channel, PeopleChannel):
+            return due
+        ages = [time.monotonic() - at for at in self._opened_at]
+        flood = len(ages) == FLOOD and ages[0] < FLOOD_SECONDS
+        gathering = self.catching_up and 0 <= now() - due[0].queued_at < BACKLOG_SECONDS * SECOND
+        if not closing and (gathering or (flood and ages[-1] < FLOOD_GAP_SECONDS)):
+            return []
+        return due if len({each.alert.id for each in due}) > (1 if flood else BACKLOG) else due[:1]
+
+    async def _deliver(self, batch: list[Notice]) -> bool:
+        answer = await self._attempt(batch)
+        keys = " ".join(notice.key for notice in batch)
+        log = self._log.bind(delivery_key=keys, state=batch[-1].alert.state)
+        if answer.outcome == "retry":
+            wait = max(self._delay, min(answer.retry_after, LONGEST_RETRY_AFTER))
+            self._delay = min(2 * self._delay, LONGEST_DELAY)
             log.warning("alert not delivered yet", cause=answer.cause, retry_in=f"{wait:.0f}s")
-            if not await self._pause(wait):
-                return None
-            delay = min(2 * delay, LONGEST_DELAY)
+            with suppress(UserError):
+                await self._write(lambda db: self._note(db, answer))
+            return await self._pause(wait)
+        self._delay, outcome = FIRST_DELAY, answer.outcome
+        if outcome == "accepted":
+            log.info("alert delivered")
+            opened = sum(notice.event == "firing" for notice in batch)
+            self._opened_at.extend([time.monotonic()] * opened)
+        else:
+            log.error("alert refused by the channel; check its settings", cause=answer.cause)
 
-    async def _record(self, notice: Alert, outcome: outbox.Outcome) -> bool:
-        """Keeps trying on a full disk, rather than page again and again."""
-        while True:
+        def record(db: Database) -> None:
+            outbox.settle(db, self.name, batch, outcome)
+            self._note(db, answer)
+
+        while True:  # on a full disk too, rather than page again and again
             try:
-                await asyncio.to_thread(outbox.settle, self._config, self._name, notice, outcome)
+                await self._write(record)
             except UserError as error:
                 self._log.error("delivery not recorded yet", cause=str(error))
                 if not await self._pause(5 * FIRST_DELAY):
                     return False
             else:
                 return True
+
+    async def _attempt(self, batch: Sequence[Notice]) -> Answer:
+        try:
+            if len(batch) > 1 and isinstance(self._channel, PeopleChannel):
+                answer = await self._channel.send_digest(batch)
+            else:
+                answer = await self._channel.send(batch[0])
+        except Exception as error:  # a library's surprise must not stop the plant being watched
+            answer = Answer("retry", type(error).__name__)  # its text may hold the address
+        self.attempts[answer.outcome] += 1
+        return answer
+
+    async def _refresh(self) -> None:
+        self._refresh_at = time.monotonic() + REFRESH_SECONDS
+
+        def standing() -> list[Notice]:
+            with reading(self._config) as db:
+                return self._router.standing(db)
+
+        answer = await self._channel.refresh(await asyncio.to_thread(standing))
+        if answer is not None:
+            if answer.outcome != "accepted":
+                self._log.warning("open alerts not refreshed", cause=answer.cause)
+            await self._write(lambda db: self._note(db, answer))
+
+    def _note(self, db: Database, answer: Answer) -> None:
+        if answer.outcome == "accepted":
+            outbox.end_trouble(db, self.name)
+        else:
+            outbox.note_trouble(db, self.name, answer.cause, answer.outcome == "rejected")
+
+    async def _write(self, change: Callable[[Database], None]) -> None:
+        def write() -> None:
+            with writing(self._config) as db, transaction(db):
+                change(db)
+
+        await asyncio.to_thread(write)
 
     async def _pause(self, seconds: float) -> bool:
         """False if the dispatcher is closed meanwhile."""

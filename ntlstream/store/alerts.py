@@ -8,6 +8,7 @@ import msgspec
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
+from ntlstream.store.clock import now
 from ntlstream.store.database import Database, reading
 
 
@@ -20,7 +21,7 @@ def list_alerts(config: Config) -> list[Alert]:
 
 def find_alert(config: Config, prefix: str) -> Alert:
     """By its id, or by enough of its start."""
-    found = [alert for alert in list_alerts(config) if alert.id.startswith(prefix)]
+    found = [alert for alert in list_alerts(config) if prefix and alert.id.startswith(prefix)]
     if not found:
         raise UserError(
             f'No stored alert has an id that starts with "{prefix}". `ntlstream alerts` lists '
@@ -39,10 +40,41 @@ def firing(db: Database) -> list[Alert]:
     return [decode(text) for (text,) in found]
 
 
+def by_id(db: Database, alert_id: str) -> Alert | None:
+    found = db.execute("SELECT alert FROM alerts WHERE id = ?", (alert_id,)).fetchone()
+    return found and decode(found[0])
+
+
+def newest(db: Database, count: int) -> list[Alert]:
+    """The open ones first, then the most lately raised."""
+    found = db.execute(
+        """SELECT alert FROM alerts ORDER BY state = 'firing' DESC, raised_at DESC, started_at DESC
+        LIMIT ?""",
+        (count,),
+    )
+    return [decode(text) for (text,) in found]
+
+
+def anomalies(db: Database, start: int, end: int) -> list[Alert]:
+    """Those that touch the span, the oldest first."""
+    found = db.execute(
+        """SELECT alert FROM alerts WHERE kind = 'anomaly' AND started_at <= :end
+        AND coalesce(ended_at, :end) >= :start ORDER BY started_at""",
+        {"start": start, "end": end},
+    )
+    return [decode(text) for (text,) in found]
+
+
+def raised_at(db: Database, alert: Alert) -> int:
+    """When it was first stored, by the wall clock."""
+    return int(db.execute("SELECT raised_at FROM alerts WHERE id = ?", (alert.id,)).fetchone()[0])
+
+
 def save(db: Database, alert: Alert) -> None:
     db.execute(
-        "INSERT OR REPLACE INTO alerts VALUES (?, ?, ?, ?)",
-        (alert.id, alert.started_at, alert.state, encode(alert)),
+        """INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+        SET ended_at = excluded.ended_at, state = excluded.state, alert = excluded.alert""",
+        (alert.id, alert.kind, alert.started_at, alert.ended_at, now(), alert.state, encode(alert)),
     )
 
 

@@ -74,20 +74,56 @@ _SCHEMA = (
     )""",
     """CREATE TABLE alerts (
         id TEXT PRIMARY KEY,
+        kind TEXT NOT NULL,
         started_at INTEGER NOT NULL,
+        ended_at INTEGER,
+        raised_at INTEGER NOT NULL,  -- by the wall clock, as are the times in the tables below
         state TEXT NOT NULL,
         alert TEXT NOT NULL
     )""",
+    "CREATE INDEX firing ON alerts (started_at) WHERE state = 'firing'",
     """CREATE TABLE outbox (
-        id INTEGER PRIMARY KEY,
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         channel TEXT NOT NULL,
         alert_id TEXT NOT NULL,
-        revision INTEGER NOT NULL,
-        outcome TEXT,  -- null while it waits; then accepted, rejected or skipped
+        key TEXT NOT NULL,
+        event TEXT NOT NULL,
+        queued_at INTEGER NOT NULL,
+        author TEXT,
+        severity TEXT NOT NULL,
+        outcome TEXT,  -- null while it waits
+        settled_at INTEGER,
         alert TEXT NOT NULL,
-        UNIQUE (alert_id, channel, revision)
+        UNIQUE (alert_id, channel, key)
     )""",
     "CREATE INDEX waiting ON outbox (channel, id) WHERE outcome IS NULL",
+    """CREATE TABLE channel_troubles (
+        channel TEXT PRIMARY KEY,
+        since INTEGER NOT NULL,
+        cause TEXT NOT NULL,
+        refused INTEGER NOT NULL
+    )""",
+    "CREATE TABLE score_feeds (channel TEXT PRIMARY KEY, sent INTEGER NOT NULL)",  # up to this tick
+    """CREATE TABLE silences (
+        id INTEGER PRIMARY KEY,
+        starts_at INTEGER NOT NULL,
+        ends_at INTEGER NOT NULL,
+        author TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        alert_id TEXT,
+        kind TEXT,
+        tag TEXT
+    )""",
+    """CREATE TABLE journal (
+        id INTEGER PRIMARY KEY,
+        at INTEGER NOT NULL,
+        author TEXT NOT NULL,
+        action TEXT NOT NULL,
+        alert_id TEXT,
+        detail TEXT NOT NULL
+    )""",
+    "CREATE INDEX journal_of_alert ON journal (alert_id)",
+    "CREATE TABLE vitals (one INTEGER PRIMARY KEY CHECK (one = 1), vitals BLOB NOT NULL)",
     "CREATE TABLE rejection_counts (reason TEXT PRIMARY KEY, count INTEGER NOT NULL)",
     """CREATE TABLE rejection_samples (
         id INTEGER PRIMARY KEY,

@@ -1,65 +1,122 @@
-"""What each channel is still to be told, in order, and what became of the rest."""
+"""What each channel is still to be told, in order, and what became of the rest.
 
-from collections.abc import Collection
+Every notice is queued for every channel. Routes and silences are applied as it is taken out, so
+the record also says why a channel was not told.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from ntlstream.config.schema import Config
-from ntlstream.records import Alert
+from ntlstream.records import Alert, Severity
 from ntlstream.store import alerts
-from ntlstream.store.database import Database, reading, transaction, writing
+from ntlstream.store.clock import now
+from ntlstream.store.database import Database
 
-Outcome = Literal["accepted", "rejected", "skipped"]
+Event = Literal["firing", "updated", "reminder", "acknowledged", "resolved"]
+Outcome = Literal["accepted", "rejected", "silenced", "unrouted"]
 
 
-def queue(db: Database, notice: Alert, channels: Collection[str]) -> None:
+@dataclass(frozen=True)
+class Notice:
+    alert: Alert
+    event: Event
+    key: str  # the same on every attempt and after a restart, so that a receiver can drop repeats
+    queued_at: int = 0
+    author: str | None = None  # of an acknowledgement
+    first_severity: Severity | None = None  # as this channel first heard it
+
+    @classmethod
+    def of(cls, alert: Alert, queued_at: int = 0) -> "Notice":
+        return cls(alert, alert.state, f"{alert.id}-{alert.revision}", queued_at)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    channel: str
+    key: str
+    event: Event
+    outcome: Outcome | None
+    queued_at: int
+    settled_at: int | None
+    severity: Severity
+
+
+@dataclass(frozen=True)
+class Trouble:
+    since: int
+    cause: str
+    refused: bool
+
+
+def queue(db: Database, alert: Alert, channels: Collection[str]) -> None:
     """A channel that has left the settings still gets the rest of an alert, should it return."""
-    for channel in {*channels, *_following(db, notice)}:
-        _insert(db, channel, notice)
+    following = db.execute(
+        """SELECT channel FROM outbox
+        WHERE alert_id = ? AND (outcome IS NULL OR outcome = 'accepted')""",
+        (alert.id,),
+    )
+    for channel in {*channels, *(name for (name,) in following)}:
+        add(db, channel, Notice.of(alert, now()))
 
 
-def catch_up(db: Database, channels: Collection[str]) -> None:
-    """Queues the open alerts for channels that are new, or that rejected them and may be mended."""
-    for alert in alerts.firing(db):
-        for channel in set(channels) - _following(db, alert):
-            _insert(db, channel, alert)
+def add(db: Database, channel: str, notice: Notice) -> None:
+    alert = notice.alert
+    db.execute(
+        """REPLACE INTO outbox (channel, alert_id, key, event, queued_at, author, severity, alert)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        (
+            *(channel, alert.id, notice.key, notice.event, notice.queued_at),
+            *(notice.author, alert.severity, alerts.encode(alert)),
+        ),
+    )
 
 
 def waiting(db: Database) -> dict[str, int]:
     return dict(db.execute("SELECT channel, count(*) FROM outbox WHERE outcome IS NULL GROUP BY 1"))
 
 
-def next_notice(config: Config, channel: str) -> tuple[Alert, bool] | None:
-    """The oldest notice that waits, and whether the channel already knows of its alert."""
-    with reading(config) as db:
-        found = db.execute(
-            """SELECT alert, EXISTS (
-                SELECT 1 FROM outbox AS earlier WHERE earlier.alert_id = outbox.alert_id
-                AND earlier.channel = outbox.channel AND earlier.outcome = 'accepted'
-            ) FROM outbox WHERE channel = ? AND outcome IS NULL ORDER BY id LIMIT 1""",
-            (channel,),
-        ).fetchone()
-    return None if found is None else (alerts.decode(found[0]), bool(found[1]))
-
-
-def settle(config: Config, channel: str, notice: Alert, outcome: Outcome) -> None:
-    with writing(config) as db, transaction(db):
-        db.execute(
-            "UPDATE outbox SET outcome = ? WHERE alert_id = ? AND channel = ? AND revision = ?",
-            (outcome, notice.id, channel, notice.revision),
-        )
-
-
-def _following(db: Database, alert: Alert) -> set[str]:
+def pending(db: Database, channel: str) -> Iterator[Notice]:
+    """The oldest first."""
     found = db.execute(
-        """SELECT channel FROM outbox
-        WHERE alert_id = ? AND (outcome IS NULL OR outcome = 'accepted')""",
-        (alert.id,),
+        """SELECT alert, event, key, queued_at, author FROM outbox
+        WHERE channel = ? AND outcome IS NULL ORDER BY id""",
+        (channel,),
     )
-    return {channel for (channel,) in found}
+    return (Notice(alerts.decode(text), *fields) for text, *fields in found)
 
 
-def _insert(db: Database, channel: str, notice: Alert) -> None:
+def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[Delivery]:
+    """The oldest first."""
+    found = db.execute(
+        """SELECT channel, key, event, outcome, queued_at, settled_at, severity FROM outbox
+        WHERE alert_id = ? AND channel = coalesce(?, channel) ORDER BY id""",
+        (alert_id, channel),
+    )
+    return [Delivery(*fields) for fields in found]
+
+
+def settle(db: Database, channel: str, notices: Sequence[Notice], outcome: Outcome) -> None:
+    db.executemany(
+        """UPDATE outbox SET outcome = ?, settled_at = ?
+        WHERE alert_id = ? AND channel = ? AND key = ?""",
+        [(outcome, now(), notice.alert.id, channel, notice.key) for notice in notices],
+    )
+
+
+def troubles(db: Database) -> dict[str, Trouble]:
+    """Of the channels whose last attempt failed."""
+    found = db.execute("SELECT channel, since, cause, refused FROM channel_troubles")
+    return {name: Trouble(since, cause, bool(refused)) for name, since, cause, refused in found}
+
+
+def note_trouble(db: Database, channel: str, cause: str, refused: bool) -> None:
     db.execute(
-        "INSERT OR REPLACE INTO outbox (channel, alert_id, revision, alert) VALUES (?, ?, ?, ?)",
-        (channel, notice.id, notice.revision, alerts.encode(notice)),
+        """INSERT INTO channel_troubles VALUES (?, ?, ?, ?)
+        ON CONFLICT (channel) DO UPDATE SET cause = excluded.cause, refused = excluded.refused""",
+        (channel, now(), cause, refused),
     )
+
+
+def end_trouble(db: Database, channel: str) -> None:
+    db.execute("DELETE FROM channel_troubles WHERE channel = ?", (channel,))

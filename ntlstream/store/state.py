@@ -2,9 +2,11 @@
 
 import fcntl
 import json
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -49,11 +51,29 @@ def sole_daemon(config: Config) -> Iterator[None]:
     """The kernel lets go of the lock when the process ends, however it ends."""
     config.state_dir.mkdir(parents=True, exist_ok=True)
     with (config.state_dir / "serve.lock").open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        for _ in range(10):  # `is_served` holds it for a moment
+            if _locked(file, fcntl.LOCK_EX):
+                break
+            time.sleep(0.02)
+        else:
             raise UserError(
                 f"{config.state_dir}: another ntlstream is already serving from this folder. "
                 "Stop it first, or give this plant its own state_dir."
-            ) from None
+            )
         yield
+
+
+def is_served(config: Config) -> bool:
+    try:
+        with (config.state_dir / "serve.lock").open() as file:
+            return not _locked(file, fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _locked(file: IO[str], how: int) -> bool:
+    try:
+        fcntl.flock(file, how | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

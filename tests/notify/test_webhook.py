@@ -1,3 +1,6 @@
+import hashlib
+import hmac
+import json
 import socket
 import time
 from dataclasses import replace
@@ -6,14 +9,16 @@ from email.utils import formatdate
 import pytest
 from pydantic import SecretStr
 
-from ntlstream.notify import webhook
+from ntlstream.notify import post
 from ntlstream.notify.channel import Answer
-from ntlstream.notify.webhook import WebhookChannel
+from ntlstream.notify.channels.webhook import Webhook
+from ntlstream.notify.render import Renderer
+from ntlstream.store.outbox import Notice
 from tests.stored import firing
 
 
-async def send(url, alert=None):
-    return await WebhookChannel(SecretStr(url)).send(alert or firing())
+async def send(url, alert=None, secret=None):
+    return await Webhook(url, secret, Renderer("http://console")).send(Notice.of(alert or firing()))
 
 
 async def test_the_body_is_the_alert_with_a_delivery_key(receiver):
@@ -21,7 +26,20 @@ async def test_the_body_is_the_alert_with_a_delivery_key(receiver):
     assert await send(receiver.url, alert) == Answer("accepted")
     ((_, headers, body),) = receiver.requests
     assert headers["Content-Type"] == "application/json"
-    assert body == alert.to_json() | {"delivery_key": "a1-3"}
+    assert body == alert.to_json() | {
+        "delivery_key": "a1-3",
+        "event": "firing",
+        "title": "intake: abnormal since 2026-03-02 00:00:00 UTC (alert a1)",
+        "url": "http://console/plants/intake/alerts/a1",
+    }
+
+
+async def test_the_signature_covers_the_time_and_the_body(receiver):
+    await send(receiver.url, secret=SecretStr("shared"))
+    ((_, headers, body),) = receiver.requests
+    signed = f"{headers['Ntlstream-Timestamp']}.{json.dumps(body, separators=(',', ':'))}"
+    expected = hmac.new(b"shared", signed.encode(), hashlib.sha256).hexdigest()
+    assert headers["Ntlstream-Signature"] == f"sha256={expected}"
 
 
 async def test_a_signed_address_and_its_password_arrive_as_written(receiver):
@@ -66,6 +84,6 @@ async def test_network_trouble_is_retried_and_named_without_the_address(receiver
     answer = await send(receiver.url.replace("http:", "https:"))
     assert answer == Answer("retry", "the TLS handshake failed")
 
-    monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(post, "TIMEOUT_SECONDS", 0.1)
     receiver.answering.clear()
     assert await send(receiver.url) == Answer("retry", "no answer within 0.1s")

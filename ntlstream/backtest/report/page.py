@@ -8,9 +8,10 @@ import jinja2
 import msgspec
 import numpy as np
 
-from ntlstream.backtest.report import series
 from ntlstream.backtest.summary import Summary
 from ntlstream.bundle import Bundle
+from ntlstream.charts import series
+from ntlstream.charts.evidence import row
 from ntlstream.config.schema import Config
 from ntlstream.monitor import WINDOW
 from ntlstream.records import Alert, Floats, Ints, Rows, Scores
@@ -18,7 +19,7 @@ from ntlstream.sources.recording import Recording
 from ntlstream.stream.buffer import Buffer
 from ntlstream.stream.grid import Grid
 from ntlstream.times import MILLISECOND, format_duration
-from ntlstream.wording import REASONS, moment, reading, sentence
+from ntlstream.wording import headline, moment
 
 _LISTED = 2_000  # alerts, and as many faults
 _WITH_TRENDS = 100  # alerts
@@ -59,7 +60,7 @@ def render(
         "alerts": sorted(alerts, key=lambda alert: alert["span"]),
         "faults": faults,
     }
-    here = files(__package__)
+    here, shared = files(__package__), files("ntlstream.charts")
     template: jinja2.Template = jinja2.Template(
         (here / "report.html").read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -70,10 +71,11 @@ def render(
         limits=_limits(summary),
         # In JSON, "<" occurs only inside strings, where its escape means the same.
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
-        style=(here / "report.css").read_text("utf-8"),
+        style=(shared / "page.css").read_text("utf-8"),
         scripts=[
             (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
-            (here / "charts.js").read_text("utf-8"),
+            (shared / "charts.js").read_text("utf-8"),
+            (shared / "evidence.js").read_text("utf-8"),
             (here / "report.js").read_text("utf-8"),
         ],
     )
@@ -98,20 +100,8 @@ def _alert(summary: Summary, config: Config, alert: Alert, view: tuple[int, int]
         "lasted": f"{lasted}, still open" if alert.ended_at is None else lasted,
         "peak": alert.peak_score,
         "verdict": summary.verdict(alert),
-        "headline": sentence(alert.evidence[0]) if alert.evidence else "No tag stands out",
-        "evidence": [
-            {
-                "tag": item.tag,
-                "about": config.tags[item.tag].description if item.tag in config.tags else None,
-                "unit": item.unit,
-                "share": round(item.share, 3),
-                "reason": REASONS[item.reason],
-                "reading": reading(item),
-                "moved": moment(item.moved_at),
-                "first": item.moved_first,
-            }
-            for item in alert.evidence[:_TAGS_LISTED]
-        ],
+        "headline": headline(alert),
+        "evidence": [row(item, config) for item in alert.evidence[:_TAGS_LISTED]],
     }
 
 

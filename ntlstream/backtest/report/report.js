@@ -8,13 +8,7 @@
   const overlaps = (a, b) => a[0] <= b[1] && b[0] <= a[1];
   const buttons = new Map();
 
-  function make(name, properties, ...children) {
-    const element = Object.assign(document.createElement(name), properties);
-    element.append(...children.filter((child) => child !== null));
-    return element;
-  }
-  const chip = (tone, text) => make("span", { className: `chip ${tone}` }, text);
-  const small = (text) => (text ? make("small", {}, text) : null);
+  const { make, chip, small } = Evidence;
   const verdict = (alert) =>
     alert.verdict === "fault" ? chip("good", "labelled fault")
       : alert.verdict === "false" ? chip("bad", "false alert") : null;
@@ -41,35 +35,22 @@
       detail.replaceChildren(make("p", { className: "empty" }, text));
       return;
     }
-    const charted = alert.evidence.filter((item) => item.trend);
-    const charts = charted.map(() => make("div", { className: "trend" }));
+    const trends = Evidence.trends(alert.evidence, alert.span);
     detail.replaceChildren(
       make("div", { className: "bar" }, make("h3", {}, alert.headline), verdict(alert),
         make("p", { className: "small" },
           `Started ${alert.started} · detected ${later(alert.detected, alert)} · lasted ${alert.lasted}`
           + ` · peak score ${Number(alert.peak?.toPrecision(3))} · ${alert.id}`)),
-      make("div", { className: "trends" }, ...charted.map((item, index) => make("figure", {},
-        make("figcaption", {}, make("b", {}, item.tag), small(item.unit)), charts[index]))),
-      make("p", { className: "small" }, charted.length
+      trends.element,
+      make("p", { className: "small" }, trends.count
         ? "The line is the reading, green is the range expected, and red is the alert."
         : "Only the strongest alerts have trends."),
-      make("div", { className: "scroll" }, evidenceTable(alert)));
-    charted.forEach((item, index) => Charts.trend(charts[index], item.trend, alert.span));
+      Evidence.table(alert.evidence, (time) => later(time, alert)));
+    trends.draw();
   }
 
   // A time on the day that the alert started needs no date.
   const later = (time, alert) => time.replace(alert.started.slice(0, 11), "");
-
-  function evidenceTable(alert) {
-    const row = (name, ...cells) => make("tr", {}, ...cells.map((cell) => make(name, {}, ...[cell].flat())));
-    return make("table", {},
-      row("th", "Tag", "Share", "Why", "Value", "Expected", "Moved at"),
-      ...alert.evidence.map((item) => row("td",
-        [make("b", {}, item.tag), small(item.about)],
-        [make("span", { className: "share", style: `--share: ${item.share * 100}%` }), `${Math.round(item.share * 100)}%`],
-        item.reason, ...item.reading,
-        [`${later(item.moved, alert)} `, item.first ? chip("first", "first") : null])));
-  }
 
   function item(entry) {
     const [badge, text] = entry.id ? [verdict(entry), entry.headline]

@@ -78,7 +78,7 @@ const Charts = (() => {
   }
 
   // data: {time, score, ddcl, level, regions, lanes: [{name, kind, spans}]}.
-  // Returns zoom(view), which shows everything when given nothing.
+  // Returns zoom(view), which shows everything when given nothing. Call it again with new data.
   function timeline(element, data, onClick) {
     const whole = [data.time[0], data.time.at(-1)];
     const lanesEnd = 0.06 * data.lanes.length;
@@ -106,12 +106,13 @@ const Charts = (() => {
           domain: [0, lanesEnd], range: [data.lanes.length - 0.5, -0.5], ticklabelstandoff: 6,
           tickvals: data.lanes.map((_, row) => row), ticktext: data.lanes.map((lane) => lane.name),
         }),
-        shapes: [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: level, y1: level,
+        shapes: [{ type: "line", visible: data.level !== null, xref: "paper", x0: 0, x1: 1, y0: level, y1: level,
           line: { color: RED, width: 1.2, dash: "4px,3px" } }],
       }, options);
     }
 
     zoom();
+    for (const event of ["relayout", "doubleclick", "click"]) element.removeAllListeners(`plotly_${event}`);
     element.on("plotly_relayout", (change) => {
       if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) {
         zoom(element.layout.xaxis.range.map(instant));

@@ -1,41 +1,48 @@
-"""POSTs an alert as JSON."""
+"""One HTTP request to a secret address, and what its outcome means."""
 
+import asyncio
 import errno
 import os
 import time
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
 import aiohttp
 import msgspec
-from pydantic import AnyHttpUrl, SecretStr
+from pydantic import AnyHttpUrl
 from yarl import URL
 
-from ntlstream.notify.channel import Answer, delivery_key
-from ntlstream.records import Alert
+from ntlstream.notify.channel import Answer
 
 TIMEOUT_SECONDS = 10.0
 
 
-class WebhookChannel:
-    def __init__(self, url: SecretStr) -> None:
+class Endpoint:
+    def __init__(self, url: str, spacing: float = 0) -> None:
+        """`spacing` is the least time between requests, in seconds."""
         # Left to itself, aiohttp decodes escapes such as %2F, which breaks a signed address.
-        self._url = URL(str(AnyHttpUrl(url.get_secret_value())), encoded=True)
+        self._url = URL(str(AnyHttpUrl(url)), encoded=True)
+        self._spacing = spacing
+        self._free_at = 0.0
 
-    async def send(self, alert: Alert) -> Answer:
-        body = msgspec.json.encode(alert.to_json() | {"delivery_key": delivery_key(alert)})
+    async def post(self, body: object, headers: Mapping[str, str] | None = None) -> Answer:
+        """Bytes go as they are, and all else as JSON."""
+        await asyncio.sleep(self._free_at - time.monotonic())
         try:
             # Alerts are too rare for a kept connection to be alive still.
             async with aiohttp.request(
                 "POST",
                 self._url,
-                data=body,
-                headers={"Content-Type": "application/json"},
+                data=body if isinstance(body, bytes) else msgspec.json.encode(body),
+                headers={"Content-Type": "application/json", **(headers or {})},
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
             ) as response:
                 return _answer(response.status, response.headers.get("Retry-After", ""))
         except (aiohttp.ClientError, OSError, ValueError) as error:
             return Answer("retry", _cause(error))
+        finally:
+            self._free_at = time.monotonic() + self._spacing
 
 
 def _answer(status: int, retry_after: str) -> Answer:

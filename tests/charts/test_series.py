@@ -1,6 +1,6 @@
 import numpy as np
 
-from ntlstream.backtest.report import series
+from ntlstream.charts import series
 from ntlstream.records import Scores
 from ntlstream.times import SECOND
 

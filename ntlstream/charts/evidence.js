@@ -1,0 +1,35 @@
+// An alert's tags, as trends and as a table. Text only ever becomes text nodes.
+"use strict";
+
+const Evidence = (() => {
+  function make(name, properties, ...children) {
+    const element = Object.assign(document.createElement(name), properties);
+    element.append(...children.flat().filter((child) => child !== null));
+    return element;
+  }
+  const chip = (tone, text) => make("span", { className: `chip ${tone}` }, text);
+  const small = (text) => (text ? make("small", {}, text) : null);
+  const row = (name, ...cells) => make("tr", {}, cells.map((cell) => make(name, {}, cell)));
+
+  // Call draw() once the element is on the page, where the charts can measure it.
+  function trends(evidence, span) {
+    const charted = evidence.filter((item) => item.trend);
+    const charts = charted.map(() => make("div", { className: "trend" }));
+    return {
+      count: charted.length,
+      element: make("div", { className: "trends" }, charted.map((item, index) => make("figure", {},
+        make("figcaption", {}, make("b", {}, item.tag), small(item.unit)), charts[index]))),
+      draw: () => charted.forEach((item, index) => Charts.trend(charts[index], item.trend, span)),
+    };
+  }
+
+  const table = (evidence, shorten) => make("div", { className: "scroll" }, make("table", {},
+    row("th", "Tag", "Share", "Why", "Value", "Expected", "Moved at"),
+    evidence.map((item) => row("td",
+      [make("b", {}, item.tag), small(item.about)],
+      [make("span", { className: "share", style: `--share: ${item.share * 100}%` }), `${Math.round(item.share * 100)}%`],
+      item.reason, ...item.reading,
+      [`${shorten(item.moved)} `, item.first ? chip("first", "first") : null]))));
+
+  return { make, chip, small, row, trends, table };
+})();

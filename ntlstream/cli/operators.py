@@ -1,0 +1,86 @@
+import getpass
+import os
+from pathlib import Path
+
+import click
+
+from ntlstream.cli.options import config_option
+from ntlstream.errors import UserError
+from ntlstream.times import parse_duration
+from ntlstream.wording import printable
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+author_option = click.option(
+    "--author", default=_login, metavar="NAME", help="For the journal. The default is your login."
+)
+
+
+@click.command()
+@config_option
+@click.argument("alert_id", metavar="ID")
+@click.option("--note", default="", help="What you are doing about it.")
+@author_option
+def ack(config_path: Path, alert_id: str, note: str, author: str) -> None:
+    """Acknowledge an alert, which stops its reminders and its escalation."""
+    from ntlstream.config.load import load_config
+    from ntlstream.store.alerts import find_alert
+    from ntlstream.store.operators import acknowledge
+
+    config = load_config(config_path)
+    alert = find_alert(config, alert_id)
+    done = acknowledge(config, alert, author, note).to_json()
+    click.echo(printable(f"Alert {alert.id}: acknowledged by {done['author']} at {done['at']}."))
+
+
+@click.command()
+@config_option
+@click.argument("alert_id", metavar="[ID]", required=False)
+@click.option("--for", "duration", metavar="DURATION", help="Such as 30m, 8h or 7d; at most 30d.")
+@click.option("--reason", help="Why, for those on the next shift.")
+@click.option("--tag", metavar="PATTERN", help="Only alerts led by such a tag, as in 'FT2*'.")
+@click.option("--kind", help="Only alerts of this kind, such as anomaly, health or no_data.")
+@click.option("--lift", type=int, metavar="NUMBER", help="End a silence that `status` lists.")
+@author_option
+def silence(
+    config_path: Path,
+    alert_id: str | None,
+    duration: str | None,
+    reason: str | None,
+    tag: str | None,
+    kind: str | None,
+    lift: int | None,
+    author: str,
+) -> None:
+    """Hold back notifications for a time: of the alert ID, or of all that match.
+
+    Detection goes on, and an alert that is still open at the end is sent then.
+    """
+    from ntlstream.config.load import load_config
+    from ntlstream.store import operators
+    from ntlstream.store.alerts import find_alert
+
+    config = load_config(config_path)
+    if lift is not None:
+        operators.lift(config, lift, author)
+        click.echo(f"Silence {lift} is lifted.")
+        return
+    if duration is None or reason is None:
+        raise UserError(
+            'A silence needs an end and a reason, such as: --for 2h --reason "pump swap"'
+        )
+    try:
+        length = parse_duration(duration)
+    except ValueError as error:
+        raise UserError(f"--for: {error}.") from None
+    scope = operators.Scope(
+        None if alert_id is None else find_alert(config, alert_id).id, kind, tag
+    )
+    made = operators.silence(config, scope, length, author, reason)
+    click.echo(printable(f"Silence {made.id}: {scope} until {made.to_json()['ends_at']}."))

@@ -1,0 +1,69 @@
+// One alert: why it was raised, what to do about it, and who was told.
+"use strict";
+
+const OUTCOMES = {
+  accepted: ["good", "delivered"], rejected: ["bad", "refused"], silenced: ["plain", "silenced"],
+  unrouted: ["plain", "not routed here"], null: ["first", "waiting"],
+};
+
+function alertHeader(alert) {
+  const path = `/alerts/${alert.id}`, firing = alert.state === "firing";
+  const later = (stamp) => when(stamp).replace(when(alert.started_at).slice(0, 11), "");
+  const facts = [`Alert ${alert.id} at ${alert.plant}`, `started ${when(alert.started_at)}`,
+    alert.kind === "anomaly" && `detected ${later(alert.detected_at)}`, alert.ended_at && `ended ${later(alert.ended_at)}`,
+    alert.peak_score !== null && `peak score ${Number(alert.peak_score.toPrecision(3))}`];
+  return make("header", {},
+    make("div", {}, make("h1", {}, alert.headline), text("", alertChips(alert).reverse(), facts.filter(Boolean).join(" · "))),
+    make("div", { className: "buttons" },
+      alert.acknowledged ? null : button("Acknowledge", () => plantApi(`${path}/ack`, {}), firing ? "primary" : ""),
+      firing && !alert.silence ? button("Silence…", () => askSilence(alert)) : null,
+      alert.silence ? button("Lift the silence", () => plantApi(`/silences/${alert.silence.id}/lift`, {})) : null));
+}
+
+const alertRecord = (alert) => [
+  alert.kind === "anomaly" ? card("What was it?", null,
+    make("div", { className: "buttons choices" }, verdictButtons(`/alerts/${alert.id}`, alert.verdict)),
+    text("small", "The next model must still catch a real fault, learns a false alarm as normal, and leaves maintenance out.")) : null,
+  card("Journal", null, alert.journal.length ? alert.journal.map((entry) => line(
+    [make("b", {}, entry.author), entry.action], small(when(entry.at).slice(5, 16)), small(detailOf(entry))))
+    : text("empty", "Nobody has acted on it.")),
+  card("Notifications", null, alert.deliveries.length ? alert.deliveries.slice(-12).map((each) => line(
+    [make("b", {}, each.channel), small(`${each.event}, ${when(each.settled_at ?? each.queued_at).slice(5, 16)}`)],
+    chip(...OUTCOMES[each.outcome]))) : text("empty", "No channel was told.")),
+];
+
+const detailOf = (entry) =>
+  (entry.action === "judged" ? entry.detail.replace(/\w+$/, (verdict) => VERDICTS[verdict].toLowerCase()) : entry.detail);
+
+function alertPage() {
+  const banner = region("stack"), header = region(), tags = region(), record = region("stack");
+  const chart = make("div", { className: "timeline short" }), scores = card("Score", legend(), chart);
+  const left = make("div", { className: "stack" }, tags, scores);
+  const columns = make("div", { className: "columns" }, left, record);
+  let explained;
+  scores.hidden = true;
+  main.append(banner, header, columns);
+  poll(async () => {
+    const path = `/alerts/${encodeURIComponent(pageId)}`;
+    const alert = await plantApi(path), plant = await plantApi("");
+    document.title = `Alert ${alert.id}: ${plantName}`;
+    banner.show([plant.meaning, plant.shadow], () => notices(plant));
+    banner.hidden = !banner.children.length;
+    header.show(alert, () => alertHeader(alert));
+    record.show(alert, () => alertRecord(alert));
+    if (!alert.evidence.length) {
+      [left.hidden, columns.className] = [true, "stack"];
+      return;
+    }
+    const key = alert.state === "firing" ? plant.newest_row : "ended";
+    if (key === explained) return;
+    const why = await plantApi(`${path}/explanation`), trends = Evidence.trends(why.evidence, why.span);
+    explained = key;
+    if (tags.show(why, () => card("Tags against their expected ranges", null, trends.element,
+      text("small", trends.count ? "The line is the reading, green is the range expected, and red is the alert."
+        : "The stored history does not cover this alert."),
+      Evidence.table(why.evidence, (time) => time.replace(when(alert.started_at).slice(0, 11), ""))))) trends.draw();
+    scores.hidden = !why.timeline;
+    if (why.timeline) Charts.timeline(chart, why.timeline, () => {});
+  }, 5);
+}

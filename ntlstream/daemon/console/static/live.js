@@ -1,0 +1,113 @@
+// The list of plants, and one plant as it runs.
+"use strict";
+
+const tone = (plant) => (plant.watching ? "good" : plant.meaning.startsWith("Blind") ? "bad" : "first");
+
+function statusFigures(plant) {
+  const [state, why = "rows are arriving and being scored"] = plant.meaning.split(": ");
+  const anomalies = plant.firing.filter((alert) => alert.kind === "anomaly").length;
+  const health = plant.firing.length - anomalies;
+  return [
+    figure("Monitor", state, plant.shadow ? `${why}; shadow mode, so nobody is notified` : why, tone(plant)),
+    figure("Plant", anomalies ? "Abnormal" : plant.status === "ok" ? "Normal" : "Unknown",
+      plant.score === null ? "no score" : `score ${plant.score.toFixed(1)}`,
+      anomalies ? "bad" : plant.status === "ok" ? "good" : ""),
+    figure("Firing", `${plant.firing.length}`,
+      `${plant.firing.filter((alert) => !alert.acknowledged).length} unacknowledged, ${health} about health`,
+      plant.firing.length ? "bad" : ""),
+    figure("Newest row", plant.newest_row ? when(plant.newest_row).slice(11) : "None",
+      [plant.newest_row?.slice(0, 10), plant.model_version && `model ${plant.model_version}`].filter(Boolean).join(" · ")),
+  ];
+}
+
+function alertChips(alert) {
+  const firing = alert.state === "firing";
+  return [
+    alert.verdict ? chip("plain", VERDICTS[alert.verdict].toLowerCase()) : null,
+    alert.silence ? chip("plain", "silenced") : null,
+    alert.acknowledged ? chip("plain", "acknowledged") : null,
+    alert.kind === "anomaly" ? null : chip("first", "health"),
+    firing ? chip("bad", `firing, ${alert.severity}`)
+      : alert.resolution === "model_changed" ? chip("plain", "closed by a new model") : chip("good", "resolved"),
+  ].filter(Boolean);
+}
+
+const alertLine = (alert) => line(
+  [make("b", {}, when(alert.started_at)), small(alert.id)], alertChips(alert), alert.headline,
+  { href: `${plantPath(alert.plant)}/alerts/${alert.id}`, className: `line ${alert.state}` });
+
+const notices = (plant) => [
+  plant.watching ? null : text(tone(plant) === "bad" ? "error" : "warning", `${plant.meaning}.`),
+  plant.shadow ? text("warning", "Shadow mode: alerts are recorded, and nobody is notified.") : null,
+];
+
+function plantsPage() {
+  const list = region("stack");
+  main.append(make("h1", {}, "Plants"), list);
+  poll(async () => {
+    const plants = await api("/plants");
+    list.show(plants, () => plants.map((plant) => card(make("a", { href: plantPath(plant.plant) }, plant.plant),
+      make("a", { href: plantPath(plant.plant), className: "button slim" }, "Open"),
+      make("div", { className: "figures" }, statusFigures(plant)), plant.firing.map(alertLine))));
+  }, 3);
+}
+
+const span = (ms) => {
+  const [size, unit] = [[864e5, "d"], [36e5, "h"], [6e4, "min"], [1e3, "s"]].find(([least]) => ms >= 2 * least) ?? [1, "ms"];
+  return `${Math.round(ms / size)} ${unit}`;
+};
+const legend = () => make("p", { className: "legend" },
+  make("i", { className: "region" }), "alert", make("i", { className: "level" }), "alert level");
+
+function livePage() {
+  const figures = region("figures"), ranges = region("buttons"), list = region(), side = region("stack");
+  const chart = make("div", { className: "timeline" }), nothing = text("empty", "No row is stored yet.");
+  let ticks = 1440, zoomed = false, drawn, listed = 20, alerts = [];
+  const scores = card("Score", legend(), chart, nothing);
+  scores.firstChild.append(ranges);
+  main.append(make("header", {}, make("h1", {}, plantName), button("Silence…", () => askSilence())),
+    figures, scores, make("div", { className: "columns" }, card("Alerts", null, list), side));
+
+  async function drawScores(plant) {
+    const key = `${ticks} ${plant.newest_row}`;
+    if (zoomed || drawn === key) return;
+    const data = await plantApi(`/scores?ticks=${ticks}`);
+    drawn = key;
+    nothing.hidden = !(chart.hidden = !data);
+    if (!data) return;
+    Charts.timeline(chart, data, (time) => {
+      const under = alerts.find((alert) => alert.kind === "anomaly" && Date.parse(alert.started_at) <= time
+        && !(Date.parse(alert.ended_at) < time));
+      if (under) location.href = `${plantPath()}/alerts/${under.id}`;
+    });
+    const drawRanges = () => ranges.show([ticks, zoomed], () => [
+      zoomed ? small("Paused while zoomed") : null,
+      ...[360, 1440, 8640, 86400].map((count) => button(span(count * data.period),
+        () => { [ticks, zoomed, drawn] = [count, false, null]; }, "slim", { ariaPressed: count === ticks && !zoomed }))]);
+    chart.on("plotly_relayout", (change) => { zoomed ||= "xaxis.range[0]" in change; drawRanges(); });
+    chart.on("plotly_doubleclick", () => { [zoomed, drawn] = [false, null]; });
+    drawRanges();
+  }
+
+  poll(async () => {
+    const plant = await plantApi("");
+    alerts = await plantApi(`/alerts?limit=${listed}`);
+    document.title = `${plant.firing.length ? `(${plant.firing.length}) ` : ""}${plantName}: ntlstream`;
+    figures.show(plant, () => statusFigures(plant));
+    list.show(alerts, () => (alerts.length ? [...alerts.map(alertLine), alerts.length < listed ? null
+      : make("button", { className: "more", onclick: () => { listed += 100; refresh(); } }, "Show more")]
+      : text("empty", "There has been no alert.")));
+    side.show([plant.channels, plant.silences], () => [
+      card("Channels", null, plant.channels.length ? plant.channels.map((channel) => line(
+        [make("b", {}, channel.name), small(channel.type)],
+        [channel.waiting ? chip("plain", `${channel.waiting} waiting`) : null,
+          channel.cause ? chip("bad", "failing") : chip("good", "no failure")],
+        channel.cause && small(`Since ${when(channel.failing_since)}: ${channel.cause}`)))
+        : text("empty", "None is set, so nobody is notified.")),
+      card("Silences", null, plant.silences.length ? plant.silences.map((silence) => line(
+        make("b", {}, silence.covers), button("Lift", () => plantApi(`/silences/${silence.id}/lift`, {}), "slim"),
+        small(`Until ${when(silence.ends_at)}, by ${silence.author}: ${silence.reason}`)))
+        : text("empty", "None is in force."))]);
+    await drawScores(plant);
+  }, 2);
+}

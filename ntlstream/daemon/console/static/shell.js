@@ -1,0 +1,153 @@
+// What every page uses: the API, signing in, dialogs and polling. Text only becomes text nodes.
+"use strict";
+
+const { make, chip, small, row } = Evidence;
+const main = document.querySelector("main");
+const [, , plantName, section = "", pageId] = location.pathname.split("/").map(decodeURIComponent);
+const plantPath = (name = plantName) => `/plants/${encodeURIComponent(name)}`;
+
+const when = (stamp) => stamp.replace("T", " ").replace(/(\.\d+)?Z$/, "");
+const text = (className, ...children) => make("p", { className }, ...children);
+const card = (title, ...children) =>
+  make("section", { className: "card" }, make("div", { className: "bar" }, make("h2", {}, title), children.shift()), ...children);
+const figure = (title, value, detail, tone = "") =>
+  make("div", { className: `figure ${tone}` }, make("h2", {}, title), make("strong", {}, value), make("p", {}, detail));
+const line = (left, right, below, more = {}) => make(more.href ? "a" : "div", { className: "line", ...more },
+  make("span", {}, left), make("span", { className: "chips" }, right), below ? make("p", {}, below) : null);
+const VERDICTS = { fault: "Real fault", normal: "False alarm", unfit: "Maintenance" };
+
+class Cancelled extends Error {}
+
+// fields: {name: [label, input's properties]}. Stays open, with the cause, while `submit` fails.
+function ask(title, about, fields, verb, submit) {
+  return new Promise((resolve, reject) => {
+    const error = make("p", { className: "error", hidden: true });
+    const form = make("form", {}, make("h2", {}, title), text("small", about),
+      Object.entries(fields).map(([name, [label, more]]) =>
+        make("label", {}, label, make("input", { name, required: true, ...more }))),
+      error, make("div", { className: "buttons" },
+        make("button", { type: "button", className: "button", onclick: () => dialog.close() }, "Cancel"),
+        make("button", { className: "button primary" }, verb)));
+    const dialog = make("dialog", { onclose: () => { dialog.remove(); reject(new Cancelled("Sign in to see this.")); } }, form);
+    form.onsubmit = async (event) => {
+      event.preventDefault();
+      try {
+        resolve(await submit(Object.fromEntries(new FormData(form))));
+        dialog.close();
+      } catch (failure) {
+        Object.assign(error, { hidden: false, textContent: failure.message });
+      }
+    };
+    document.body.append(dialog);
+    dialog.showModal();
+  });
+}
+
+const request = (path, token, body) => fetch(`/api${path}`, {
+  method: body ? "POST" : "GET", body: body && JSON.stringify(body),
+  headers: token ? { Authorization: `Bearer ${token}` } : {},
+  signal: AbortSignal.timeout(body ? 120000 : 20000),
+});
+
+let signingIn = null, declined = false;
+function signIn() {
+  const fields = { author: ["Your name", { value: localStorage.author ?? "", autocomplete: "username" }] };
+  if (!localStorage.token) fields.token = ["Token", { type: "password", autocomplete: "current-password" }];
+  const about = "Your name goes into the journal."
+    + (fields.token ? " The token is the setting http.token, or else in the file http.token in the state folder." : "");
+  return signingIn ??= ask("Sign in", about, fields, "Sign in", async ({ author, token = localStorage.token }) => {
+    if (!author.trim()) throw new Error("Give your name.");
+    const valid = /^[!-~]+$/.test(token.trim()) && (await request("/token", token.trim(), {})).ok;
+    if (!valid && fields.token) throw new Error("That is not the token.");
+    Object.assign(localStorage, { author: author.trim(), token: token.trim() });
+    drawNav();
+  }).finally(() => { signingIn = null; });
+}
+
+async function api(path, body) {
+  if (body && !(localStorage.token && localStorage.author)) await signIn();
+  const response = await request(path, localStorage.token, body && { ...body, author: localStorage.author });
+  if (response.status === 401) {
+    localStorage.removeItem("token");
+    if (declined && !body) throw new Cancelled("Sign in to see this.");
+    await signIn().catch((error) => { declined = true; throw error; });
+    return api(path, body);
+  }
+  const content = await response.json();
+  if (!response.ok) throw new Error(content.error);
+  return content;
+}
+const plantApi = (path, body) => api(plantPath() + path, body);
+
+function complain(message) {
+  Object.assign(document.getElementById("trouble"), { hidden: !message, textContent: message });
+}
+
+// A page that cannot reach the daemon must not go on looking healthy.
+let refresh = async () => {};
+function poll(update, seconds) {
+  refresh = async () => {
+    try {
+      await update();
+      if (main.classList.contains("lost")) complain("");
+      main.classList.remove("lost");
+    } catch (error) {
+      const silent = error instanceof TypeError || error instanceof DOMException;
+      complain(silent ? "The daemon does not answer. The plant may not be watched, and this page is out of date." : error.message);
+      main.classList.add("lost");
+    }
+  };
+  const again = () => refresh().then(() => setTimeout(again, seconds * 1000));
+  again();
+}
+
+// Redraws only on a change, so that polling takes no focus and no selection away.
+function region(className = "") {
+  const element = make("div", { className });
+  let shown;
+  element.show = (data, draw) => {
+    if (shown === (shown = JSON.stringify(data))) return false;
+    element.querySelectorAll(".trend").forEach(Charts.remove);
+    element.replaceChildren(...[draw()].flat().filter(Boolean));
+    return true;
+  };
+  return element;
+}
+
+function button(label, act, className = "", more = {}) {
+  const element = make("button", { className: `button ${className}`, ...more }, label);
+  element.onclick = async () => {
+    element.disabled = true;
+    complain("");
+    try {
+      await act();
+      await refresh();
+    } catch (error) {
+      if (!(error instanceof Cancelled)) complain(`Not done: ${error.message}`);
+    }
+    element.disabled = false;
+  };
+  return element;
+}
+
+const verdictButtons = (path, given, labels = VERDICTS) => Object.entries(labels).map(([verdict, label]) =>
+  button(label, () => plantApi(`${path}/verdict`, { verdict }), "", { ariaPressed: verdict === given }));
+
+async function askSilence(alert) {
+  if (!(localStorage.token && localStorage.author)) await signIn();
+  const fields = { duration: ["For", { value: "2h" }], reason: ["Reason", {}] };
+  if (!alert) fields.tag = ["Only alerts led by this tag (optional)", { required: false, placeholder: "FT2*" }];
+  await ask(alert ? `Silence alert ${alert.id}` : "Silence the plant",
+    "Nobody is notified until it ends, in at most 30d. Detection goes on.", fields, "Silence",
+    (given) => plantApi("/silences", { ...given, tag: given.tag || null, alert_id: alert?.id }));
+}
+
+function drawNav() {
+  const tabs = { "": "Live", review: "Review", models: "Models", journal: "Journal" };
+  const signedIn = localStorage.token && localStorage.author;
+  document.querySelector("nav").replaceChildren(make("a", { href: "/" }, "ntlstream"),
+    ...Object.entries(plantName ? tabs : {}).map(([path, name]) =>
+      make("a", { href: `${plantPath()}${path && "/"}${path}`, ariaCurrent: path === section }, name)),
+    make("div", {}, small(signedIn ? `${localStorage.author} · times are UTC` : "Times are UTC"),
+      signedIn ? button("Sign out", () => { localStorage.clear(); drawNav(); }, "slim") : button("Sign in", signIn, "slim")));
+}

@@ -1,0 +1,74 @@
+"""Prometheus Alertmanager. Labels are an alert's identity, so they never change while it lasts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from ntlstream.config import channels
+from ntlstream.notify.channel import Answer, Channel
+from ntlstream.notify.post import Endpoint
+from ntlstream.notify.render import Renderer, clip
+from ntlstream.store.clock import now
+from ntlstream.store.outbox import Notice
+from ntlstream.times import DAY, MINUTE, format_instant
+
+PATH = "/api/v2/alerts"
+# Alertmanager calls an expired alert resolved. The outbox is sure to send the true ending, so
+# expiry is set far off, and a dead daemon does not look like a recovered plant.
+LIFETIME = 7 * DAY
+HEARTBEAT_LIFETIME = 3 * MINUTE
+SKEW = MINUTE  # an ending that is in Alertmanager's future would be overruled by that expiry
+
+
+class Alertmanager(Channel):
+    def __init__(
+        self, url: str, settings: channels.Channel, plant: str, renderer: Renderer
+    ) -> None:
+        parts = urlsplit(url)
+        path = parts.path.rstrip("/").removesuffix(PATH) + PATH
+        self._endpoint = Endpoint(parts._replace(path=path).geturl())
+        self._plant = plant
+        self._heartbeat = settings.heartbeat
+        self._renderer = renderer
+        self.linger = settings.group_wait * 3 // 2  # an alert that ends sooner notifies nobody
+
+    async def send(self, notice: Notice) -> Answer:
+        return await self._endpoint.post([self._alert(notice)])
+
+    async def refresh(self, standing: Sequence[Notice]) -> Answer | None:
+        """Alertmanager forgets its alerts when it restarts."""
+        posted = [self._alert(notice) for notice in standing]
+        if self._heartbeat:
+            labels = {"alertname": "NtlstreamHeartbeat", "plant": self._plant, "severity": "none"}
+            posted.append(
+                {
+                    "labels": labels,
+                    "annotations": {"summary": "Fires for as long as ntlstream is running."},
+                    "endsAt": format_instant(now() + HEARTBEAT_LIFETIME),
+                }
+            )
+        return await self._endpoint.post(posted) if posted else None
+
+    def _alert(self, notice: Notice) -> dict[str, Any]:
+        alert, ended = notice.alert, notice.event == "resolved"
+        message = self._renderer.message(replace(notice, event=alert.state))
+        at = now()  # event time may lag by years, and the alert would arrive resolved
+        posted = {
+            "labels": {
+                "alertname": f"Ntlstream{alert.kind.title().replace('_', '')}",
+                "plant": alert.plant,
+                "kind": alert.kind,
+                "severity": notice.first_severity or alert.severity,
+                "alert_id": alert.id,
+            },
+            "annotations": {
+                "summary": message.title,
+                "description": "\n".join(message.lines),
+                "tags": clip(", ".join(alert.tags), 1000),
+                "severity": alert.severity,
+            },
+            "startsAt": format_instant(min(alert.started_at, at - 2 * SKEW)),
+            "endsAt": format_instant(at - SKEW if ended else at + LIFETIME),
+        }
+        return posted | ({"generatorURL": message.link} if message.link else {})

@@ -1,0 +1,39 @@
+"""A test alert, fired and resolved with one attempt each."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from ntlstream.config.schema import Config
+from ntlstream.notify.channels import open_channel
+from ntlstream.records import Alert
+from ntlstream.store.clock import now
+from ntlstream.store.outbox import Notice
+from ntlstream.times import SECOND, format_duration
+
+
+async def try_channels(
+    config: Config, names: Iterable[str], say: Callable[[str], None]
+) -> list[str]:
+    """Returns the channels that failed."""
+    channels = {name: open_channel(config, name, config.http.link()) for name in names}
+    summary = "This is a test from `ntlstream notify-test`. Nothing is wrong with the plant."
+    alert = Alert.of_health(config.plant, "test", now(), summary)
+
+    async def passes(name: str) -> bool:
+        channel = channels[name]
+        answer = await channel.send(Notice.of(alert))
+        if answer.outcome == "accepted":
+            if channel.linger:
+                wait = format_duration(channel.linger)
+                say(f"{name}: fired; resolving in {wait}, once group_wait has passed")
+                await asyncio.sleep(channel.linger / SECOND)
+            ended = replace(alert, state="resolved", ended_at=now(), resolution="recovered")
+            answer = await channel.send(Notice.of(replace(ended, revision=2)))
+        await channel.close()
+        passed = answer.outcome == "accepted"
+        say(f"{name}: fired and resolved" if passed else f"{name}: failed: {answer.cause}")
+        return passed
+
+    results = await asyncio.gather(*map(passes, channels))
+    return [name for name, passed in zip(channels, results, strict=True) if not passed]
