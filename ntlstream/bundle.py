@@ -44,6 +44,7 @@ class Origin:
     strategy: str
     contamination: float
     faults: list[tuple[int, int]]  # stretches of the history that were taken for faults
+    glitchy: list[str]  # tags that had wild or frozen readings left out
     cut_short: bool  # by the time limit
 
 
@@ -64,6 +65,7 @@ class Bundle:
     ensemble: Ensemble
     held_out: HeldOut
     reference: Rows  # a sample of complete, normal training rows, for a backtest's baselines
+    memory: Rows  # blocks of them, the rare ones included, for the next retraining
     origin: Origin
 
     @cached_property
@@ -111,6 +113,7 @@ class Bundle:
             Ensemble(manifest.period, profile, networks, manifest.voices),
             _assembled(HeldOut, "held_out", arrays),
             Rows(arrays["reference.time"], manifest.tags, arrays["reference.values"]),
+            Rows(arrays["memory.time"], manifest.tags, arrays["memory.values"]),
             manifest.origin,
         )
         vars(bundle)["version"] = hashlib.sha256(written).hexdigest()[:10]
@@ -118,6 +121,7 @@ class Bundle:
 
     def _files(self) -> dict[str, bytes]:
         arrays = {"reference.time": self.reference.time, "reference.values": self.reference.values}
+        arrays |= {"memory.time": self.memory.time, "memory.values": self.memory.values}
         arrays |= _taken_apart(self.ensemble.profile, "profile")
         arrays |= _taken_apart(self.held_out, "held_out")
         for name, member in self.ensemble.members.items():

@@ -36,9 +36,12 @@ def _tags(bundle: Bundle) -> Iterator[str]:
     profile = bundle.ensemble.profile
     unread = np.isnan(profile.guards.low)
     for flags, what in (
-        (~profile.scaler.moving & ~unread, "Constant, so any change is an alert"),
+        (
+            ~profile.scaler.moving & ~profile.scaler.totaliser & ~unread,
+            "Constant, so any change is an alert",
+        ),
         (profile.scaler.totaliser, "Totalisers, judged by their increase"),
-        (unread, "Without readings, so only their limits are watched"),
+        (unread, "With too few readings, so only their limits are watched"),
     ):
         if tags := [tag for tag, flag in zip(bundle.tags, flags, strict=True) if flag]:
             more = f" and {len(tags) - _TAGS_NAMED} more" if len(tags) > _TAGS_NAMED else ""
@@ -46,6 +49,8 @@ def _tags(bundle: Bundle) -> Iterator[str]:
 
 
 def _faults(bundle: Bundle) -> Iterator[str]:
+    if glitchy := bundle.origin.glitchy:
+        yield f"Left out as glitches: wild or frozen readings of {', '.join(glitchy[:_TAGS_NAMED])}"
     faults = bundle.origin.faults
     if not faults:
         return

@@ -52,8 +52,10 @@ class Ensemble:
         run = self.profile.usable_run(rows.values)
         status = profile.status(run[-count:])
         scored = status == Status.OK
+        beyond = (rows.values[-count:] < limits[0]) | (rows.values[-count:] > limits[1])
+        otherwise = np.where(beyond.any(1), GUARD_SCORE, np.nan)
         if not scored.any():
-            return np.full(count, np.nan), np.full(count, np.nan), status
+            return otherwise, np.full(count, np.nan), status
 
         sensed, needed = self.profile.sense(rows.values), slice(-count - FEATURE_LEAD, None)
         standard = self.profile.scaler.standardise(sensed.signal[needed])
@@ -70,7 +72,7 @@ class Ensemble:
         score = self.fused(raw)
         breached = self.profile.guards.check(sensed, limits, count).any(1)
         score[breached] += GUARD_SCORE
-        return np.where(scored, score, np.nan), np.where(scored, ddcl, np.nan), status
+        return np.where(scored, score, otherwise), np.where(scored, ddcl, np.nan), status
 
     def _losses(
         self, member: Member, inputs: Singles, ticks: Ints, run: Ints, count: int

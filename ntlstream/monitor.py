@@ -39,7 +39,10 @@ class Scorer(Protocol):
     def period(self) -> int: ...
 
     def score(self, rows: Rows, count: int, limits: Floats) -> tuple[Floats, Floats, Codes]:
-        """The score, DDCL and status of the last `count` rows."""
+        """The score, DDCL and status of the last `count` rows.
+
+        Past a limit there is a score whatever the status, so that it alerts on stale rows too.
+        """
 
     def explain(self, rows: Rows, limits: Floats) -> list[Suspect]:
         """The tags behind the last row's score."""
@@ -96,12 +99,12 @@ class Monitor:
         recent, lead = recent.with_tags(scorer.tags), len(recent) - count
         score, ddcl, status = scorer.score(recent, count, self._limits)
 
-        def explain(row: int) -> list[Suspect]:
-            return scorer.explain(
-                recent[max(lead + row - WINDOW, 0) : lead + row + 1], self._limits
-            )
+        def explain(row: int, back: int) -> list[Suspect]:
+            window = recent[max(lead + row - WINDOW, 0) : lead + row + 1 - back]
+            return scorer.explain(window, self._limits)
 
         outcome = self._tracker.follow(recent[lead:], score, self._hmm, explain, scorer.version)
+        score[status != Status.OK] = np.nan
         scores = Scores(rows.time, score, ddcl, outcome.alerting, status, scorer.version)
         return Step(rows, scores, list(outcome.alerts.values()), outcome.notices, rejections)
 

@@ -181,3 +181,24 @@ def test_an_alert_does_not_reach_back_across_a_gap(small_config, small_bundle):
 def test_a_model_of_another_period_is_refused(small_bundle):
     with pytest.raises(UserError, match="trained at a period of 1s, not 2s"):
         Monitor(Config.model_validate({"plant": "tank", "period": "2s"}), small_bundle)
+
+
+def test_a_limit_alerts_even_when_too_few_tags_are_left_to_score(small_bundle):
+    rows = small_plant(300, 2)
+    rows.values[100:, 1:] = np.nan
+    rows.values[200:, 0] = 80
+    tags = dict.fromkeys(rows.tags) | {"level": {"limits": [0, 70]}}
+    step = watch(
+        Config.model_validate({"plant": "a", "period": "1s", "tags": tags}), small_bundle, rows
+    )
+    assert [(a.started_at, a.evidence[0].reason) for a in step.alerts] == [
+        (rows.time[200], "limit")
+    ]
+    assert np.isnan(step.scores.score[110:]).all()
+
+
+def test_a_spike_is_blamed_on_its_own_tag_with_its_own_value(small_config, small_bundle):
+    rows = small_plant(300, 2)
+    rows.values[200, 0] = -9999
+    (alert,) = watch(small_config, small_bundle, rows).alerts
+    assert (alert.evidence[0].tag, alert.evidence[0].value) == ("level", -9999)

@@ -14,6 +14,7 @@ from ntlstream.sources.recording import Recording
 from ntlstream.training.labels import from_alerts
 from ntlstream.training.limits import MIN_ROWS, longest_deferral
 from ntlstream.training.retrain import Past, retrain
+from ntlstream.training.sampling import reader
 from ntlstream.training.schedule import Schedule
 
 
@@ -78,12 +79,8 @@ class WalkForward:
         rows = Rows.concat(self._history)
         rows = rows[rows.time >= tick - self._config.training_window]
         self._history = [rows]
-
-        def read(start: int, end: int) -> Rows:
-            return rows[slice(*rows.time.searchsorted([start, end + 1]))]
-
         labels = from_alerts(self._alerts.values(), self._config)
-        past = Past(read, rows.tags, int(rows.time[0]), tick, labels)
+        past = Past(reader(rows), rows.tags, int(rows.time[0]), tick, labels)
         try:
             candidate, decision = retrain(self._config, self._active, past)
         except UserError as error:

@@ -60,7 +60,7 @@ def train_and_submit(
     from ntlstream.store.past import estimated_contamination, stored_past
     from ntlstream.training.retrain import retrain
 
-    past = stored_past(config)
+    now, past = time.time_ns() // 1000, stored_past(config)
     if not files and not past.tags:
         raise UserError(
             f"{config.state_dir}: holds no history to train on. Name a recording, as in "
@@ -73,7 +73,7 @@ def train_and_submit(
         version = registry.active_version(db)
     with _progress() as progress:
         bundle, decision = retrain(config, _loaded(config, version), past, recorded, progress)
-    now, newest = time.time_ns() // 1000, past.last if past.tags else None
+    newest = past.last if past.tags else None
     entry = registry.Entry(bundle.version, now, newest, cause, decision.promoted, decision.reason)
     return bundle, registry.submit(config, bundle, entry, version)
 

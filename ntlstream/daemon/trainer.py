@@ -1,4 +1,4 @@
-"""Runs `ntlstream train` in a subprocess: for the first model, on the schedule, and on drift.
+"""Runs `ntlstream train` in a subprocess: for the first model, on schedule, drift or feedback.
 
 Scoring never waits for it, and a crash there leaves the active model serving.
 """
@@ -14,7 +14,7 @@ import structlog
 
 from ntlstream.config.schema import Config
 from ntlstream.daemon.worker import Progress
-from ntlstream.store import chunks, history, registry
+from ntlstream.store import chunks, history, registry, verdicts
 from ntlstream.store.database import reading
 from ntlstream.times import SECOND, format_duration
 from ntlstream.training.limits import MIN_ROWS
@@ -22,6 +22,7 @@ from ntlstream.training.schedule import Schedule
 
 REMIND_SECONDS = 300.0
 RETRY_SECONDS = 900.0
+SETTLE_SECONDS = 60.0
 
 log = structlog.get_logger()
 
@@ -41,6 +42,7 @@ class Trainer:
         self._news = asyncio.Event()
         self._remind_at, self._reminded_of = 0.0, 0
         self._retry_at, self._tried_with = 0.0, 0
+        self._ask_at = 0.0
         self.failure: str | None = None  # why the last training failed, if it did
 
     def record(self, progress: Progress) -> None:
@@ -62,7 +64,7 @@ class Trainer:
 
     def _cause(self) -> str | None:
         if self._version is not None:
-            return self._schedule.due if self._have >= MIN_ROWS else None
+            return (self._schedule.due or self._feedback()) if self._have >= MIN_ROWS else None
         with reading(self._config) as db:
             if registry.active_version(db) is not None:  # the worker is about to take it up
                 return None
@@ -79,6 +81,17 @@ class Trainer:
                 wait=format_duration((self._needed - self._have) * self._config.period),
             )
         return None
+
+    def _feedback(self) -> str | None:
+        """An alert was marked false since the last training, and a minute has passed."""
+        if self._config.training.retrain_every is None or time.monotonic() < self._ask_at:
+            return None
+        self._ask_at = time.monotonic() + SETTLE_SECONDS / 4
+        with reading(self._config) as db:
+            marked_at, trained_at = verdicts.last_false_alert(db), registry.entries(db)[-1].added_at
+        return (
+            "feedback" if trained_at < marked_at < (time.time() - SETTLE_SECONDS) * SECOND else None
+        )
 
     async def _train(self, cause: str) -> None:
         self._tried_with, began = self._have, self._schedule.newest

@@ -27,7 +27,7 @@ _NEWS_LISTED = 3
 _LOOK_EVERY = 16  # ticks, at most
 _EARLY = 32  # ticks
 
-Explain = Callable[[int], list[Suspect]]  # for a row of the batch
+Explain = Callable[[int, int], list[Suspect]]  # for so many rows before a row of the batch
 
 
 @dataclass
@@ -142,7 +142,10 @@ class Tracker:
         if since < min(max((tick - alert.detected_at) // period // 4, 1), _LOOK_EVERY):
             return False
         current.looked_at = tick
-        found = {tags[suspect.column]: suspect for suspect in explain(row)}
+        if not alert.revision and 0 < (back := (tick - alert.started_at) // period) <= _EARLY:
+            for suspect in explain(row, back):  # by now a spike shows only in its echoes
+                self._blame(current, tags[suspect.column], suspect, alert.started_at)
+        found = {tags[suspect.column]: suspect for suspect in explain(row, 0)}
         for tag, suspect in found.items():
             self._blame(current, tag, suspect, tick)
         alone = [tag for tag, each in found.items() if each.on_its_own and tag not in current.wrong]

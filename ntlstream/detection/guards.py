@@ -44,18 +44,19 @@ class Guards:
     def fit(cls, signal: Floats, moving: Flags, totaliser: Flags, roaming: Floats) -> Self:
         """From normal rows. `roaming` widens the margin of each moving tag."""
         low, high = np.fmin.reduce(signal), np.fmax.reduce(signal)
-        margin = np.full(len(low), np.inf)
+        margin = np.where(totaliser, FAR * (high - low), np.inf)
         margin[moving] = (FAR + roaming) * (high - low)[moving]
+        # A state may come back from a file of 32-bit floats.
+        blur = np.fmax(np.abs(low), np.abs(high)) * 2**-23
+        margin += blur * totaliser
+        tolerance = np.maximum(np.minimum(blur, 1e-3), 4 * (high - low))
         states = np.full((MOST_STATES, len(low)), np.nan)
-        # A constant may come back from a file of 32-bit floats.
-        tolerance = np.maximum(np.minimum(np.abs(low) * 2**-23, 1e-3), 4 * (high - low))
-        for tag, column in enumerate(signal.T):
-            found = _states(column) if moving[tag] else low[[tag]]
-            if not (totaliser[tag] and moving[tag]):
-                states[: len(found), tag] = found
+        for tag in np.flatnonzero(~totaliser):
+            found = _states(signal[:, tag]) if moving[tag] else low[[tag]]
+            states[: len(found), tag] = found
             if len(found) > 1:
-                tolerance[tag] = np.diff(found).min() / 100
-        can_freeze = np.isnan(states[0]) & ~np.isnan(low) & ~(totaliser & (low <= 0))
+                tolerance[tag] = min(np.diff(found).min() / 100, 8 * blur[tag])
+        can_freeze = np.isnan(states[0]) & ~np.isnan(low) & ~(totaliser & (low <= 0) & (high >= 0))
         return cls(low, high, margin, states, tolerance, totaliser, can_freeze)
 
     def check(self, sensed: Sensed, limits: Floats, rows: int) -> Codes:

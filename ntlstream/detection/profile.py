@@ -20,7 +20,7 @@ FEATURE_LEAD = doubt.LEAD + 52  # the same without the guards: a slow member loo
 WARM_UP = 8
 CHANNELS = 3  # inputs of the networks a tag
 _LOUDEST_INPUT = 8
-_LARGEST = 1e150  # its square is still a float
+LARGEST = 1e150  # its square is still a float
 _ROAMING = 20  # more spans for a tag that has not shown its range, for each unit of unseen time
 
 
@@ -43,7 +43,6 @@ class Profile:
 
         Rows that a person has `vouched` for are never held out: they may be all there is of a mode.
         """
-        values = values.clip(-_LARGEST, _LARGEST)
         still = Stillness.fit(values, normal)
         fresh = still.fresh(values, still.run(values))
         scaler = Scaler.fit(fresh, normal)
@@ -58,7 +57,7 @@ class Profile:
             scaler,
             views,
             Doubt.fit(standard, views),
-            Residuals.fit(held_out, normal, unseen),
+            Residuals.fit(held_out, normal, unseen).covering(held_out, normal & vouched),
             Guards.fit(signal[normal], scaler.moving, scaler.totaliser, roaming),
             np.stack([level.min(0) - 1, level.max(0) + 1]),
             -(-int(np.median((~np.isnan(values[normal][:, scaler.moving])).sum(1))) // 2),
@@ -70,7 +69,7 @@ class Profile:
         return streak((~np.isnan(values[:, self.scaler.moving])).sum(1) >= max(self.needed, 1))
 
     def sense(self, values: Floats) -> Sensed:
-        values = values.clip(-_LARGEST, _LARGEST)
+        values = values.clip(-LARGEST, LARGEST)
         run = self.stillness.run(values)
         signal = self.scaler.signal(self.stillness.fresh(values, run))
         return Sensed(values, signal, self.stillness.frozen(values, run))

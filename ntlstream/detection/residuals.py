@@ -5,14 +5,14 @@ an allowance for what short history cannot have shown, and the evidence of all i
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log, sqrt
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from ntlstream.detection.trailing import independent_rows, lagged, widen
+from ntlstream.detection.trailing import independent_rows, lagged, runs, widen
 from ntlstream.detection.views import MOTION, Singles
 from ntlstream.records import Flags, Floats
 from ntlstream.times import DAY
@@ -28,6 +28,7 @@ FLOORS = (0.25, 0.25, 0.25, 0.15)  # for each view: no history shows every small
 # that the tag has shown, and to jitter.
 DRIFT, DRIFT_SHOWN, DRIFT_JITTER = 0.02, 1.0, 0.01
 MOST_FREEDOM = 30
+_STANDS_OUT = 4.5
 
 
 def unseen_time(span: int) -> float:
@@ -52,6 +53,18 @@ class Residuals:
         return cls(
             *(np.concatenate(each, -1, dtype=np.float32) for each in zip(*parts, strict=True))
         )
+
+    def covering(self, views: Singles, vouched: Flags) -> Self:
+        """Widens the few features that stand out in rows which are known to be normal."""
+        size = self.size.copy()
+        for first, last in runs(vouched).tolist():
+            for start in range(first, last + 1, 1024):
+                stop = min(start + 1024, last + 1)
+                loudest = np.abs(
+                    self.features(views[max(start - LEAD, 0) : stop], stop - start)
+                ).max(0)
+                size = np.maximum(size, self.size * np.where(loudest > _STANDS_OUT, loudest / 2, 1))
+        return replace(self, size=size)
 
     def features(self, views: Singles, rows: int) -> Singles:
         """(rows, lengths, views, tags) for the last `rows`, in units of their size."""

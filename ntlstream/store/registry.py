@@ -20,8 +20,8 @@ KEPT_NEWEST, KEPT_ACTIVE = 10, 5
 @dataclass(frozen=True)
 class Entry:
     version: str
-    added_at: int
-    newest_tick: int | None  # of the stored history when its training began
+    added_at: int  # when its training began
+    newest_tick: int | None  # of the stored history then
     cause: str
     promoted: bool
     reason: str

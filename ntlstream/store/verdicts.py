@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from ntlstream.config.schema import Config
 from ntlstream.records import Label, Query, Verdict
 from ntlstream.store import alerts
-from ntlstream.store.database import Database, transaction, writing
-from ntlstream.training.labels import FOREVER
+from ntlstream.store.database import Database, reading, transaction, writing
+from ntlstream.training.labels import FOREVER, began
 
 
 def judge_alert(config: Config, alert_id: str, verdict: Verdict) -> None:
-    _give(config, alert_id, None, None, None, verdict)
+    """Nobody can vouch for what an open alert has still to show, but a fault stays one."""
+    with reading(config) as db:
+        (newest,) = db.execute("SELECT max(last) FROM chunks").fetchone()
+    _give(config, alert_id, None, None, newest if verdict == "normal" else None, verdict)
 
 
 def judge_span(config: Config, label: Label) -> None:
@@ -24,7 +27,7 @@ def answer(config: Config, query_id: int, query: Query, verdict: Verdict) -> Non
 
 
 def given(db: Database) -> list[Label]:
-    """The oldest first. A verdict on an alert that is still open reaches as far as it will."""
+    """The oldest first."""
     found = db.execute(
         """SELECT first, last, verdict, alert FROM verdicts
         LEFT JOIN alerts ON alerts.id = alert_id ORDER BY verdicts.id"""
@@ -33,13 +36,21 @@ def given(db: Database) -> list[Label]:
     for first, last, verdict, text in found:
         if text is not None:
             alert = alerts.decode(text)
-            first, last = alert.started_at, FOREVER if alert.ended_at is None else alert.ended_at
+            first, last = began(alert), min(last or FOREVER, alert.ended_at or FOREVER)
         labels.append(Label(first, last, verdict))
     return labels
 
 
 def on_alerts(db: Database) -> dict[str, Verdict]:
     return dict(db.execute("SELECT alert_id, verdict FROM verdicts WHERE alert_id IS NOT NULL"))
+
+
+def last_false_alert(db: Database) -> int:
+    """When an alert was last marked normal, by the clock; 0 if never."""
+    (at,) = db.execute(
+        "SELECT max(given_at) FROM verdicts WHERE alert_id IS NOT NULL AND verdict = 'normal'"
+    ).fetchone()
+    return int(at or 0)
 
 
 def open_review(config: Config, queries: Sequence[Query], scores: Sequence[float]) -> None:

@@ -21,6 +21,7 @@ FAULTS, FAULT_ROWS = 150, 24
 FEWER_CAUGHT = 0.1  # of the injected faults; chance alone gives about a third of this
 LEAST_OF_ITS_OWN = 0.4  # of what the active bundle caught when it was new, if it is no measure now
 MOST_IN_ALARM = 0.05
+_CLEARLY = 0.25  # of a stretch
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,14 @@ def judge(candidate: Bundle, active: Bundle, grounds: Grounds, config: Config) -
         each.watch(later.rows, len(later.rows)) for each in (new, old)
     )
     if 2 * scored[later.judged].sum() <= was_scored[later.judged].sum():
-        return Decision(False, "It scores few of the recent rows: they lack its tags.")
-    outdated = any(
-        old.share_in_alarm(each) > 0.25 + new.share_in_alarm(each) for each in grounds.vouched
-    )
+        return Decision(
+            False,
+            "It scores few of the recent rows: they lack its tags. List those in use under tags.",
+        )
+    relief = [old.share_in_alarm(each) - new.share_in_alarm(each) for each in grounds.vouched]
+    if min(relief, default=0) < -_CLEARLY:
+        return Decision(False, "It alerts on time that was marked normal, and the active one less.")
+    outdated = max(relief, default=0) > _CLEARLY
     checks = [
         _budget(loud, was_loud, later.judged, config),
         _injected(new, old, later, later.judged & scored & ~loud, was_scored & ~was_loud, outdated),

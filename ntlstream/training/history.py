@@ -1,17 +1,19 @@
 """Checks the rows that training is given, and cuts them down to what it can hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.profile import WARM_UP, WINDOW
+from ntlstream.detection.profile import LARGEST, WARM_UP
 from ntlstream.detection.trailing import streak, widen
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.times import format_duration
-from ntlstream.training.limits import MAX_TAGS, MIN_ROWS, sampled
+from ntlstream.training.glitches import FEWEST_READINGS, glitches
+from ntlstream.training.limits import MAX_TAGS, MIN_ROWS, max_rows
+from ntlstream.training.sampling import gather, reader, with_breaks
 
 _BEFORE, _AFTER = 4, 8  # rows
 
@@ -23,6 +25,7 @@ class History:
     fault: Flags  # as people have said
     normal: Flags
     suspect: Flags  # as an earlier model has said
+    glitchy: list[str]  # tags that had readings left out
 
     @classmethod
     def prepare(cls, rows: Rows, config: Config, labels: Sequence[Label]) -> "History":
@@ -31,7 +34,7 @@ class History:
                 f"The history has {len(rows.tags):,} tags, and a model takes {MAX_TAGS:,}. List "
                 "the ones to watch under tags, or split the plant."
             )
-        rows = sampled(rows[streak(np.all(np.isnan(rows.values), axis=1)) <= WINDOW])
+        rows, glitchy = _cleaned(rows, config, labels)
         present = (~np.isnan(rows.values)).sum(1)
         usable = (present > 0) & (
             2 * present >= np.median(present[present > 0] if present.any() else 1)
@@ -42,7 +45,7 @@ class History:
         )
         _check(usable & ~unfit & ~fault & ~suspect, config, " outside alerts and maintenance")
         usable &= ~unfit
-        return cls(rows, usable, fault & usable, normal & usable, suspect & usable)
+        return cls(rows, usable, fault & usable, normal & usable, suspect & usable, glitchy)
 
     def clear_of(self, latent: Flags) -> Flags:
         """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""
@@ -50,6 +53,20 @@ class History:
         after = widen(faults, 1, _AFTER, np.logical_or)
         near = widen(after[::-1], 1, _BEFORE, np.logical_or)[::-1]
         return np.asarray(self.usable & ~faults & (~near | self.normal))
+
+
+def _cleaned(rows: Rows, config: Config, labels: Sequence[Label]) -> tuple[Rows, list[str]]:
+    if len(rows) > (most := max_rows(len(rows.tags))):
+        rows = gather(reader(rows), (rows.time[0], rows.time[-1]), config.period, most)
+    rows = with_breaks(rows, config.period)
+    values = rows.values.clip(-LARGEST, LARGEST)
+    if len(rows) < MIN_ROWS:
+        return rows, []
+    values[:, (~np.isnan(values)).sum(0) < FEWEST_READINGS] = np.nan
+    wrong = glitches(values) & (config.training.strategy != "blind")
+    wrong[marked(rows, labels, "normal", "fault", "suspect")] = False
+    values[wrong] = np.nan
+    return replace(rows, values=values), [rows.tags[tag] for tag in np.flatnonzero(wrong.any(0))]
 
 
 def marked(rows: Rows, labels: Sequence[Label], *verdicts: Verdict) -> Flags:

@@ -18,11 +18,15 @@ def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:
     for alert in alerts:
         if alert.kind != "anomaly":
             continue
-        # The tags often stray a little before the region starts.
-        start = min([alert.started_at, *(item.moved_at for item in alert.evidence[:1])])
+        start = began(alert)
         if alert.ended_at is None:
             labels.append(Label(start, FOREVER, "unfit"))
         elif config.training.strategy != "blind":
             clear = alert.peak_score >= CLEAR
             labels.append(Label(start, alert.ended_at, "suspect" if clear else "unfit"))
     return labels
+
+
+def began(alert: Alert) -> int:
+    """Its leading tag often strays a little before the region starts."""
+    return min([alert.started_at, *(item.moved_at for item in alert.evidence[:1])])

@@ -24,7 +24,9 @@ from ntlstream.times import SECOND
 from ntlstream.training import latent
 from ntlstream.training.examples import Examples
 from ntlstream.training.history import History
+from ntlstream.training.limits import max_rows
 from ntlstream.training.networks import LATENT_LABEL, Course, steps_for, teach
+from ntlstream.training.sampling import gather, reader
 from ntlstream.training.weighing import weigh
 
 Progress = Callable[[str, float], None]
@@ -42,11 +44,13 @@ class Fitted:
     raw: dict[str, Floats]
     held_out: Flags
     reference: Rows
+    memory: Rows
     origin: Origin
 
     def bundle(self) -> Bundle:
         scores = np.where(np.isnan(self.raw[LINEAR]), np.nan, self.ensemble.fused(self.raw))
-        return Bundle(self.ensemble, HeldOut(scores, self.held_out), self.reference, self.origin)
+        held_out = HeldOut(scores, self.held_out)
+        return Bundle(self.ensemble, held_out, self.reference, self.memory, self.origin)
 
 
 def quietly(stage: str, done: float) -> None:
@@ -99,11 +103,14 @@ def fit(
         strategy=settings.strategy,
         contamination=share,
         faults=[(first, last) for first, last in ticks[runs(course.latent)].tolist()],
+        glitchy=history.glitchy,
         cut_short=taken < steps,
     )
     progress("done", 1)
     ensemble = Ensemble(config.period, profile, members, voices)
-    return Fitted(ensemble, raw, held_out, _reference(history.rows, normal), origin)
+    learned, most = history.rows[normal], max_rows(len(rows.tags)) // 10
+    memory = gather(reader(learned), (origin.start, origin.end), config.period, most, rare=0.5)
+    return Fitted(ensemble, raw, held_out, _reference(learned), memory, origin)
 
 
 def _check(history: History, device: str) -> None:
@@ -148,6 +155,6 @@ def _scores(member: Member, inputs: Singles, rows: Ints, period: int) -> Floats:
     return scores
 
 
-def _reference(rows: Rows, normal: Flags) -> Rows:
-    sample = rows[normal][:: -(-int(normal.sum()) // REFERENCE_ROWS)]
+def _reference(rows: Rows) -> Rows:
+    sample = rows[:: -(-len(rows) // REFERENCE_ROWS)]
     return replace(sample, values=np.nan_to_num(held(held(sample.values)[::-1])[::-1]))

@@ -46,7 +46,7 @@ def in_new_mode(rows, first):
 
 
 def test_a_standing_alert_is_not_learned_until_it_is_marked_normal(config, small_bundle, run):
-    (alert,) = record(config, small_bundle, in_new_mode(small_plant(3000, 1), 2400))
+    (alert,) = record(config, small_bundle, in_new_mode(small_plant(1500, 1, START + DAY), 900))
     later = in_new_mode(small_plant(1500, 2), 0)
     assert "Now active" in run("train")
     assert watch(config, registry.active_bundle(config), later).scores.alerting[20:].all()
@@ -59,7 +59,7 @@ def test_a_standing_alert_is_not_learned_until_it_is_marked_normal(config, small
 
 
 def test_a_fault_that_keeps_coming_back_is_never_learned(config, small_bundle, run):
-    rows = small_plant(4000, 1)
+    rows = small_plant(4000, 1, START + DAY)
     for start in range(200, 3400, 300):
         rows.values[start : start + 40, 2] -= 0.8
     assert len(record(config, small_bundle, rows)) == 11
@@ -68,7 +68,7 @@ def test_a_fault_that_keeps_coming_back_is_never_learned(config, small_bundle, r
 
 
 def test_maintenance_is_left_out(config, small_bundle, run):
-    rows = small_plant(2600, 1)
+    rows = small_plant(1200, 1, START - DAY)
     record(config, small_bundle, rows)
     span = [format_instant(rows.time[row]) for row in (0, 499)]
     run("feedback", "--maintenance", "--from", span[0], "--to", span[1])
@@ -76,9 +76,55 @@ def test_maintenance_is_left_out(config, small_bundle, run):
     assert registry.active_bundle(config).origin.start == rows.time[500]
 
 
-def test_short_history_does_not_replace_a_model_of_long_history(config, small_bundle, run):
-    record(config, small_bundle, small_plant(700, 1))
-    said = run("train")
+def written(rows, path):
+    table, header = (
+        np.column_stack([rows.time // SECOND, rows.values]),
+        ",".join(["time", *rows.tags]),
+    )
+    np.savetxt(path, table, ["%d"] + ["%f"] * len(rows.tags), ",", header=header, comments="")
+    return str(path)
+
+
+def test_a_retraining_remembers_what_the_first_recording_showed(config, run, tmp_path):
+    def with_standby(rows, span):
+        rows = rows.with_tags((*rows.tags, "standby"))
+        rows.values[:, 4] = 0
+        rows.values[span, 4] = 1
+        return rows
+
+    run("train", written(with_standby(small_plant(1500, 0), slice(500, 900)), tmp_path / "a.csv"))
+    first = registry.active_bundle(config)
+    record(config, first, with_standby(small_plant(1500, 1, START + 99 * DAY), slice(0)))
+    assert "Now active" in run("train")
+    later = with_standby(small_plant(900, 2), slice(300, 700))
+    assert not watch(config, registry.active_bundle(config), later).alerts
+
+
+def test_a_cycle_that_was_marked_normal_once_is_quiet_from_start_to_stop(config, small_bundle, run):
+    def cleaned(rows):
+        rows.values[1000:1060, 1:3] += [25, 3]
+        return rows
+
+    (alert,) = record(config, small_bundle, cleaned(small_plant(2000, 1, START + DAY)))
+    run("feedback", alert.id, "--false")
+    assert "Now active" in run("train")
+    bundle = registry.active_bundle(config)
+    assert not watch(config, bundle, cleaned(small_plant(1300, 2))).alerts
+    assert bundle.hmm(config).level < small_bundle.hmm(config).level + 0.5
+
+
+def test_false_covers_an_open_alert_only_as_far_as_it_had_got(config, small_bundle, run):
+    rows = in_new_mode(small_plant(600, 1), 300)
+    (alert,) = record(config, small_bundle, rows)
+    run("feedback", alert.id, "--false")
+    with reading(config) as db:
+        assert [each.end for each in verdicts.given(db)] == [rows.time[-1]]
+
+
+def test_a_refusal_is_recorded_and_can_be_overruled_and_undone(config, small_bundle, run, tmp_path):
+    rows = small_plant(500, 4)
+    rows.values[:] += np.random.default_rng(0).normal(size=(500, 4)) * rows.values.std(0)
+    said = run("train", written(rows, tmp_path / "noisy.csv"))
     assert "Refused by the gate" in said
     listed = [json.loads(line) for line in run("models", "list", "--json").splitlines()]
     assert [each["state"] for each in listed] == ["active", "refused"]
@@ -151,13 +197,3 @@ def test_old_history_expires_unless_it_holds_a_verdict(config, small_bundle, run
     archive.expire(config)
     assert len(list((config.state_dir / "archive").iterdir())) == 2
     assert set((history.read_rows(config).time - START) // (31 * DAY)) == {0, 3, 4}
-
-
-@pytest.mark.parametrize(("noise", "outcome"), [(0, "Now active"), (1, "Refused by the gate")])
-def test_with_nothing_stored_a_file_is_judged_on_its_own_end(config, run, tmp_path, noise, outcome):
-    rows = small_plant(1000, 4)
-    rows.values[:] += noise * np.random.default_rng(0).normal(size=(1000, 4)) * rows.values.std(0)
-    table = np.column_stack([rows.time // SECOND, rows.values])
-    header = ",".join(["time", *rows.tags])
-    np.savetxt(tmp_path / "new.csv", table, ["%d"] + ["%f"] * 4, ",", header=header, comments="")
-    assert outcome in run("train", str(tmp_path / "new.csv"))

@@ -7,7 +7,6 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Rows
 from ntlstream.times import SECOND
-from ntlstream.training import limits
 from ntlstream.training.suite import train
 from tests.plants import small_plant, watch
 
@@ -76,12 +75,32 @@ def test_what_cannot_be_trained_on_is_refused_with_its_cause(rows, config, messa
         train(rows, config)
 
 
-def test_long_history_is_sampled_from_all_over_and_from_every_time_of_day():
-    keep = np.zeros(90 * 86_400, bool)
-    for span in limits.spans(0, len(keep) - 1, limits.max_rows(500), [(5000, 5100)]):
-        keep[span.start : span.stop] = True
-    assert keep[5000:5101].all()
-    assert 0.7 < keep.sum() / limits.max_rows(500) <= 1
-    assert keep[-1]
-    assert keep.reshape(9, -1).any(1).all()
-    assert keep.reshape(90, 8, -1).any((0, 2)).all()
+def test_one_glitch_in_the_history_does_not_blind_its_tag(small_config):
+    rows = small_plant(1000, 0)
+    rows.values[400, 1] = -9999
+    rows.values[600:660, 0] = rows.values[600, 0]
+    bundle = train(rows, settings(members=["lnt"]))
+    assert bundle.origin.glitchy == ["level", "flow"]
+    later = small_plant(900, 1)
+    later.values[200:250, 1] += 4
+    later.values[600:, 0] = later.values[600, 0]
+    reasons = [alert.evidence[0].reason for alert in watch(small_config, bundle, later).alerts]
+    assert reasons == ["high", "frozen"]
+
+
+def test_counters_of_every_kind_and_a_rare_lab_value_stay_quiet(small_config):
+    rows, row = small_plant(6000, 0), np.arange(6000)
+    total = (rows.values[:, 1] + 2).cumsum()
+    total[500:] -= total[500] - total[499] + 0.01
+    odd = {
+        "starts": row // 190,
+        "total": total,
+        "countdown": 5000 - row / 3600,
+        "daily": (rows.values[:, 1] + 2).cumsum() % 3000,
+        "lab": np.where(row % 2000 == 100, 7 + row / 20_000, np.nan),
+    }
+    rows = Rows(rows.time, (*rows.tags, *odd), np.column_stack([rows.values, *odd.values()]))
+    bundle = train(rows[:1000], settings(members=["lnt"]))
+    rows.values[5800:5810, 4] += 50 * np.arange(10)
+    alerts = watch(small_config, bundle, rows[1000:]).alerts
+    assert [(alert.started_at, alert.tags[0]) for alert in alerts] == [(rows.time[5801], "starts")]
