@@ -36,7 +36,8 @@ def main(shown: str, picture: Path) -> None:
         page.wait_for_selector(":is(#timeline, .timeline) .js-line", state="attached")
         image = Image.open(BytesIO(page.screenshot(full_page=True)))
     # A palette takes a third of the space, and a report has few colours.
-    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(picture, optimize=True)
+    few = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    few.save(picture, optimize=True)
     click.echo(f"{picture}: {picture.stat().st_size:,} bytes")
 
 

@@ -14,6 +14,7 @@ import structlog
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.notify.channel import Answer, Channel, PeopleChannel
+from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.notify.routes import Router, rules_for
 from ntlstream.records import Alert
 from ntlstream.store import outbox
@@ -109,9 +110,11 @@ class Dispatcher:
         ages = [time.monotonic() - at for at in self._opened_at]
         flood = len(ages) == FLOOD and ages[0] < FLOOD_SECONDS
         gathering = self.catching_up and 0 <= now() - due[0].queued_at < BACKLOG_SECONDS * SECOND
-        if not closing and (gathering or (flood and ages[-1] < FLOOD_GAP_SECONDS)):
+        alerts = len({notice.alert.id for notice in due})
+        held = gathering or (flood and ages[-1] < FLOOD_GAP_SECONDS)
+        if held and not closing and alerts < DIGEST_ALERTS:
             return []
-        return due if len({each.alert.id for each in due}) > (1 if flood else BACKLOG) else due[:1]
+        return due if alerts > (1 if flood else BACKLOG) else due[:1]
 
     async def _deliver(self, batch: list[Notice]) -> bool:
         answer = await self._attempt(batch)
@@ -127,8 +130,8 @@ class Dispatcher:
         self._delay, outcome = FIRST_DELAY, answer.outcome
         if outcome == "accepted":
             log.info("alert delivered")
-            opened = sum(notice.event == "firing" for notice in batch)
-            self._opened_at.extend([time.monotonic()] * opened)
+            if any(notice.event == "firing" for notice in batch):
+                self._opened_at.append(time.monotonic())
         else:
             log.error("alert refused by the channel; check its settings", cause=answer.cause)
 

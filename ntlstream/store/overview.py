@@ -7,7 +7,7 @@ import msgspec
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Alert
-from ntlstream.store import alerts, operators, outbox
+from ntlstream.store import alerts, history, operators, outbox
 from ntlstream.store.clock import now
 from ntlstream.store.database import Database, reading
 from ntlstream.store.state import is_served
@@ -57,6 +57,7 @@ def stored_vitals(config: Config) -> Vitals:
 
 def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
     with reading(config) as db:
+        newest = vitals.newest_row or history.newest_tick(db)
         waiting, troubles = outbox.waiting(db), outbox.troubles(db)
         return {
             "plant": config.plant,
@@ -65,7 +66,7 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
             "meaning": MEANINGS[vitals.status],
             "shadow": vitals.shadow,
             "model_version": vitals.model_version,
-            "newest_row": vitals.newest_row and format_instant(vitals.newest_row),
+            "newest_row": newest and format_instant(newest),
             "score": vitals.score,
             "firing": [described(db, alert) for alert in alerts.firing(db)],
             "silences": [each.to_json() for each in operators.silences(db, now())],

@@ -4,7 +4,7 @@ from typing import Any
 
 from ntlstream.config.schema import Config
 from ntlstream.store import history
-from ntlstream.store.database import Database, reading, transaction, writing
+from ntlstream.store.database import Database, reading
 
 TICKS = 5_000  # a batch
 
@@ -35,6 +35,5 @@ def unsent(config: Config, channel: str) -> list[dict[str, Any]]:
     return []
 
 
-def advance(config: Config, channel: str, tick: int) -> None:
-    with writing(config) as db, transaction(db):
-        db.execute("UPDATE score_feeds SET sent = ? WHERE channel = ?", (tick, channel))
+def advance(db: Database, channel: str, tick: int) -> None:
+    db.execute("UPDATE score_feeds SET sent = ? WHERE channel = ?", (tick, channel))

@@ -30,6 +30,8 @@ class Plant:
         self._files = 0
 
     def configure(self, settings):
+        if "health:" not in settings:  # on a busy machine, a test's pause may pass for an outage
+            settings += "\nhealth: {no_data_after: 1h}"
         (self.folder / "plant.yaml").write_text(settings + "\n" + self._common)
 
     @property

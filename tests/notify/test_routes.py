@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from ntlstream.errors import UserError
-from ntlstream.notify import dispatcher
 from ntlstream.notify.channels.chat import Teams
 from ntlstream.notify.routes import rules_for
 from ntlstream.records import Alert
@@ -145,8 +144,7 @@ def chat(tmp_path, receiver, monkeypatch):
     return plant(tmp_path, {"ops": {"type": "teams", "url": receiver.url}}), said
 
 
-async def test_a_backlog_becomes_digests_that_list_every_id_in_order(chat, monkeypatch):
-    monkeypatch.setattr(dispatcher, "FLOOD_GAP_SECONDS", 0)
+async def test_a_backlog_becomes_digests_that_list_every_id_in_order(chat):
     config, said = chat
     alerts = [firing(f"id{number:02}") for number in range(40)]
     queue(config, *(each for a in alerts[:-1] for each in (a, resolved(a))), alerts[-1])

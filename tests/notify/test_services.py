@@ -9,7 +9,6 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from ntlstream.notify import dispatcher
 from ntlstream.store import operators
 from tests.notify.delivery import CONSOLE, HOSTILE, deliver, plant, queue
 from tests.stored import firing, resolved
@@ -51,9 +50,8 @@ LIMITS = {  # the check, and the least seconds between requests
 
 
 @pytest.fixture
-async def service(tmp_path, kind, monkeypatch):
+async def service(tmp_path, kind):
     """The plant's settings and the bodies taken. Anything refused for its form fails the test."""
-    monkeypatch.setattr(dispatcher, "FLOOD_GAP_SECONDS", 0)
     (check, spacing), taken, times, refused = LIMITS[kind], [], [0], []
 
     async def handle(request):

@@ -16,7 +16,8 @@ from ntlstream.notify.channel import Answer, Channel
 from ntlstream.notify.render import Renderer
 from ntlstream.notify.threads import in_thread
 from ntlstream.sources.kafka_client import connect
-from ntlstream.store import score_feed
+from ntlstream.store import outbox, score_feed
+from ntlstream.store.database import transaction, writing
 from ntlstream.store.outbox import Notice
 from ntlstream.times import from_datetime
 
@@ -33,7 +34,6 @@ class KafkaTopic(Channel):
         self._config, self._name, self._renderer = config, name, renderer
         self._cluster, self._topic = cluster, settings.topic
         self.scores_topic = settings.scores_topic
-        self.feed_failure: str | None = None
         self._producer: Any = None
         self._connecting = threading.Lock()
 
@@ -49,9 +49,8 @@ class KafkaTopic(Channel):
         while True:
             try:
                 pause = await in_thread(self._feed_batch)
-                self.feed_failure = None
             except (UserError, OSError) as error:
-                pause, self.feed_failure = FEED_RETRY_SECONDS, str(error)
+                pause = FEED_RETRY_SECONDS
                 log = structlog.get_logger()
                 log.warning("scores not published yet", channel=self._name, cause=str(error))
             await asyncio.sleep(pause)
@@ -61,9 +60,14 @@ class KafkaTopic(Channel):
         if scores := score_feed.unsent(self._config, self._name):
             plant = {"plant": self._config.plant}
             answer = self._publish(self.scores_topic, [plant | score for score in scores])
+            with writing(self._config) as db, transaction(db):
+                if answer.outcome == "accepted":
+                    score_feed.advance(db, self._name, from_datetime(scores[-1]["time"]))
+                    outbox.end_trouble(db, self._name)
+                else:
+                    outbox.note_trouble(db, self._name, answer.cause, refused=False)
             if answer.outcome != "accepted":
                 raise UserError(answer.cause)
-            score_feed.advance(self._config, self._name, from_datetime(scores[-1]["time"]))
         return 0 if len(scores) == score_feed.TICKS else FEED_SECONDS
 
     def _publish(self, topic: str, values: Sequence[object]) -> Answer:

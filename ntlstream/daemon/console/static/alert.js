@@ -40,6 +40,7 @@ function alertPage() {
   const chart = make("div", { className: "timeline short" }), scores = card("Score", legend(), chart);
   const left = make("div", { className: "stack" }, tags, scores);
   const columns = make("div", { className: "columns" }, left, record);
+  const stored = thrifty();
   let explained;
   scores.hidden = true;
   main.append(banner, header, columns);
@@ -56,8 +57,8 @@ function alertPage() {
       return;
     }
     const key = alert.state === "firing" ? plant.newest_row : "ended";
-    if (key === explained) return;
-    const why = await plantApi(`${path}/explanation`), trends = Evidence.trends(why.evidence, why.span);
+    if (key === explained || stored.resting()) return;
+    const why = await stored.read(`${path}/explanation`), trends = Evidence.trends(why.evidence, why.span);
     explained = key;
     if (tags.show(why, () => card("Tags against their expected ranges", null, trends.element,
       text("small", trends.count ? "The line is the reading, green is the range expected, and red is the alert."

@@ -63,15 +63,15 @@ function livePage() {
   const figures = region("figures"), ranges = region("buttons"), list = region(), side = region("stack");
   const chart = make("div", { className: "timeline" }), nothing = text("empty", "No row is stored yet.");
   let ticks = 1440, zoomed = false, drawn, listed = 20, alerts = [];
-  const scores = card("Score", legend(), chart, nothing);
+  const stored = thrifty(), scores = card("Score", legend(), chart, nothing);
   scores.firstChild.append(ranges);
   main.append(make("header", {}, make("h1", {}, plantName), button("Silence…", () => askSilence())),
     figures, scores, make("div", { className: "columns" }, card("Alerts", null, list), side));
 
   async function drawScores(plant) {
     const key = `${ticks} ${plant.newest_row}`;
-    if (zoomed || drawn === key) return;
-    const data = await plantApi(`/scores?ticks=${ticks}`);
+    if (zoomed || drawn === key || (drawn && stored.resting())) return;
+    const data = await stored.read(`/scores?ticks=${ticks}`);
     drawn = key;
     nothing.hidden = !(chart.hidden = !data);
     if (!data) return;

@@ -101,6 +101,19 @@ function poll(update, seconds) {
   again();
 }
 
+// A long history is slow to read, and the daemon has a plant to watch: rest ten times as long.
+function thrifty() {
+  let restUntil = 0;
+  return {
+    resting: () => performance.now() < restUntil,
+    async read(path) {
+      const began = performance.now(), data = await plantApi(path);
+      restUntil = performance.now() + Math.min(10 * (performance.now() - began), 60000);
+      return data;
+    },
+  };
+}
+
 // Redraws only on a change, so that polling takes no focus and no selection away.
 function region(className = "") {
   const element = make("div", { className });
