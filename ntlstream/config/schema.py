@@ -22,7 +22,7 @@ _BUDGET_UNITS = {"hour": HOUR, "day": DAY, "week": WEEK, "month": MONTH}
 
 
 class Training(Section):
-    strategy: Literal["loe-soft", "loe-hard", "refine", "blind"] = "loe-hard"
+    strategy: Literal["loe-soft", "loe-hard", "refine", "blind"] = "loe-soft"
     contamination: float = Field(default=0.05, ge=0, lt=0.5)
     members: list[MemberName] = ["lnt", "ntl-windows", "ntl-rows", "ocgtl", "mocc"]
     seed: int = Field(default=0, ge=0, lt=2**32)

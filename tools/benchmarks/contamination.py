@@ -10,6 +10,7 @@ import torch
 
 from ntlstream.backtest.metrics import average_precision
 from ntlstream.bundle import Bundle
+from ntlstream.config.schema import Config
 from ntlstream.daemon.logs import configure_logging
 from ntlstream.detection.trailing import runs
 from ntlstream.records import Flags, Label, Query, Rows
@@ -95,8 +96,14 @@ def ways(dirty: Dirty, seed: int) -> Iterator[tuple[str, float]]:
         "true labels",
         precision(case, train(rows, config.trained_with(contamination=0), labels=known)),
     )
+    yield from asked_about(dirty, config, bundles[config.training.strategy])
+    for strategy in ("blind", config.training.strategy):
+        bundle = train(dirty.clean, config.trained_with(strategy=strategy))
+        yield f"clean history, {strategy}", precision(case, bundle)
 
-    default = bundles[config.training.strategy]
+
+def asked_about(dirty: Dirty, config: Config, default: Bundle) -> Iterator[tuple[str, float]]:
+    case, rows, seed = dirty.case, dirty.case.training, config.training.seed
     diverse, everyone = aloe.draw(default, rows, (), QUERIES, seed)
     ends = np.random.default_rng(seed).choice(
         aloe.windows(default, rows)[0], QUERIES, replace=False
@@ -114,11 +121,6 @@ def ways(dirty: Dirty, seed: int) -> Iterator[tuple[str, float]]:
     yield "ALOE, 20 queries", precision(case, train(rows, informed, labels=labels))
     yield "estimated contamination", estimate
     yield "true contamination", float(dirty.truth.mean())
-    for strategy in ("blind", config.training.strategy):
-        yield (
-            f"clean history, {strategy}",
-            precision(case, train(dirty.clean, config.trained_with(strategy=strategy))),
-        )
 
 
 HISTORIES: dict[str, Callable[[], Dirty]] = {

@@ -86,7 +86,7 @@ def watch(whole: Recording, config: Config, ways: tuple[str, ...]) -> Iterator[l
 
 
 @click.command()
-@click.argument("ways", nargs=-1, type=click.Choice(["frozen", "blind", "loe-hard"]))
+@click.argument("ways", nargs=-1, type=click.Choice(["frozen", "blind", "loe-soft"]))
 @click.option("--seed", default=1, show_default=True)
 @click.option("--every", default="2d", show_default=True, help="training.retrain_every")
 def main(ways: tuple[str, ...], seed: int, every: str) -> None:
@@ -98,7 +98,7 @@ def main(ways: tuple[str, ...], seed: int, every: str) -> None:
         "| Promoted |\n" + "|---" * 7 + "|"
     )
     config = Config.model_validate(settings)
-    for row in watch(seasonal(seed), config, ways or ("frozen", "blind", "loe-hard")):
+    for row in watch(seasonal(seed), config, ways or ("frozen", "blind", "loe-soft")):
         click.echo("| " + " | ".join(map(str, row)) + " |")
 
 
