@@ -30,16 +30,15 @@ def alerts(config_path: Path, as_json: bool) -> None:
 
 
 def _print_table(found: Sequence[Alert]) -> None:
-    lines = [("ID", "KIND", "STATE", "STARTED", "LASTED", "PEAK", "WHY")]
+    lines = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "WHY")]
     lines += [
         (
             alert.id,
-            alert.kind,
             "model_changed" if alert.resolution == "model_changed" else alert.state,
             format_instant(alert.started_at),
             "" if alert.ended_at is None else format_duration(alert.ended_at - alert.started_at),
             f"{alert.peak_score:.1f}" if alert.kind == "anomaly" else "",
-            printable(headline(alert)),
+            ("" if alert.kind == "anomaly" else f"{alert.kind}: ") + printable(headline(alert)),
         )
         for alert in found
     ]
