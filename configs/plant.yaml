@@ -32,3 +32,6 @@ alerts:
 
 # channels:
 #   ops: {type: webhook, url: "${OPS_WEBHOOK}"}
+
+http:
+  listen: 127.0.0.1:8642    # the console, the API and /metrics; the token is in state/http.token
