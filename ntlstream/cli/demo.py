@@ -161,19 +161,23 @@ def _recovering(recording: "Recording") -> Flags:
 
 
 def _print_attacks(attacks: Sequence["Attack"], alerts: Sequence[Alert]) -> None:
-    """An attack is caught only by an alert that opens during it."""
+    """An attack is caught by an alert that opens during it, or that then names its tag."""
     lines, caught = [], 0
     for attack in attacks:
         during = [alert for alert in alerts if attack.start <= alert.detected_at <= attack.end]
+        named = [
+            item
+            for alert in alerts
+            for item in alert.evidence
+            if item.tag in attack.tags and attack.start <= item.at <= attack.end
+        ]
+        caught += bool(during or named)
         if during:
-            caught += 1
             delay = format_duration(during[0].detected_at - attack.start)
             why = "".join(f": {sentence(item)}" for item in during[0].evidence[:1])
             verdict = f"caught after {delay}{why}"
-        elif any(a.detected_at < attack.start <= (a.ended_at or attack.start) for a in alerts):
-            verdict = "an earlier alert was still open"
         else:
-            verdict = "missed"
+            verdict = f"added to an open alert: {sentence(named[0])}" if named else "missed"
         what = f"{attack.name}, {' '.join(attack.tags)}"
         lines.append(f"  {moment(attack.start)[11:16]}  {what:<24} {verdict}")
     click.secho(f"\nThe daemon caught {caught} of {len(attacks)} simulated attacks:", bold=True)
