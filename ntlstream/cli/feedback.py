@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 from ntlstream.records import Label, Verdict
@@ -28,15 +29,21 @@ _EFFECTS = {
 @click.option("--maintenance", "unfit", is_flag=True, help="Neither: leave it out of training.")
 @click.option("--from", "start", metavar="TIME", help="Judge a span instead, as 2026-03-02T06:00.")
 @click.option("--to", "end", metavar="TIME", help="The span's end. It may lie in the future.")
+@author_option
 def feedback(
-    config_path: Path, alert_id: str | None, start: str | None, end: str | None, **said: bool
+    config_path: Path,
+    alert_id: str | None,
+    start: str | None,
+    end: str | None,
+    author: str,
+    **said: bool,
 ) -> None:
     """Say what an alert, or a span of time, really was. Retraining heeds it.
 
     A later verdict overrides an earlier one.
     """
     from ntlstream.config.load import load_config
-    from ntlstream.store import verdicts
+    from ntlstream.store import operators
     from ntlstream.store.alerts import find_alert
 
     options: tuple[Verdict, ...] = ("fault", "normal", "unfit")
@@ -46,17 +53,13 @@ def feedback(
     config = load_config(config_path)
     if alert_id is not None and start is None and end is None:
         alert = find_alert(config, alert_id)
-        if alert.kind != "anomaly":
-            raise UserError(
-                f"Alert {alert.id} is about the monitor's health, and takes no verdict."
-            )
-        verdicts.judge_alert(config, alert.id, chosen[0])
+        operators.judge_alert(config, alert, chosen[0], author)
         what = f"Alert {alert.id}"
     elif alert_id is None and start is not None and end is not None:
         label = Label(_instant(start, config), _instant(end, config), chosen[0])
         if label.end < label.start:
             raise UserError("--to is before --from. Swap them.")
-        verdicts.judge_span(config, label)
+        operators.judge_span(config, label, author)
         what = f"{moment(label.start)} to {moment(label.end)} UTC"
     else:
         raise UserError("Give an alert's id, or else both --from and --to.")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.records import Query, Verdict
 from ntlstream.wording import moment, printable, sentence
@@ -24,14 +25,15 @@ _ANSWERS: dict[str, Verdict] = {"f": "fault", "n": "normal", "s": "unfit"}
     type=click.IntRange(1, 200),
     help="Windows to ask about.",
 )
-def review(config_path: Path, count: int) -> None:
+@author_option
+def review(config_path: Path, count: int, author: str) -> None:
     """Judge a few windows of stored history, chosen to be as unlike each other as can be.
 
     The answers label the next training, and give an estimate of how much of the history is
     faults. Each is kept as you give it, and a review that you quit goes on where it was.
     """
     from ntlstream.config.load import load_config
-    from ntlstream.store import registry, verdicts
+    from ntlstream.store import operators, registry
     from ntlstream.store.past import estimated_contamination, review_queue
 
     config = load_config(config_path)
@@ -47,7 +49,7 @@ def review(config_path: Path, count: int) -> None:
         answer = click.prompt("Fault, normal, skip and never learn from it, or quit", type=choices)
         if answer == "q":
             break
-        verdicts.answer(config, number, query, _ANSWERS[answer])
+        operators.judge_window(config, number, query, _ANSWERS[answer], author)
     if (estimate := estimated_contamination(config)) is not None:
         click.echo(f"\nEstimated contamination: {estimate:.1%} of the history is faults.")
     click.echo("The next training uses the answers; `ntlstream train` runs one now.")

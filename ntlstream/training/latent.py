@@ -58,12 +58,21 @@ def seed(history: History, period: int, share: float) -> Flags:
         if not _can_be_fitted(values, normal):
             return given
         profile, views = Profile.fit(values, normal, period, history.normal)
-    if (aside == given).all():
-        return given
+    # The worst of a kind of normal event stands out only while its milder kin are set aside too.
+    # So those go back, and the rest are judged again until they hold.
+    for least in (CLEAR, SUSPECT, SUSPECT):
+        if (aside == given).all():
+            return given
+        score = _score(profile, views, values, normal) * aside * ~given
+        found = _heeding(history, score, len(values), least)
+        routine = _routine(found, profile, views, actuators, normal) & ~_meets(found, history.fault)
+        kept = given | flags(found[~routine], len(values)) & open_to_doubt
+        if (kept == aside).all():
+            break
+        aside, normal = kept, history.clear_of(kept)
+        profile, views = Profile.fit(values, normal, period, history.normal)
     quota = int(min(WITH_AFTERMATH * share, _MOST) * rows)
-    found = _heeding(history, _score(profile, views, values, normal) * ~given, quota, CLEAR)
-    routine = _routine(found, profile, views, actuators, normal) & ~_meets(found, history.fault)
-    return given | flags(found[~routine], len(values)) & open_to_doubt
+    return given | flags(_heeding(history, score * aside, quota, 0), len(values)) & aside
 
 
 def _heeding(history: History, score: Floats, quota: int, least: float) -> Ints:

@@ -3,6 +3,8 @@ import pytest
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Label
+from ntlstream.sources.simulator import simulate
+from ntlstream.times import SECOND
 from ntlstream.training import latent
 from ntlstream.training.history import History
 from ntlstream.training.suite import train
@@ -33,6 +35,12 @@ def test_the_labels_are_the_faults_regions():
 
 def test_clean_history_gets_no_label_whatever_the_contamination():
     assert not seeded(small_plant(2000, 0), share=0.3).any()
+
+
+def test_the_longest_of_many_normal_pauses_gets_no_label():
+    day = simulate(86_400, seed=100, period=10 * SECOND, attacks=False).recording
+    config = Config.model_validate({"plant": "simulated", "period": "10s"})
+    assert not latent.seed(History.prepare(day.rows(config), config, ()), config.period, 0.05).any()
 
 
 def test_the_contamination_is_an_upper_limit():

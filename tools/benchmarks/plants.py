@@ -115,7 +115,7 @@ def tep(*, tuning: bool) -> Case:
 def simulated(*, tuning: bool) -> Case:
     """Three days train; then come 30 normal days and two with attacks, from other seeds."""
     config = Config.model_validate({"plant": "simulated", "period": "10s"})
-    first = 100 if tuning else 1
+    first = 100 if tuning else 11
 
     def days(count: int, seed: int, attacks: bool) -> Recording:
         return simulate(count * 86_400, seed=seed, period=10 * SECOND, attacks=attacks).recording
