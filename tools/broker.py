@@ -5,6 +5,7 @@ It needs Java 17 or later, and Maven to fetch Apache's jars the first time.
 
 import argparse
 import base64
+import fcntl
 import hashlib
 import os
 import shutil
@@ -42,15 +43,17 @@ def fetch_jars() -> Path:
     if not shutil.which("mvn"):
         raise BrokerError("Maven fetches Kafka's jars, but mvn is not on the PATH. Install it.")
     cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+    with (cache / "lock").open("w") as lock, tempfile.TemporaryDirectory(dir=cache) as scratch:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # two Mavens at once can spoil each other's downloads
+        if jars.is_dir():
+            return jars
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
         maven = subprocess.run(
             ["mvn", "-B", "-q", "-f", POM, *goal], capture_output=True, text=True
         )
         if maven.returncode:
             raise BrokerError(f"Maven could not fetch Kafka's jars:\n{maven.stdout[:2000]}")
-        if not jars.is_dir():  # another run may have been quicker
-            Path(scratch, "jars").rename(jars)
+        Path(scratch, "jars").rename(jars)
     return jars
 
 
