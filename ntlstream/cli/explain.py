@@ -38,12 +38,16 @@ def _heading(alert: "Alert") -> Iterator[str]:
     delay = format_duration(alert.detected_at - alert.started_at)
     yield f"Alert {alert.id} at {alert.plant}: {alert.kind}, {alert.state}"
     yield f"Started   {moment(alert.started_at)} UTC"
-    yield f"Detected  {moment(alert.detected_at)} UTC, after {delay}"
+    if alert.kind == "anomaly":
+        yield f"Detected  {moment(alert.detected_at)} UTC, after {delay}"
     if alert.ended_at is not None:
         lasted = format_duration(alert.ended_at - alert.started_at)
         why = ", when the model changed" if alert.resolution == "model_changed" else ""
         yield f"Ended     {moment(alert.ended_at)} UTC, after {lasted}{why}"
-    yield f"Peak      score {alert.peak_score:.1f}, by model {alert.model_version}"
+    if alert.kind == "anomaly":
+        yield f"Peak      score {alert.peak_score:.1f}, by model {alert.model_version}"
+    else:
+        yield f"Cause     {alert.summary}"
 
 
 def _tags(alert: "Alert", config: "Config") -> Iterator[str]:

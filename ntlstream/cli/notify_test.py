@@ -13,7 +13,7 @@ from ntlstream.wording import printable
 def notify_test(config_path: Path, names: tuple[str, ...]) -> None:
     """Fire and resolve a test alert on each channel, or on those named.
 
-    It really notifies people, whatever the routes and silences say. Nothing is stored.
+    It really notifies people, whatever the routes and silences say. The alert is not stored.
     """
     import asyncio
 

@@ -23,7 +23,7 @@ def serve(config_path: Path, shadow: bool) -> None:
 
     from ntlstream.config.load import load_config
     from ntlstream.daemon.app import run_daemon
-    from ntlstream.daemon.losses import AccountedKafkaSource
+    from ntlstream.sources.kafka import KafkaSource
 
     config = load_config(config_path)
     if config.source is None:
@@ -31,4 +31,4 @@ def serve(config_path: Path, shadow: bool) -> None:
             f"{config_path}: serve needs a source. Add, for example: "
             "source: {kafka: {bootstrap_servers: [127.0.0.1:9092], topics: [sensors]}}"
         )
-    run_daemon(config, config_path, partial(AccountedKafkaSource, config), shadow)
+    run_daemon(config, config_path, partial(KafkaSource, config), shadow)

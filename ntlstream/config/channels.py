@@ -1,5 +1,6 @@
 """The settings that say who is told of what, and where the console listens."""
 
+import difflib
 import ipaddress
 import re
 import socket
@@ -19,7 +20,7 @@ from pydantic import (
 )
 
 from ntlstream.config.fields import Duration, Names, PositiveDuration, Section, written
-from ntlstream.config.inputs import Kafka, Sasl, Tls
+from ntlstream.config.inputs import Kafka, Sasl, TakesTls, Tls
 from ntlstream.records import KINDS, Alert, Severity
 
 # What each type of channel needs, and what else it takes.
@@ -69,7 +70,7 @@ _OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else
 _Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
-class Channel(Section):
+class Channel(TakesTls):
     type: Literal["webhook", "slack", "teams", "pagerduty", "alertmanager", "kafka", "apprise"]
     url: SecretStr | None = None
     secret: SecretStr | None = Field(default=None, min_length=1)
@@ -81,12 +82,6 @@ class Channel(Section):
     bootstrap_servers: Names = []
     tls: Tls | None = None
     sasl: Sasl | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_tls_is_on(cls, value: object) -> object:
-        bare = isinstance(value, dict) and value.get("tls", False) in (None, True)
-        return value | {"tls": {}} if isinstance(value, dict) and bare else value
 
     @field_validator("url")
     @classmethod
@@ -129,11 +124,13 @@ class Route(Section):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: object) -> object:
+        """A key is never quoted: a secret pasted in the wrong place reads as one."""
+        known = list(cls.model_fields)
         for key in value if isinstance(value, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(
-                    f"{key} is not a setting (choose from {', '.join(cls.model_fields)})"
-                )
+            if key not in known:
+                close = difflib.get_close_matches(str(key), known, n=1)
+                hint = f"did you mean {close[0]}" if close else f"choose from {', '.join(known)}"
+                raise ValueError(f"one of its keys is not a setting ({hint})")
         return value
 
     def matches(self, alert: Alert) -> bool:

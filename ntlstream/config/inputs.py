@@ -92,17 +92,21 @@ class Sasl(Section):
     password: SecretStr
 
 
-class Kafka(Section):
-    bootstrap_servers: Names = Field(min_length=1)
-    topics: Names = Field(min_length=1)
-    tls: Tls | None = None
-    sasl: Sasl | None = None
+class TakesTls(Section):
+    """`tls:` with nothing under it turns TLS on."""
 
     @model_validator(mode="before")
     @classmethod
     def _bare_tls_is_on(cls, value: object) -> object:
         bare = isinstance(value, dict) and value.get("tls", False) in (None, True)
         return value | {"tls": {}} if isinstance(value, dict) and bare else value
+
+
+class Kafka(TakesTls):
+    bootstrap_servers: Names = Field(min_length=1)
+    topics: Names = Field(min_length=1)
+    tls: Tls | None = None
+    sasl: Sasl | None = None
 
 
 class Registry(Section):

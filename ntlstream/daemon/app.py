@@ -89,6 +89,7 @@ class _Daemon:
         self._checkup = Checkup(
             config, self._health, self._dispatchers, lambda: self._trainer.failure
         )
+        self._version: str | None = None
         self._day: int | None = None
         self._new_day = asyncio.Event()
 
@@ -164,6 +165,8 @@ class _Daemon:
             if len(step.rows) and (day := int(step.rows.time[-1]) // DAY) != self._day:
                 self._day = day
                 self._new_day.set()
+        if progress.model_version != self._version:  # one trained by hand mends a failure too
+            self._version, self._trainer.failure = progress.model_version, None
         self._health.record(progress, time.monotonic())
         self._trainer.record(progress)
 

@@ -18,7 +18,7 @@ from ntlstream.errors import UserError
 from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.post import Endpoint
 from ntlstream.records import Alert
-from ntlstream.store import operators
+from ntlstream.store import clock, operators
 from ntlstream.store.database import reading, transaction, writing
 from ntlstream.store.overview import Vitals, save_vitals
 from ntlstream.times import SECOND
@@ -42,6 +42,7 @@ class Checkup:
         self._dispatchers = dispatchers
         self._channels = [dispatcher.name for dispatcher in dispatchers]
         self._training_failure = training_failure
+        self._started_at = clock.now()
         self._saved = Vitals(0, "stopped")
         self._unstored: dict[str, Alert] = {}  # by kind
         with reading(config) as db:
@@ -81,7 +82,7 @@ class Checkup:
                     f"operator {action.action}", by=who, id=action.alert_id, detail=action.detail
                 )
             findings = findings | health_alerts.of_the_disk(self._config)
-            findings |= health_alerts.of_the_channels(db, self._channels)
+            findings |= health_alerts.of_the_channels(db, self._channels, self._started_at)
             findings |= health_alerts.of_the_training(db, self._training_failure())
             # What was sent past a full disk is stored late, so that its ending is sent too.
             findings = {kind: each for kind, each in findings.items() if kind not in self._unstored}

@@ -13,7 +13,7 @@ from ntlstream.daemon.symptoms import Symptoms, patience
 from ntlstream.daemon.worker import Progress
 from ntlstream.records import Alert, Rejection, Status, Step
 from ntlstream.store import clock
-from ntlstream.store.overview import WATCHING, Vitals
+from ntlstream.store.overview import WATCHING, Vitals, stored_vitals
 from ntlstream.times import SECOND, format_duration, format_instant
 
 REPEAT_SECONDS = 300.0  # between status lines, and between warnings of one kind
@@ -24,7 +24,8 @@ log = structlog.get_logger()
 
 class Health:
     def __init__(self, config: Config, now: float, shadow: bool = False) -> None:
-        self.symptoms = Symptoms(config, now)
+        sound_for = (stored_vitals(config).sound_until - clock.now()) / SECOND
+        self.symptoms = Symptoms(config, now, sound_for)
         self.rows_by_status: Counter[str] = Counter()
         self.rejections: Counter[str] = Counter()
         self._shadow = shadow
@@ -65,9 +66,9 @@ class Health:
         status, scores = self.symptoms.status(now), self._newest.scores if self._newest else None
         score = float(scores.score[-1]) if scores and status in WATCHING else None
         newest = int(scores.time[-1]) if scores else None
-        return Vitals(
-            clock.now(), status, self._progress.model_version, newest, score, self._shadow
-        )
+        at, version = clock.now(), self._progress.model_version
+        sound_until = at + int((self.symptoms.sound_until - now) * SECOND)
+        return Vitals(at, status, version, newest, score, self._shadow, sound_until)
 
     def check(self, now: float) -> None:
         """Also called on a timer, since a worker that hangs reports nothing."""
@@ -87,7 +88,7 @@ class Health:
                 "tags of the model have no reading", count=len(missing), tags=missing[:NAMED_TAGS]
             )
         if self._due("status", now):
-            self._log_status()
+            self._log_status(self.symptoms.status(now))
 
     def _check_silence(self, now: float) -> None:
         silent = now - self._row_at > self._patience
@@ -108,14 +109,8 @@ class Health:
         values = self._newest.rows[-1:].with_tags(tags).values[0]
         return [tags[index] for index in np.flatnonzero(np.isnan(values))]
 
-    def _log_status(self) -> None:
+    def _log_status(self, status: str) -> None:
         scores = self._newest.scores if self._newest else None
-        if self._silent:
-            status = "no_data"
-        elif scores is None:
-            status = "waiting_for_data"
-        else:
-            status = Status(scores.status[-1]).name.lower()
         log.info(
             "status",
             status=status,
@@ -123,7 +118,7 @@ class Health:
             model=self._progress.model_version,
             new_rows=self._rows,
             newest_row=scores and format_instant(scores.time[-1]),
-            score=round(float(scores.score[-1]), 2) if scores and status == "ok" else None,
+            score=round(float(scores.score[-1]), 2) if scores and status in WATCHING else None,
             alerting=scores and bool(scores.alerting[-1]),
         )
         self._rows = 0

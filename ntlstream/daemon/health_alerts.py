@@ -25,15 +25,17 @@ def of_the_disk(config: Config) -> Findings:
     return {"low_disk": None} if free > ENOUGH_DISK else {}
 
 
-def of_the_channels(db: Database, channels: Collection[str]) -> Findings:
+def of_the_channels(db: Database, channels: Collection[str], started_at: int) -> Findings:
+    """The time that the daemon was down is not held against a channel."""
     troubles = {name: each for name, each in outbox.troubles(db).items() if name in channels}
     failing = {
         name: trouble.cause
         for name, trouble in troubles.items()
-        if trouble.refused or now() - trouble.since >= FAILING_FOR
+        if trouble.refused or now() - max(trouble.since, started_at) >= FAILING_FOR
     }
     if not failing:
-        return {"channel_failing": None}
+        inherited = any(trouble.since < started_at for trouble in troubles.values())
+        return {} if inherited else {"channel_failing": None}
     causes = listed(tuple(f"{name} ({cause})" for name, cause in failing.items()))
     return {"channel_failing": Finding(f"Alerts do not get through to {causes}.", tuple(failing))}
 

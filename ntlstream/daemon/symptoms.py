@@ -42,19 +42,21 @@ def listed(names: tuple[str, ...]) -> str:
 
 
 class Symptoms:
-    def __init__(self, config: Config, now: float) -> None:
+    def __init__(self, config: Config, now: float, sound_for: float = 0) -> None:
+        """`sound_for` is from the last run, as a slow plant's next row may be an hour off."""
+        self.sound_until = now + sound_for
         self._patience = patience(config)
         self._started_at = self._reported_at = self._row_at = self._level_at = now
-        self._caught_up = False
         self._newest: Status | None = None
         self._missing_since: dict[str, float] = {}
         self._stale_since: float | None = None
+        self._stale_at = now
         self._rejecting_since = now
         self._rejected_at: float | None = None
         self._seen_at: dict[str, float] = {}  # when each kind was last found
 
     def record(self, progress: Progress, now: float) -> None:
-        self._reported_at, self._caught_up = now, progress.caught_up
+        self._reported_at = now
         if progress.caught_up:
             self._level_at = now
         for step in progress.steps:
@@ -73,18 +75,23 @@ class Symptoms:
             tags[n]: self._missing_since.get(tags[n], now) if throughout[n] else now
             for n in np.flatnonzero(missing[-1])
         }
+        self.sound_until = now + self._patience if self._newest == Status.OK else now
         if self._newest == Status.OK:
             self._stale_since = None
-        elif self._stale_since is None and (step.scores.status == Status.STALE).any():
-            self._stale_since = now
+        elif (step.scores.status == Status.STALE).any():  # warming up after a gap is no trouble
+            self._stale_at = now
+            self._stale_since = now if self._stale_since is None else self._stale_since
 
     def status(self, now: float) -> str:
         if now - self._reported_at > LASTS_SECONDS:
             return "stalled"
         if now - self._row_at > self._patience:
             return "no_data"
+        if now - max(self._level_at, self._row_at) > LASTS_SECONDS:
+            return "cut_off"
         if self._newest is None:
-            return "waiting_for_data"
+            sound = self._level_at > self._started_at and now < self.sound_until
+            return "ok" if sound else "waiting_for_data"
         if self._newest == Status.OK and now - self._level_at > 10:
             return "catching_up"
         return self._newest.name.lower()
@@ -104,7 +111,10 @@ class Symptoms:
             return found
         if now - self._level_at > LONG_SECONDS:
             found["falling_behind"] = Finding(
-                "The daemon has not caught up with Kafka for 5 minutes, so alerts come late. "
+                "Nothing can be read from Kafka, so the plant is not being watched. Check the "
+                "broker and the log."
+                if status == "cut_off"
+                else "The daemon has not caught up with Kafka for 5 minutes, so alerts come late. "
                 "Check the broker and this machine's load."
             )
         elif self._level_at > self._started_at:
@@ -117,7 +127,7 @@ class Symptoms:
         """A trouble lasts only as far as a row has shown it."""
         since = self._missing_since
         tags = tuple(tag for tag, at in since.items() if self._row_at - at >= LASTS_SECONDS)
-        if self._stale_since is not None and self._row_at - self._stale_since >= LASTS_SECONDS:
+        if self._stale_since is not None and self._stale_at - self._stale_since >= LASTS_SECONDS:
             self._seen_at["stale"] = self._seen_at["bad_tags"] = now
             which = f" No reading from {listed(tags)}." if tags else ""
             blind = f"Too many tags lack a reading, so the plant is not being watched.{which}"

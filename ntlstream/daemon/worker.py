@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 import structlog
 
 from ntlstream.config.schema import Config
-from ntlstream.daemon.losses import AccountedKafkaSource
 from ntlstream.daemon.swap import ModelWatch
+from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.records import Alert, Step
 from ntlstream.sources.source import Source
@@ -57,6 +57,7 @@ class Worker:
         self._report = report
         self._channels = channels
         self._stopping = threading.Event()
+        self._recovering = False
 
     def stop(self) -> None:
         self._stopping.set()
@@ -67,7 +68,11 @@ class Worker:
             try:
                 with writing(self._config) as db:
                     return self._carry_on(db)
-            except _CommitError as error:
+            except (_CommitError, UserError) as error:
+                # A disk too full for a commit may be too full to open the store again.
+                if isinstance(error, UserError) and not self._recovering:
+                    raise
+                self._recovering = True
                 # The monitor is ahead of the store now, so it is dropped with the source.
                 log.error(
                     "cannot store; not monitoring until it can. Is the disk full?",
@@ -91,13 +96,14 @@ class Worker:
                 models.swap_if_due(monitor, history.newest_tick(db))
                 steps, caught_up, finished = self._gather(source, monitor, positions)
                 reached = state.Checkpoint(dict(positions), monitor.snapshot(), models.version)
-                if steps or reached != stored:
+                if steps or reached != stored or self._recovering:
                     try:
                         state.commit(db, reached, steps, self._channels)
                     except sqlite3.OperationalError as error:
                         raise _CommitError(error) from None
                     source.committed(reached.positions)
                     stored = reached
+                self._recovering = False
                 self._report(Progress(steps, caught_up, models.version, models.tags))
 
     def _gather(
@@ -110,15 +116,15 @@ class Worker:
             batch = source.poll(POLL_SECONDS)
             step = monitor.step(batch.inputs)
             step = replace(step, rejections=[*batch.rejections, *step.rejections])
-            if isinstance(source, AccountedKafkaSource) and (losses := source.take_losses()):
-                step = self._with_loss(step, losses)
+            if batch.losses:
+                step = self._with_loss(step, batch.losses)
             positions.update(batch.positions)
             if len(step.rows) or step.alerts or step.notices or step.rejections:
                 steps.append(step)
             if step.notices or batch.finished or self._stopping.is_set() or time.monotonic() > due:
                 return steps, batch.caught_up, batch.finished
 
-    def _with_loss(self, step: Step, losses: list[str]) -> Step:
+    def _with_loss(self, step: Step, losses: tuple[str, ...]) -> Step:
         """Committed with the positions that skip the loss, so that no crash can hide it."""
         summary = f"Some data was never watched: {'; '.join(losses[:5])}. Check Kafka's retention."
         alert = Alert.of_health(self._config.plant, "lost_offsets", clock.now(), summary)

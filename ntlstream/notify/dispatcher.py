@@ -135,9 +135,13 @@ class Dispatcher:
         else:
             log.error("alert refused by the channel; check its settings", cause=answer.cause)
 
+        # A peer that refuses every ending must not raise and end `channel_failing` over and over.
+        own_ending = all((n.alert.kind, n.event) == ("channel_failing", "resolved") for n in batch)
+
         def record(db: Database) -> None:
             outbox.settle(db, self.name, batch, outcome)
-            self._note(db, answer)
+            if outcome == "accepted" or not own_ending:
+                self._note(db, answer)
 
         while True:  # on a full disk too, rather than page again and again
             try:

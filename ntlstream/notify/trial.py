@@ -2,12 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
 from ntlstream.notify.channels import open_channel
 from ntlstream.records import Alert
+from ntlstream.store import outbox
 from ntlstream.store.clock import now
+from ntlstream.store.database import reading, transaction, writing
 from ntlstream.store.outbox import Notice
 from ntlstream.times import SECOND, format_duration
 
@@ -33,7 +37,19 @@ async def try_channels(
         await channel.close()
         passed = answer.outcome == "accepted"
         say(f"{name}: fired and resolved" if passed else f"{name}: failed: {answer.cause}")
+        if passed:
+            await asyncio.to_thread(_end_trouble, config, name)
         return passed
 
     results = await asyncio.gather(*map(passes, channels))
     return [name for name, passed in zip(channels, results, strict=True) if not passed]
+
+
+def _end_trouble(config: Config, name: str) -> None:
+    """A mended channel would otherwise count as failing until the next alert, maybe for weeks."""
+    with suppress(UserError, OSError):  # the test needs no store
+        with reading(config) as db:
+            idle = name in outbox.troubles(db) and name not in outbox.waiting(db)
+        if idle:
+            with writing(config) as db, transaction(db):
+                outbox.end_trouble(db, name)

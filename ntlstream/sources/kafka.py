@@ -54,6 +54,7 @@ class KafkaSource:
         self._lagging_since: float | None = None
         self._missing: set[str] = set()
         self._lost = False
+        self._losses: list[str] = []
         self._said_at: dict[str, float] = {}
         self._surveyor = Surveyor(self._settings, f"ntlstream.{config.plant}")
 
@@ -70,7 +71,8 @@ class KafkaSource:
             inputs += self._pacing.frame(batch, time.monotonic(), caught_up, survey.asked_at)
             self._steer(self._consumer, caught_up)
         level = not self._lost and len(caught_up) == len(survey.offsets)
-        return Batch(inputs, rejections, dict(self._positions), level)
+        losses, self._losses = tuple(self._losses), []
+        return Batch(inputs, rejections, dict(self._positions), level, losses=losses)
 
     def committed(self, positions: dict[str, int]) -> None:
         self._surveyor.stored = {
@@ -143,6 +145,7 @@ class KafkaSource:
                     "reading the new one from its earliest offset",
                     topic=topic,
                 )
+                self._losses.append(f"topic {topic} was recreated")
                 for name in self._positions:
                     if name.startswith(f"{topic}/"):
                         self._positions[name] = 0
@@ -159,6 +162,11 @@ class KafkaSource:
                     position=position,
                     earliest=first,
                     messages=first - position if position < first else position - end,
+                )
+                self._losses.append(
+                    f"{first - position:,} messages of {name} were deleted unread"
+                    if position < first
+                    else f"{name} no longer holds the stored offset"
                 )
                 self._positions[name] = first
 

@@ -16,6 +16,7 @@ class Batch:
     positions: dict[str, int]  # where every partition resumes once this batch is stored
     caught_up: bool
     finished: bool = False
+    losses: tuple[str, ...] = ()  # what `positions` skip, as it was gone before it could be read
 
 
 class Source(Protocol):

@@ -1,4 +1,4 @@
-"""What operators do: acknowledgements and silences, and the journal of who did what."""
+"""What operators do: acknowledgements, silences and verdicts, and the journal of who did what."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 from ntlstream.config.channels import is_kind, known_kind, matches
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.records import Alert
+from ntlstream.records import Alert, Label, Query, Verdict
+from ntlstream.store import verdicts
 from ntlstream.store.clock import now
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.times import DAY, SECOND, format_duration, format_instant
@@ -121,6 +122,35 @@ def silences(db: Database, at: int) -> list[Silence]:
 
 def silence_on(db: Database, alert: Alert, at: int) -> Silence | None:
     return next((each for each in silences(db, at) if each.scope.covers(alert)), None)
+
+
+def judge_alert(config: Config, alert: Alert, verdict: Verdict, author: str) -> None:
+    if alert.kind != "anomaly":
+        raise UserError(f"Alert {alert.id} is about the monitor's health, and takes no verdict.")
+    author = checked_author(author)
+    verdicts.judge_alert(config, alert.id, verdict)
+    write_down(config, author, "judged", alert.id, verdict)
+
+
+def judge_span(config: Config, label: Label, author: str) -> None:
+    author = checked_author(author)
+    verdicts.judge_span(config, label)
+    write_down(config, author, "judged", None, f"{_span(label)}: {label.verdict}")
+
+
+def judge_window(config: Config, number: int, query: Query, verdict: Verdict, author: str) -> None:
+    author = checked_author(author)
+    verdicts.answer(config, number, query, verdict)
+    write_down(config, author, "judged", None, f"{_span(query)}: {verdict}")
+
+
+def _span(of: Label | Query) -> str:
+    return f"{moment(of.start)} to {moment(of.end)}"
+
+
+def write_down(config: Config, author: str, action: str, alert_id: str | None, detail: str) -> None:
+    with writing(config) as db, transaction(db):
+        record(db, author, action, alert_id, detail)
 
 
 def record(db: Database, author: str, action: str, alert_id: str | None, detail: str) -> Action:

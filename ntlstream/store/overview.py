@@ -1,6 +1,6 @@
 """How a plant is doing, as `status`, the API and the console all tell it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -23,6 +23,7 @@ MEANINGS = {
     "no_model": "Not watching yet: recording history for the first model",
     "stale": "Blind: too many tags have no reading",
     "no_data": "Blind: no data is arriving",
+    "cut_off": "Blind: nothing can be read from Kafka",
     "stalled": "Blind: the daemon is stuck, or cannot store",
     "stopped": "Blind: the daemon is not running",
 }
@@ -38,6 +39,7 @@ class Vitals:
     newest_row: int | None = None
     score: float | None = None
     shadow: bool = False
+    sound_until: int = 0  # how long the newest row shows that the plant is watched
 
 
 def save_vitals(db: Database, vitals: Vitals) -> None:
@@ -52,7 +54,8 @@ def stored_vitals(config: Config) -> Vitals:
     served = is_served(config)
     if served and now() - last.at < MINUTE:
         return last
-    return Vitals(now(), "stalled" if served else "stopped", last.model_version, last.newest_row)
+    status = "stalled" if served else "stopped"
+    return replace(last, at=now(), status=status, score=None, shadow=False)
 
 
 def overview(config: Config, vitals: Vitals) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from ntlstream.cli.explain import explain
 from ntlstream.errors import UserError
+from ntlstream.records import Alert
 from ntlstream.times import SECOND
 from tests.stored import START, commit, firing, made_up_step, resolved
 
@@ -53,3 +54,9 @@ def test_an_id_must_name_one_alert(config_path, intake):
     commit(intake, made_up_step(notices=[firing("a1"), firing("a2")]))
     with pytest.raises(UserError, match=r"2 alerts.*a1 and a2"):
         run(config_path, "a")
+
+
+def test_a_health_alert_gives_its_cause_and_no_score(config_path, intake):
+    alert = Alert.of_health("intake", "no_data", START, "No data for over 1m.")
+    commit(intake, made_up_step(notices=[alert]))
+    assert run(config_path, alert.id).splitlines()[2:] == ["Cause     No data for over 1m."]

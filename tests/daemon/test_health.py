@@ -43,7 +43,7 @@ def test_silence_is_warned_of_until_data_returns_even_if_the_worker_hangs(intake
     for second in range(5, 400, 5):
         health.check(second)
     assert [log["silent_for"] for log in warnings(logs)] == ["1m 5s", "6m 5s"]
-    assert [log["status"] for log in logs if "status" in log] == ["ok", "no_data"]
+    assert [log["status"] for log in logs if "status" in log] == ["ok", "stalled"]
     health.record(progress(row(400)), now=400)
     assert logs[-1]["event"] == "data is arriving again"
 

@@ -14,12 +14,13 @@ from ntlstream.daemon.worker import Progress
 from ntlstream.errors import UserError
 from ntlstream.notify.channels import open_channel
 from ntlstream.notify.dispatcher import Dispatcher
+from ntlstream.notify.trial import try_channels
 from ntlstream.records import Alert, Rejection, Status
 from ntlstream.store import operators, outbox
 from ntlstream.store.alerts import list_alerts
 from ntlstream.store.clock import now
 from ntlstream.store.database import writing
-from ntlstream.times import MINUTE, SECOND
+from ntlstream.times import HOUR, MINUTE, SECOND
 from tests.notify.delivery import deliver, plant, queue
 from tests.stored import START, firing, made_up_step
 
@@ -130,7 +131,40 @@ async def test_a_channel_that_keeps_failing_or_refuses_is_an_alert(daemon, recei
     assert await daemon.run(10) == []
     receiver.status = 404
     await deliver(daemon.config)
-    assert await daemon.run(10) == ["channel_failing"]
+    assert await daemon.run(10) == []  # a refusal of its own ending would loop for ever
+    queue(daemon.config, firing())
+    await deliver(daemon.config)
+    assert await daemon.run(10) == ["anomaly", "channel_failing"]
+    await deliver(daemon.config)
+    receiver.status = 200
+    await try_channels(daemon.config, ["ops"], print)
+    assert await daemon.run(10) == ["anomaly"]
+
+
+async def test_downtime_is_not_held_against_a_channel(daemon):
+    with writing(daemon.config) as db:
+        db.execute("INSERT INTO channel_troubles VALUES ('ops', ?, 'HTTP 503', 0)", (now() - HOUR,))
+    assert await daemon.run(10) == []
+
+
+async def test_warming_up_after_a_brief_gap_is_no_alert(daemon):
+    await daemon.run(10, status=Status.STALE)
+    assert await daemon.run(100, status=Status.WARMING_UP) == []
+    assert await daemon.run(10, status=Status.STALE) == ["stale"]
+
+
+async def test_a_slow_plant_is_watched_across_a_restart_but_not_without_kafka(daemon):
+    daemon.config = daemon.config.model_copy(update={"period": HOUR})
+    daemon.restart()
+    await daemon.run(10)
+    for _ in range(2):
+        daemon.restart()
+        await daemon.run(10, rows=False)
+        assert daemon.health.vitals(daemon.now).status == "ok"
+    await daemon.run(70, rows=False, caught_up=False)
+    assert daemon.health.vitals(daemon.now).status == "cut_off"
+    assert await daemon.run(240, rows=False, caught_up=False) == ["falling_behind"]
+    assert "not being watched" in list_alerts(daemon.config)[0].summary
 
 
 async def test_a_loss_stands_until_it_is_acknowledged(daemon):

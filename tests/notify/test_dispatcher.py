@@ -6,12 +6,15 @@ from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
 from ntlstream.notify import dispatcher
+from ntlstream.notify.channel import Answer
+from ntlstream.notify.channels import open_channel
 from ntlstream.notify.channels.webhook import Webhook
 from ntlstream.notify.dispatcher import Dispatcher
-from ntlstream.store import outbox
+from ntlstream.store import outbox, score_feed
+from ntlstream.store.database import writing
 from tests.notify.delivery import deliver, plant, queue, start, waiting
 from tests.receiver import SECRET, wait_until
-from tests.stored import firing, resolved
+from tests.stored import START, commit, firing, made_up_step, resolved
 
 ONE, TWO = firing("one"), firing("two")
 
@@ -151,3 +154,21 @@ async def test_a_librarys_exception_is_retried_and_its_text_is_not_logged(
         await deliver(intake)
     assert receiver.keys == ["one-1"]
     assert [log["cause"] for log in logs if "cause" in log] == ["RuntimeError"]
+
+
+async def test_scores_neither_hide_a_failing_alert_topic_nor_end_the_daemon(tmp_path, monkeypatch):
+    bus = {"type": "kafka", "topic": "a", "scores_topic": "s", "bootstrap_servers": "127.0.0.1:1"}
+    config = plant(tmp_path, {"ops": bus})
+    channel = open_channel(config, "ops", None)
+    with writing(config) as db:
+        score_feed.begin(db, "ops")
+        outbox.note_trouble(db, "ops", "not authorized", refused=False)
+        queue(config, ONE)
+        commit(config, made_up_step([START]))
+        monkeypatch.setattr(channel, "_publish", lambda *_: Answer("accepted"))
+        channel._feed_batch()
+        assert not score_feed.unsent(config, "ops")
+        assert "ops" in outbox.troubles(db)
+    monkeypatch.setattr(channel, "_feed_batch", lambda: 1 / 0)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(channel.feed_scores(), 0.1)

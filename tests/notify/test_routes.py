@@ -50,7 +50,8 @@ def test_who_is_told(tmp_path, routes, alert, told):
     ("settings", "message"),
     [
         ({"routes": [{"to": "opps"}]}, 'routes.0.to: "opps" is not under channels'),
-        ({"routes": [{"to": "ops", "tags": "x"}]}, "tags is not a setting"),
+        ({"routes": [{"to": "ops", "tags": "x"}]}, "did you mean tag"),
+        ({"routes": [{"to": "ops", "s3cr3t": None}]}, "one of its keys is not a setting"),
         ({"routes": [{"to": "ops", "kind": "anomalies"}]}, "choose from health, anomaly"),
         ({"channels": {"x": {"type": "slack"}}}, "a slack channel needs url"),
         ({"channels": {"x": {"type": "slack", "url": "s3cr3t"}}}, "channels.x.url: write a whole"),

@@ -14,10 +14,9 @@ from ntlstream.errors import UserError
 from ntlstream.notify.threads import in_thread
 from ntlstream.records import Alert, Query
 from ntlstream.store import alerts, operators, outbox, registry, verdicts
-from ntlstream.store.database import reading, transaction, writing
+from ntlstream.store.database import reading
 from ntlstream.store.overview import described
 from ntlstream.times import SECOND, format_instant, parse_duration
-from ntlstream.wording import moment
 
 PLANTS = web.AppKey("plants", dict[str, Plant])
 REVIEW_WINDOWS = 20
@@ -79,10 +78,6 @@ class _Call:
         if found is None:
             raise web.HTTPNotFound(text="That window is not waiting for an answer.")
         return number, found
-
-    def log(self, author: str, action: str, alert_id: str | None, detail: str) -> None:
-        with writing(self.plant.config) as db, transaction(db):
-            operators.record(db, author, action, alert_id, detail)
 
 
 def answer(content: object, status: int = 200) -> web.Response:
@@ -166,11 +161,7 @@ def _acknowledge(call: _Call) -> object:
 @_route("POST", "/alerts/{id}/verdict")
 def _judge(call: _Call) -> object:
     given, alert = call.given(_Verdict), call.alert()
-    if alert.kind != "anomaly":
-        raise UserError(f"Alert {alert.id} is about the monitor's health, and takes no verdict.")
-    author = operators.checked_author(given.author)
-    verdicts.judge_alert(call.plant.config, alert.id, given.verdict)
-    call.log(author, "judged", alert.id, given.verdict)
+    operators.judge_alert(call.plant.config, alert, given.verdict, given.author)
     return {"verdict": given.verdict}
 
 
@@ -221,7 +212,7 @@ def _draw(call: _Call) -> object:
 
     author = operators.checked_author(call.given(_Signed).author)
     count = len(review_queue(call.plant.config, call.plant.bundle(), REVIEW_WINDOWS))
-    call.log(author, "began a review", None, f"of {count} windows")
+    operators.write_down(call.plant.config, author, "began a review", None, f"of {count} windows")
     return {"waiting": count}
 
 
@@ -233,11 +224,7 @@ def _window(call: _Call) -> object:
 @_route("POST", r"/review/{number:\d{1,15}}/verdict")
 def _answer(call: _Call) -> object:
     given, (number, query) = call.given(_Verdict), call.window()
-    author = operators.checked_author(given.author)
-    verdicts.answer(call.plant.config, number, query, given.verdict)
-    call.log(
-        author, "judged", None, f"{moment(query.start)} to {moment(query.end)}: {given.verdict}"
-    )
+    operators.judge_window(call.plant.config, number, query, given.verdict, given.author)
     return {"verdict": given.verdict}
 
 

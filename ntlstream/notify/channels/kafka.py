@@ -49,10 +49,11 @@ class KafkaTopic(Channel):
         while True:
             try:
                 pause = await in_thread(self._feed_batch)
-            except (UserError, OSError) as error:
+            except Exception as error:  # a library's surprise must not stop the plant being watched
                 pause = FEED_RETRY_SECONDS
+                cause = error if isinstance(error, UserError | OSError) else type(error).__name__
                 log = structlog.get_logger()
-                log.warning("scores not published yet", channel=self._name, cause=str(error))
+                log.warning("scores not published yet", channel=self._name, cause=str(cause))
             await asyncio.sleep(pause)
 
     def _feed_batch(self) -> float:
@@ -63,7 +64,8 @@ class KafkaTopic(Channel):
             with writing(self._config) as db, transaction(db):
                 if answer.outcome == "accepted":
                     score_feed.advance(db, self._name, from_datetime(scores[-1]["time"]))
-                    outbox.end_trouble(db, self._name)
+                    if self._name not in outbox.waiting(db):  # the alerts' topic may be failing
+                        outbox.end_trouble(db, self._name)
                 else:
                     outbox.note_trouble(db, self._name, answer.cause, refused=False)
             if answer.outcome != "accepted":
