@@ -88,6 +88,10 @@ class Rows:
     def __getitem__(self, which: slice | Flags) -> Self:
         return replace(self, time=self.time[which], values=self.values[which])
 
+    @property
+    def has_reading(self) -> Flags:
+        return np.asarray(~np.all(np.isnan(self.values), axis=1))
+
     def with_tags(self, tags: tuple[str, ...]) -> Self:
         """These columns in this order; a tag that the rows lack is all NaN."""
         if tags == self.tags:

@@ -14,7 +14,8 @@ import structlog
 
 from ntlstream.config.schema import Config
 from ntlstream.daemon.worker import Progress
-from ntlstream.store import chunks, history, registry, verdicts
+from ntlstream.errors import UserError
+from ntlstream.store import history, registry, verdicts
 from ntlstream.store.database import reading
 from ntlstream.times import SECOND, format_duration
 from ntlstream.training.limits import MIN_ROWS
@@ -49,7 +50,7 @@ class Trainer:
         if self._version not in (None, progress.model_version):
             self._schedule.forget_drift()
         for step in progress.steps:
-            self._have += int(chunks.has_reading(step.rows).sum())
+            self._have += int(step.rows.has_reading.sum())
             self._schedule.record(step.scores)
         self._caught_up, self._version = progress.caught_up, progress.model_version
         self._news.set()
@@ -59,8 +60,11 @@ class Trainer:
             await self._news.wait()
             self._news.clear()
             may_try = time.monotonic() >= self._retry_at or self._have >= 2 * self._tried_with
-            if self._caught_up and may_try and (cause := self._cause()):
-                await self._train(cause)
+            try:
+                if self._caught_up and may_try and (cause := self._cause()):
+                    await self._train(cause)
+            except (OSError, UserError) as error:
+                self._failed(str(error))
 
     def _cause(self) -> str | None:
         if self._version is not None:
@@ -94,21 +98,11 @@ class Trainer:
         )
 
     async def _train(self, cause: str) -> None:
-        self._tried_with, began = self._have, self._schedule.newest
-        try:
-            status, last_line = await self._run_train(cause)
-        except OSError as error:
-            status, last_line = 1, str(error)
+        began = self._schedule.newest
+        status, last_line = await self._run_train(cause)
         if status != 0:
             killed = f"killed by signal {-status}; is memory short?"
-            self.failure = killed if status < 0 else last_line.removeprefix("Error: ")
-            self._retry_at = time.monotonic() + RETRY_SECONDS
-            log.error(
-                "training failed",
-                cause=self.failure,
-                serving=self._version,
-                retry_in=format_duration(RETRY_SECONDS * SECOND),
-            )
+            self._failed(killed if status < 0 else last_line.removeprefix("Error: "))
             return
         self.failure, self._retry_at = None, 0
         self._schedule.restart(began)
@@ -116,6 +110,12 @@ class Trainer:
             entry = registry.entries(db)[-1]
         event = "model promoted" if entry.promoted else "model refused by the gate"
         log.info(event, model=entry.version, reason=entry.reason)
+
+    def _failed(self, cause: str) -> None:
+        self.failure, self._tried_with = cause, self._have
+        self._retry_at = time.monotonic() + RETRY_SECONDS
+        retry_in = format_duration(RETRY_SECONDS * SECOND)
+        log.error("training failed", cause=cause, serving=self._version, retry_in=retry_in)
 
     async def _run_train(self, cause: str) -> tuple[int, str]:
         # It ends when its standard input closes, which also happens if the daemon is killed.

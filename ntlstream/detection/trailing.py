@@ -59,6 +59,14 @@ def runs(flags: Flags, breaks: Flags | None = None) -> Ints:
     return np.column_stack([np.flatnonzero(first), np.flatnonzero(last)])
 
 
+def flags(spans: Ints, rows: int) -> Flags:
+    """The reverse of `runs`."""
+    marked = np.zeros(rows, bool)
+    for first, last in spans:
+        marked[first : last + 1] = True
+    return marked
+
+
 def independent_rows(values: NDArray[Any]) -> Floats:
     """How many independent draws each column is worth, from its autocorrelation. At most 1024."""
     sample = held(values[:: -(-len(values) // 1024)].astype(np.float64))

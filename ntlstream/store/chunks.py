@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from ntlstream.records import Flags, Rows, Scores
+from ntlstream.records import Rows, Scores
 from ntlstream.store.database import Database
 from ntlstream.store.tables import SCORES, Block, scores_table
 from ntlstream.times import DAY
@@ -25,7 +25,7 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
     for name in _PACKED.names or ():
         packed[name] = getattr(scores, name)
     tag_set = _tag_set(db, rows.tags)
-    usable = has_reading(rows)
+    usable = rows.has_reading
     days = rows.time // DAY
     cuts = np.union1d(
         np.flatnonzero(np.diff(days)) + 1,
@@ -48,11 +48,6 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
             for low, high in pairwise(cuts.tolist())
         ),
     )
-
-
-def has_reading(rows: Rows) -> Flags:
-    """Which rows count as history for training."""
-    return np.asarray(np.isfinite(rows.values).any(axis=1))
 
 
 def read(db: Database, start: int, end: int) -> Iterator[Block]:

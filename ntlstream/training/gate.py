@@ -9,12 +9,11 @@ from scipy.stats import poisson
 from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
 from ntlstream.detection.profile import WARM_UP, WINDOW
-from ntlstream.detection.trailing import runs, streak
+from ntlstream.detection.trailing import flags, runs, streak
 from ntlstream.ensemble import LINEAR
 from ntlstream.records import Flags, Rows
 from ntlstream.times import format_duration
 from ntlstream.training.faults import inject
-from ntlstream.training.latent import flags
 from ntlstream.wording import moment
 
 FAULTS, FAULT_ROWS = 150, 24

@@ -14,7 +14,7 @@ from ntlstream.detection.calibration import GUARD_SCORE, Calibration
 from ntlstream.detection.profile import Profile
 from ntlstream.detection.residuals import Residuals, unseen_time
 from ntlstream.detection.scaling import Scaler
-from ntlstream.detection.trailing import streak
+from ntlstream.detection.trailing import flags, streak
 from ntlstream.detection.views import LAGS, Singles
 from ntlstream.detection.viterbi import Hmm
 from ntlstream.members import SPAN, Member
@@ -133,13 +133,6 @@ def regions(score: Floats, quota: int, least: float) -> Ints:
     order = np.argsort(-strength, kind="stable")
     order = order[(lengths[order] >= SHORTEST) & (strength[order] >= least)]
     return np.asarray(found[np.sort(order[lengths[order].cumsum() - lengths[order] < quota])])
-
-
-def flags(spans: Ints, rows: int) -> Flags:
-    marked = np.zeros(rows, bool)
-    for first, last in spans:
-        marked[first : last + 1] = True
-    return marked
 
 
 def _can_be_fitted(values: Floats, normal: Flags) -> bool:

@@ -14,7 +14,7 @@ from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision, Stretch
 from ntlstream.training.history import marked
 from ntlstream.training.limits import MIN_ROWS, max_rows
-from ntlstream.training.sampling import Read, gather, has_reading, rare_spans, with_breaks
+from ntlstream.training.sampling import Read, gather, rare_spans, with_breaks
 
 HELD_BACK = 0.15  # of the rows
 FEWEST_HELD_BACK, MOST_HELD_BACK = 64, 20_000
@@ -65,7 +65,7 @@ def retrain(
     if recorded is None:
         rows, remembered = _with_memory(rows, active.memory, config.period)
         labels = remembered + labels
-    spare = has_reading(rows) & ~marked(rows, labels + withheld, "fault", "suspect", "unfit")
+    spare = rows.has_reading & ~marked(rows, labels + withheld, "fault", "suspect", "unfit")
     # With too few rows to spare any, it is tried on rows that it has seen.
     candidate = suite.train(
         rows, config, progress, labels + withheld * int(spare.sum() >= MIN_ROWS)
@@ -92,14 +92,14 @@ def _most_held_back(tags: Sequence[str]) -> int:
 
 
 def _unlabelled(rows: Rows, labels: Sequence[Label]) -> Flags:
-    return has_reading(rows) & ~marked(rows, labels, "fault", "normal", "suspect", "unfit")
+    return rows.has_reading & ~marked(rows, labels, "fault", "normal", "suspect", "unfit")
 
 
 def _newest(rows: Rows, labels: Sequence[Label], config: Config, *, all_of_it: bool) -> Stretch:
     """Little enough that a retraining still learns most of what is new since the last one."""
     free = _unlabelled(rows, labels)
     if free.sum() < FEWEST_HELD_BACK:
-        free = has_reading(rows) & ~marked(rows, labels, "fault", "suspect", "unfit")
+        free = rows.has_reading & ~marked(rows, labels, "fault", "suspect", "unfit")
     count = free.sum() if all_of_it else HELD_BACK * free.sum()
     if config.training.retrain_every and not all_of_it:
         count = min(count, config.training.retrain_every / config.period / 4)

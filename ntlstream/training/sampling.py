@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ntlstream.detection.trailing import runs
-from ntlstream.records import Flags, Floats, Ints, Rows
+from ntlstream.records import Floats, Ints, Rows
 
 Read = Callable[[int, int], Rows]  # the rows of a span, both ends included
 Span = tuple[int, int]
@@ -44,7 +44,7 @@ def gather(
             chosen += _within(list(_occasions(numbers, extremes)), int(rare * most))
             chosen += _spread(numbers, int((1 - rare - _WANTED * bool(wanted)) * most))
     parts = (read(start * period, end * period) for start, end in _merged(chosen))
-    return Rows.concat([part[has_reading(part)] for part in parts])
+    return Rows.concat([part[part.has_reading] for part in parts])
 
 
 def rare_spans(rows: Rows, period: int) -> list[Span]:
@@ -52,13 +52,9 @@ def rare_spans(rows: Rows, period: int) -> list[Span]:
     return [(a * period, b * period) for a, b in _merged(list(_occasions(numbers, extremes)))]
 
 
-def has_reading(rows: Rows) -> Flags:
-    return np.asarray(~np.all(np.isnan(rows.values), axis=1))
-
-
 def with_breaks(rows: Rows, period: int) -> Rows:
     """One empty row wherever time jumps, so that no window spans a cut."""
-    rows = rows[has_reading(rows)]
+    rows = rows[rows.has_reading]
     cuts = np.flatnonzero(np.diff(rows.time) > period) + 1
     time = np.insert(rows.time, cuts, rows.time[cuts - 1] + period)
     return replace(rows, time=time, values=np.insert(rows.values, cuts, np.nan, 0))
@@ -69,7 +65,7 @@ def _extremes(read: Read, span: Span, period: int) -> tuple[Ints, Floats]:
     highest, lowest, step = [], [], _READ_AT_ONCE * period
     for start in range(span[0] // step * step, span[1] + 1, step):
         rows = read(max(start, span[0]), min(start + step - 1, span[1]))
-        if len(rows := rows[has_reading(rows)]):
+        if len(rows := rows[rows.has_reading]):
             numbers, firsts = np.unique(rows.time // period // BLOCK, return_index=True)
             highest.append(Rows(numbers, rows.tags, np.fmax.reduceat(rows.values, firsts)))
             lowest.append(Rows(numbers, rows.tags, np.fmin.reduceat(rows.values, firsts)))
