@@ -5,7 +5,7 @@ from ntlstream.cli.main import main
 from tools.broker import free_port
 
 SETTINGS = "plant: tank\nperiod: 1s\n"
-NO_BROKER = f"source: {{kafka: {{bootstrap_servers: ['127.0.0.1:{free_port()}'], topics: [t]}}}}"
+NO_BROKER = "source: {kafka: {bootstrap_servers: ['127.0.0.1:PORT'], topics: [t]}}"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ NO_BROKER = f"source: {{kafka: {{bootstrap_servers: ['127.0.0.1:{free_port()}'],
 def test_a_mistake_gives_one_clear_message(tmp_path, monkeypatch, settings, arguments, words):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    (tmp_path / "plant.yaml").write_text(settings)
+    (tmp_path / "plant.yaml").write_text(settings.replace("PORT", str(free_port())))
     rows = (f"{1_700_000_000 + row},{row % 7},{row % 5}\n" for row in range(50))
     (tmp_path / "short.csv").write_text("time,a,b\n" + "".join(rows))
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
