@@ -24,7 +24,7 @@ Severity = Literal["warning", "critical"]
 # All but the first are about the monitor's own health.
 KINDS = (
     *("anomaly", "no_data", "stale", "stalled", "lost_offsets", "bad_tags", "rejected_input"),
-    *("falling_behind", "training_failed", "channel_failing", "low_disk"),
+    *("falling_behind", "training_failed", "channel_failing", "low_disk", "damaged_state"),
 )
 _CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
 CRITICAL_SCORE = 10.0

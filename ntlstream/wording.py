@@ -26,6 +26,7 @@ KIND_NAMES = {
     "training_failed": "training failing",
     "channel_failing": "channel failing",
     "low_disk": "disk low",
+    "damaged_state": "state damaged",
     "test": "test alert",
 }
 

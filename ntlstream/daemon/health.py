@@ -24,14 +24,15 @@ log = structlog.get_logger()
 
 class Health:
     def __init__(self, config: Config, now: float, shadow: bool = False) -> None:
-        sound_for = (stored_vitals(config).sound_until - clock.now()) / SECOND
-        self.symptoms = Symptoms(config, now, sound_for)
+        last = stored_vitals(config)
+        sound_for = (last.sound_until - clock.now()) / SECOND
+        self.symptoms = Symptoms(config, now, sound_for, last.lasting)
         self.rows_by_status: Counter[str] = Counter()
         self.rejections: Counter[str] = Counter()
         self._shadow = shadow
         self._patience = patience(config)
         self._said_at: dict[str, float] = {"status": now}
-        self._row_at = now
+        self._row_at = now - last.lasting.silence
         self._silent = False
         self._ever_caught_up = False
         self._progress = Progress([], False, None, ())
@@ -68,7 +69,10 @@ class Health:
         newest = int(scores.time[-1]) if scores else None
         at, version = clock.now(), self._progress.model_version
         sound_until = at + int((self.symptoms.sound_until - now) * SECOND)
-        return Vitals(at, status, version, newest, score, self._shadow, sound_until)
+        trouble, lasting = self.symptoms.trouble(), self.symptoms.lasting(now)
+        return Vitals(
+            at, status, version, newest, score, self._shadow, sound_until, trouble, lasting
+        )
 
     def check(self, now: float) -> None:
         """Also called on a timer, since a worker that hangs reports nothing."""

@@ -14,7 +14,7 @@ from ntlstream.times import HOUR, MINUTE, SECOND
 
 LOW_DISK, ENOUGH_DISK = 500e6, 750e6  # bytes
 FAILING_FOR = 5 * MINUTE
-LOSS_STANDS = HOUR  # a loss is over at once, but its alert must be there to be seen
+INCIDENT_STANDS = HOUR  # a loss is over at once, but its alert must be there to be seen
 
 
 def of_the_disk(config: Config) -> Findings:
@@ -31,7 +31,7 @@ def of_the_channels(db: Database, channels: Collection[str], started_at: int) ->
     failing = {
         name: trouble.cause
         for name, trouble in troubles.items()
-        if trouble.refused or now() - max(trouble.since, started_at) >= FAILING_FOR
+        if trouble.refused or abs(now() - max(trouble.since, started_at)) >= FAILING_FOR
     }
     if not failing:
         inherited = any(trouble.since < started_at for trouble in troubles.values())
@@ -53,13 +53,12 @@ def changes(db: Database, plant: str, findings: Findings) -> list[Alert]:
     """The notices that would bring the stored alerts in line with the findings."""
     notices, at, kinds = [], now(), set()
     for alert in alerts.firing(db):
-        kinds.add(alert.kind)
-        found = findings.get(alert.kind)
-        if alert.kind == "lost_offsets":
-            over = at - alert.started_at > LOSS_STANDS or bool(
-                operators.acknowledgement(db, alert.id)
-            )
+        if alert.kind in ("lost_offsets", "damaged_state") and not alert.about:
+            found, seen = None, operators.acknowledgement(db, alert.id)
+            over = abs(at - alert.started_at) > INCIDENT_STANDS or bool(seen)
         else:
+            kinds.add(alert.kind)
+            found = findings.get(alert.kind)
             over = alert.kind in findings and found is None
         alert = replace(alert, revision=alert.revision + 1)
         if over:

@@ -1,5 +1,6 @@
 """Keeps the monitor on the active bundle, which `train` may change at any time."""
 
+import time
 from typing import TYPE_CHECKING
 
 import structlog
@@ -15,22 +16,26 @@ from ntlstream.training.limits import longest_deferral
 if TYPE_CHECKING:
     from ntlstream.bundle import Bundle
 
+RETRY_SECONDS = 30.0
+
 log = structlog.get_logger()
 
 
 class ModelWatch:
     def __init__(self, config: Config, db: Database, serving: str | None) -> None:
-        """Starts with the bundle that the snapshot was taken with, as if there had been no stop."""
+        """Starts with the bundle that the snapshot was taken with, as if there had been no stop.
+
+        If that is damaged, one that was active earlier watches the plant better than none.
+        """
         self._config = config
         self._db = db
         self._deferred_at: int | None = None
-        self._unloadable: str | None = None
+        self._unloadable: dict[str, tuple[float, str]] = {}  # when each was tried, and the cause
         self.bundle: Bundle | None = None
-        active = registry.active_version(db)
-        if serving is not None and serving != active:
-            self.bundle = self._try_to_load(serving)
-        if self.bundle is None and active is not None:
-            self.bundle = registry.load_bundle(self._config, active)
+        self.damage: str | None = None  # why the active bundle is not the one in use
+        for version in dict.fromkeys(filter(None, [serving, *registry.activations(db)])):
+            self.bundle = self.bundle or self._try_to_load(version)
+        self._judge(registry.active_version(db))
 
     @property
     def version(self) -> str | None:
@@ -42,19 +47,20 @@ class ModelWatch:
 
     def swap_if_due(self, monitor: Monitor, tick: int | None) -> None:
         active = registry.active_version(self._db)
-        if active is None or active in (self.version, self._unloadable):
+        if active is None or active == self.version:
             self._deferred_at = None
-            return
-        if monitor.alerting and tick is not None and self._defers(active, tick):
-            return
-        # With no bundle to fall back on, one that will not load must stop the daemon.
-        bundle = (
-            self._try_to_load(active) if self.bundle else registry.load_bundle(self._config, active)
-        )
-        if bundle is not None:
+        elif not (monitor.alerting and tick is not None and self._defers(active, tick)) and (
+            bundle := self._try_to_load(active)
+        ):
             monitor.swap(bundle)
             log.info("model taken up", model=active, previous=self.version)
             self.bundle = bundle
+        self._judge(active)
+
+    def _judge(self, active: str | None) -> None:
+        self.damage = self._unloadable[active][1] if active in self._unloadable else None
+        if self.damage and self.bundle is None:
+            raise UserError(self.damage)
 
     def _defers(self, version: str, tick: int) -> bool:
         judged = verdicts.on_alerts(self._db)
@@ -71,9 +77,16 @@ class ModelWatch:
         return tick - self._deferred_at < limit
 
     def _try_to_load(self, version: str) -> "Bundle | None":
-        try:
-            return registry.load_bundle(self._config, version)
-        except (UserError, OSError) as error:
-            log.error("model passed over", model=version, cause=str(error))
-            self._unloadable = version
+        """One that failed is tried again now and then, as it may have been restored."""
+        tried_at, said = self._unloadable.get(version, (0, None))
+        if said and time.monotonic() - tried_at < RETRY_SECONDS:
             return None
+        try:
+            bundle = registry.load_bundle(self._config, version)
+        except UserError as error:
+            if not said:
+                log.error("model passed over", model=version, cause=str(error))
+            self._unloadable[version] = time.monotonic(), str(error)
+            return None
+        self._unloadable.pop(version, None)
+        return bundle

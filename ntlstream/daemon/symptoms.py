@@ -3,7 +3,7 @@
 Times named `now` are seconds on a monotonic clock. Event time plays no part, so a replay from
 years ago is as healthy as live data. A trouble must last before it counts, and be gone for a while
 before it ends, so that nothing chatters. Until there is evidence either way it is not judged at
-all: a restart never ends a health alert.
+all: a restart never ends a health alert. Nor does it hide one, as a trouble's age is carried over.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.daemon.worker import Progress
 from ntlstream.records import Status, Step
+from ntlstream.store.overview import Lasting
 from ntlstream.times import MINUTE, SECOND, format_duration
 
 LASTS_SECONDS = 60.0
@@ -41,22 +42,33 @@ def listed(names: tuple[str, ...]) -> str:
     return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if names[NAMED:] else "")
 
 
+def _of_the_model(progress: Progress) -> Finding | None:
+    if progress.damage is None:
+        return None
+    meanwhile = f"The active model does not load, so {progress.model_version} watches the plant."
+    return Finding(f"{meanwhile} {progress.damage}", ("model",))
+
+
 class Symptoms:
-    def __init__(self, config: Config, now: float, sound_for: float = 0) -> None:
+    def __init__(self, config: Config, now: float, sound_for: float, lasting: Lasting) -> None:
         """`sound_for` is from the last run, as a slow plant's next row may be an hour off."""
-        self.sound_until = now + sound_for
         self._patience = patience(config)
-        self._started_at = self._reported_at = self._row_at = self._level_at = now
+        self.sound_until = now + min(sound_for, self._patience)
+        self.progress: Progress | None = None
+        self._started_at = self._level_at = now
+        self._reported_at = now - lasting.stall
+        self._row_at = now - lasting.silence
+        self._store_failure: tuple[float, str] | None = None  # since when, and why
         self._newest: Status | None = None
-        self._missing_since: dict[str, float] = {}
-        self._stale_since: float | None = None
+        self._missing_since = {tag: self._row_at - age for tag, age in lasting.missing.items()}
+        self._stale_since = None if lasting.staleness is None else now - lasting.staleness
         self._stale_at = now
         self._rejecting_since = now
         self._rejected_at: float | None = None
         self._seen_at: dict[str, float] = {}  # when each kind was last found
 
     def record(self, progress: Progress, now: float) -> None:
-        self._reported_at = now
+        self.progress, self._reported_at = progress, now
         if progress.caught_up:
             self._level_at = now
         for step in progress.steps:
@@ -82,8 +94,26 @@ class Symptoms:
             self._stale_at = now
             self._stale_since = now if self._stale_since is None else self._stale_since
 
+    def record_store(self, failure: str | None, now: float) -> None:
+        since = self._store_failure[0] if self._store_failure else now
+        self._store_failure = (since, failure) if failure else None
+
+    def lasting(self, now: float) -> Lasting:
+        return Lasting(
+            now - self._reported_at,
+            max(self._reported_at, self._started_at) - self._row_at,  # a stall hides what has come
+            None if self._stale_since is None else self._stale_at - self._stale_since,
+            {tag: self._row_at - since for tag, since in self._missing_since.items()},
+        )
+
+    def trouble(self) -> str | None:
+        if self._store_failure:
+            return self._store_failure[1]
+        return self.progress.trouble if self.progress else None
+
     def status(self, now: float) -> str:
-        if now - self._reported_at > LASTS_SECONDS:
+        failing_since = self._store_failure[0] if self._store_failure else now
+        if now - min(self._reported_at, failing_since) > LASTS_SECONDS:
             return "stalled"
         if now - self._row_at > self._patience:
             return "no_data"
@@ -99,20 +129,25 @@ class Symptoms:
     def findings(self, now: float) -> Findings:
         status = self.status(now)
         if status == "stalled":
-            stuck = "The daemon is stuck or cannot store. Check its disk and its log."
-            return {"stalled": Finding(stuck)}
-        found: Findings = {"stalled": None} if self._reported_at > self._started_at else {}
+            cause = self._store_failure[1] if self._store_failure else "Check its disk and its log."
+            return {"stalled": Finding(f"The daemon is stuck or cannot store. {cause}")}
+        found: Findings = {}
+        if self.progress and not self._store_failure:
+            found["stalled"] = None
+        if self.progress:
+            found["damaged_state"] = _of_the_model(self.progress)
         if status == "no_data":
             quiet = format_duration(self._patience * SECOND)
             found["no_data"] = Finding(
                 f"No data for over {quiet}: the plant is not being watched, and open anomaly "
-                "alerts stay open. Check the producer, the broker and `ntlstream rejected`."
+                "alerts stay open. "
+                + (self.trouble() or "Check the producer, the broker and `ntlstream rejected`.")
             )
             return found
         if now - self._level_at > LONG_SECONDS:
             found["falling_behind"] = Finding(
-                "Nothing can be read from Kafka, so the plant is not being watched. Check the "
-                "broker and the log."
+                "Nothing can be read from Kafka, so the plant is not being watched. "
+                + (self.trouble() or "Check the broker and the log.")
                 if status == "cut_off"
                 else "The daemon has not caught up with Kafka for 5 minutes, so alerts come late. "
                 "Check the broker and this machine's load."

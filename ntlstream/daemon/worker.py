@@ -3,7 +3,6 @@
 Nothing is announced, to the shell or to the source, before it is committed.
 """
 
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -16,10 +15,10 @@ from ntlstream.config.schema import Config
 from ntlstream.daemon.swap import ModelWatch
 from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, Monitor
-from ntlstream.records import Alert, Step
-from ntlstream.sources.source import Source
-from ntlstream.store import clock, history, state
-from ntlstream.store.database import Database, writing
+from ntlstream.records import Step
+from ntlstream.sources.source import Batch, Source
+from ntlstream.store import alerts, history, state
+from ntlstream.store.database import Database, StoreError, verify, writing
 
 POLL_SECONDS = 0.2
 COMMIT_SECONDS = 1.0
@@ -38,10 +37,8 @@ class Progress:
     caught_up: bool
     model_version: str | None
     model_tags: tuple[str, ...]
-
-
-class _CommitError(Exception):
-    pass
+    trouble: str | None = None  # the source's
+    damage: str | None = None  # the active model's
 
 
 class Worker:
@@ -57,6 +54,7 @@ class Worker:
         self._report = report
         self._channels = channels
         self._stopping = threading.Event()
+        self._started = False
         self._recovering = False
 
     def stop(self) -> None:
@@ -64,21 +62,18 @@ class Worker:
 
     def run(self) -> None:
         """Returns when stopped, or when the source is finished."""
+        verify(self._config)
         while True:
             try:
                 with writing(self._config) as db:
                     return self._carry_on(db)
-            except (_CommitError, UserError) as error:
-                # A disk too full for a commit may be too full to open the store again.
-                if isinstance(error, UserError) and not self._recovering:
+            except UserError as error:
+                # Once it runs, the daemon stays up to tell the channels that the store is failing.
+                if not (self._recovering or (self._started and isinstance(error, StoreError))):
                     raise
                 self._recovering = True
                 # The monitor is ahead of the store now, so it is dropped with the source.
-                log.error(
-                    "cannot store; not monitoring until it can. Is the disk full?",
-                    cause=str(error),
-                    state_dir=str(self._config.state_dir),
-                )
+                log.error("cannot store; not monitoring until it can", cause=str(error))
                 if self._stopping.wait(RETRY_SECONDS):
                     return None
 
@@ -91,25 +86,32 @@ class Worker:
         positions = dict(stored.positions) if stored else {}
 
         with closing(self._open_source(dict(positions))) as source:
-            finished = False
+            finished, self._started = False, True
             while not finished and not self._stopping.is_set():
                 models.swap_if_due(monitor, history.newest_tick(db))
-                steps, caught_up, finished = self._gather(source, monitor, positions)
+                steps, last = self._gather(db, source, monitor, positions)
+                finished = last.finished
                 reached = state.Checkpoint(dict(positions), monitor.snapshot(), models.version)
                 if steps or reached != stored or self._recovering:
-                    try:
-                        state.commit(db, reached, steps, self._channels)
-                    except sqlite3.OperationalError as error:
-                        raise _CommitError(error) from None
+                    state.commit(db, reached, steps, self._channels)
                     source.committed(reached.positions)
                     stored = reached
                 self._recovering = False
-                self._report(Progress(steps, caught_up, models.version, models.tags))
+                self._report(
+                    Progress(
+                        steps,
+                        last.caught_up,
+                        models.version,
+                        models.tags,
+                        last.trouble,
+                        models.damage,
+                    )
+                )
 
     def _gather(
-        self, source: Source, monitor: Monitor, positions: dict[str, int]
-    ) -> tuple[list[Step], bool, bool]:
-        """Steps until a commit is due, moving `positions` along."""
+        self, db: Database, source: Source, monitor: Monitor, positions: dict[str, int]
+    ) -> tuple[list[Step], Batch]:
+        """Steps until a commit is due, moving `positions` along. The batch is the last."""
         steps: list[Step] = []
         due = time.monotonic() + COMMIT_SECONDS
         while True:
@@ -117,15 +119,16 @@ class Worker:
             step = monitor.step(batch.inputs)
             step = replace(step, rejections=[*batch.rejections, *step.rejections])
             if batch.losses:
-                step = self._with_loss(step, batch.losses)
+                step = self._with_loss(db, step, batch.losses)
             positions.update(batch.positions)
             if len(step.rows) or step.alerts or step.notices or step.rejections:
                 steps.append(step)
-            if step.notices or batch.finished or self._stopping.is_set() or time.monotonic() > due:
-                return steps, batch.caught_up, batch.finished
+            urgent = step.notices or batch.losses or batch.finished or self._stopping.is_set()
+            if urgent or time.monotonic() > due:
+                return steps, batch
 
-    def _with_loss(self, step: Step, losses: tuple[str, ...]) -> Step:
+    def _with_loss(self, db: Database, step: Step, losses: tuple[str, ...]) -> Step:
         """Committed with the positions that skip the loss, so that no crash can hide it."""
         summary = f"Some data was never watched: {'; '.join(losses[:5])}. Check Kafka's retention."
-        alert = Alert.of_health(self._config.plant, "lost_offsets", clock.now(), summary)
-        return replace(step, alerts=[*step.alerts, alert], notices=[*step.notices, alert])
+        alert, new = alerts.of_incident(db, self._config.plant, "lost_offsets", summary)
+        return replace(step, alerts=[*step.alerts, alert], notices=step.notices + [alert] * new)

@@ -42,6 +42,7 @@ class Dispatcher:
         self.name = name
         self.attempts: Counter[str] = Counter()  # by outcome
         self.catching_up = False
+        self.failure: str | None = None  # why the store keeps it from its work
         self._config = config
         self._channel = channel
         self._router = Router(config, name, channel, now())
@@ -68,10 +69,11 @@ class Dispatcher:
         finally:
             await self._channel.close()
 
-    async def send_unrecorded(self, alert: Alert) -> None:
-        """One attempt that needs no store, for the news that the store takes no more."""
-        if any(not rule.after for rule in rules_for(self._config, alert, self.name)):
-            await self._attempt([Notice.of(alert)])
+    async def send_unrecorded(self, alert: Alert) -> bool:
+        """One attempt that needs no store, for the news that it fails. False asks for another."""
+        if all(rule.after for rule in rules_for(self._config, alert, self.name)):
+            return True
+        return (await self._attempt([Notice.of(alert)])).outcome != "retry"
 
     async def _turn(self) -> bool:
         self._news.clear()
@@ -80,9 +82,11 @@ class Dispatcher:
             if not closing and time.monotonic() >= self._refresh_at:
                 await self._refresh()
             due = await asyncio.to_thread(self._due)
-        except UserError as error:
+        except (UserError, OSError) as error:
+            self.failure = str(error)
             self._log.error("cannot work through the outbox for now", cause=str(error))
             return await self._pause(5 * FIRST_DELAY)
+        self.failure = None
         if batch := self._batch(due, closing):
             return await self._deliver(batch)
         if not closing:
@@ -147,10 +151,12 @@ class Dispatcher:
             try:
                 await self._write(record)
             except UserError as error:
+                self.failure = str(error)
                 self._log.error("delivery not recorded yet", cause=str(error))
                 if not await self._pause(5 * FIRST_DELAY):
                     return False
             else:
+                self.failure = None
                 return True
 
     async def _attempt(self, batch: Sequence[Notice]) -> Answer:

@@ -5,6 +5,7 @@
 3. A rule with `after` applies only once the alert has gone that long unacknowledged.
 4. A silence holds back all but endings and acknowledgements. When it ends, what is open is sent.
 5. A channel that was told of an alert is told the rest of it, and no other channel is.
+6. A clock that is set back counts as time gone by: a page too early beats one that never comes.
 """
 
 from collections.abc import Iterator
@@ -108,7 +109,7 @@ class Router:
             return Notice(alert, "acknowledged", f"{alert.id}-ack", now, ack.author)
         rules = self._rules(db, alert, now)
         every = min((rule.remind_every for rule in rules if rule.remind_every), default=None)
-        if every is None or now - max(each.settled_at or 0 for each in tried) < every:
+        if every is None or abs(now - (tried[-1].settled_at or 0)) < every:
             return None
         if operators.silence_on(db, alert, now):
             return None
@@ -126,9 +127,9 @@ class Router:
     def _rules(self, db: Database, alert: Alert, at: int) -> list[Route]:
         acknowledged = operators.acknowledgement(db, alert.id)
         attended = acknowledged is not None and acknowledged.at <= at
-        unattended = 0 if attended else at - alerts.raised_at(db, alert)
+        unattended = 0 if attended else abs(at - alerts.raised_at(db, alert))
         rules = rules_for(self._config, alert, self._name)
-        return [rule for rule in rules if rule.after <= max(unattended, 0)]
+        return [rule for rule in rules if rule.after <= unattended]
 
     def _accepted(self, db: Database, alert: Alert) -> list[Delivery]:
         past = outbox.deliveries(db, alert.id, self._name)

@@ -19,8 +19,11 @@ from ntlstream.sources.pacing import Pacing
 from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.source import Batch
 from ntlstream.sources.tag_news import TagNews
-from ntlstream.stream.decode import CLOCK_ALLOWANCE, Decoder
-from ntlstream.times import MINUTE, format_duration
+from ntlstream.store import clock, history
+from ntlstream.store.database import reading
+from ntlstream.stream.decode import CLOCK_ALLOWANCE, MAX_SAMPLE, Decoder
+from ntlstream.stream.message import Message
+from ntlstream.times import MINUTE, SECOND, format_duration, format_instant
 
 LOST_SECONDS = 6.0
 STALL_SECONDS = 30.0
@@ -31,6 +34,25 @@ log = structlog.get_logger()
 
 def _name(place: TopicPartition) -> str:
     return f"{place.topic}/{place.partition}"
+
+
+def _decoded(
+    decoder: Decoder, partition: str, messages: list[Message], not_after: int
+) -> list[Readings | Rejection]:
+    """A message that trips the decoder up is found by halving, or it would end every restart."""
+    try:
+        readings, rejections = decoder.decode(messages, not_after)
+    except UserError:
+        raise
+    except Exception as error:
+        if half := len(messages) // 2:
+            halves = messages[:half], messages[half:]
+            return [
+                each for part in halves for each in _decoded(decoder, partition, part, not_after)
+            ]
+        detail = f"the decoder fails on it ({type(error).__name__}). Report this with the sample"
+        return [Rejection(partition, "unreadable", detail, 1, messages[0].value[:MAX_SAMPLE])]
+    return [readings, *rejections]
 
 
 class KafkaSource:
@@ -56,7 +78,12 @@ class KafkaSource:
         self._lost = False
         self._losses: list[str] = []
         self._said_at: dict[str, float] = {}
-        self._surveyor = Surveyor(self._settings, f"ntlstream.{config.plant}")
+        self._trouble: str | None = None
+        self._clock_base = -(2**62)
+        with reading(config) as db:
+            self._newest_tick = history.newest_tick(db) or 0
+        # A broker that has been read before is having an outage; any other may be a typo.
+        self._surveyor = Surveyor(self._settings, f"ntlstream.{config.plant}", bool(positions))
 
     def poll(self, timeout: float) -> Batch:
         survey = self._surveyor.latest
@@ -71,8 +98,11 @@ class KafkaSource:
             inputs += self._pacing.frame(batch, time.monotonic(), caught_up, survey.asked_at)
             self._steer(self._consumer, caught_up)
         level = not self._lost and len(caught_up) == len(survey.offsets)
+        if level:
+            absent = ", ".join(sorted(self._missing))
+            self._trouble = f"The topic {absent} does not exist." if absent else None
         losses, self._losses = tuple(self._losses), []
-        return Batch(inputs, rejections, dict(self._positions), level, losses=losses)
+        return Batch(inputs, rejections, dict(self._positions), level, False, losses, self._trouble)
 
     def committed(self, positions: dict[str, int]) -> None:
         self._surveyor.stored = {
@@ -90,6 +120,8 @@ class KafkaSource:
 
     def _complain(self, event: str, **fields: object) -> None:
         """Log an error now, and once a minute for as long as it lasts."""
+        details = ", ".join(str(each).rstrip(".") for each in fields.values())
+        self._trouble = f"{event[0].upper()}{event[1:]} ({details})."
         if time.monotonic() - self._said_at.get(event, -REMIND_SECONDS) >= REMIND_SECONDS:
             self._said_at[event] = time.monotonic()
             log.error(event, **fields)
@@ -103,7 +135,7 @@ class KafkaSource:
             self._complain("lost Kafka; not monitoring until it is back", cause=cause)
             return []
         if self._lost:
-            self._lost, self._said_at = False, {}
+            self._lost, self._said_at, self._trouble = False, {}, None
             log.info("Kafka is back")
         missing = set(self._settings.topics) - survey.topic_ids.keys()
         for topic in sorted(missing - self._missing):
@@ -115,7 +147,19 @@ class KafkaSource:
                 self._drop()
         if self._consumer or survey.asked_at < self._dropped_at or not survey.offsets:
             return []
+        if self._not_after() < self._newest_tick:  # every reading would be rejected for good
+            self._complain(
+                "this machine's clock is behind the stored rows; not reading until it is set",
+                newest_row=format_instant(self._newest_tick),
+            )
+            return []
         return self._open(survey)
+
+    def _not_after(self) -> int:
+        """The latest stamp to believe. It does not follow a clock that is set back."""
+        elapsed = int(time.monotonic() * SECOND)
+        self._clock_base = max(self._clock_base, clock.now() - elapsed)
+        return self._clock_base + elapsed + CLOCK_ALLOWANCE
 
     def _open(self, survey: Survey) -> list[Input]:
         try:
@@ -194,21 +238,24 @@ class KafkaSource:
             return [], []
         if reached.items() - self._positions.items():
             self._progress_at = time.monotonic()
+            self._trouble = None
         self._positions |= reached
         return decoded
 
     def _decode(
         self, fetched: dict[TopicPartition, list[Any]]
     ) -> tuple[list[Readings], list[Rejection]]:
-        not_after = time.time_ns() // 1000 + CLOCK_ALLOWANCE
+        not_after = self._not_after()
         batch, rejections = [], []
         for place, records in fetched.items():
             decoder = self._decoders[place]
-            readings, skipped = decoder.decode(as_messages(records), not_after)
-            self._news.hear(readings.tags, decoder.unused)
-            rejections += skipped
-            if len(readings.time):
-                batch.append(readings)
+            for found in _decoded(decoder, _name(place), as_messages(records), not_after):
+                if isinstance(found, Rejection):
+                    rejections.append(found)
+                    continue
+                self._news.hear(found.tags, decoder.unused)
+                if len(found.time):
+                    batch.append(found)
         return batch, rejections
 
     def _steer(self, consumer: KafkaConsumer, caught_up: set[str]) -> None:

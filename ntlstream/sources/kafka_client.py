@@ -52,6 +52,10 @@ _NO_ANSWER = (
 )
 
 
+class UnusableError(UserError):
+    """The broker is away or refuses, which may pass with no change to the settings."""
+
+
 class _Complaints(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -106,9 +110,9 @@ def as_messages(records: Iterable[Any]) -> list[Message]:
     ]
 
 
-def unusable(settings: Kafka, cause: str) -> UserError:
+def unusable(settings: Kafka, cause: str) -> UnusableError:
     servers = ", ".join(server.rpartition("@")[2] for server in settings.bootstrap_servers)
-    return UserError(f"Cannot use the Kafka broker at {servers}: {cause}.")
+    return UnusableError(f"Cannot use the Kafka broker at {servers}: {cause}.")
 
 
 def _security(settings: Kafka) -> dict[str, object]:

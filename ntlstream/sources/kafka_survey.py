@@ -3,6 +3,7 @@
 A consumer cannot tell a silent plant from a lost broker, nor a recreated topic from the old one.
 """
 
+import math
 import threading
 import time
 import uuid
@@ -13,7 +14,7 @@ from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartitio
 
 from ntlstream.config.inputs import Kafka
 from ntlstream.errors import UserError
-from ntlstream.sources.kafka_client import CONNECT_SECONDS, connect, unusable
+from ntlstream.sources.kafka_client import CONNECT_SECONDS, UnusableError, connect, unusable
 
 SURVEY_SECONDS = 1.0
 
@@ -28,7 +29,8 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, settings: Kafka, group: str) -> None:
+    def __init__(self, settings: Kafka, group: str, patient: bool = False) -> None:
+        """A patient one waits for a broker that it cannot use at the start."""
         self._settings = settings
         self._group = group
         self._stopping = threading.Event()
@@ -37,7 +39,12 @@ class Surveyor:
         self._refused = False
         self.stored: dict[TopicPartition, int] = {}  # set by the owner, for lag dashboards
         self.problem: str | None = None
-        self.latest = self._first_survey()
+        try:
+            self.latest = self._first_survey()
+        except UnusableError as error:
+            if not patient:
+                raise
+            self.latest, self.problem = Survey(-math.inf, {}, {}), str(error)
         self._thread = threading.Thread(target=self._run, name="kafka-survey", daemon=True)
         self._thread.start()
 

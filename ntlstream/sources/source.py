@@ -17,6 +17,7 @@ class Batch:
     caught_up: bool
     finished: bool = False
     losses: tuple[str, ...] = ()  # what `positions` skip, as it was gone before it could be read
+    trouble: str | None = None  # what keeps input from coming, with the way out
 
 
 class Source(Protocol):

@@ -1,13 +1,14 @@
 """Every alert, in its latest state."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import msgspec
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
+from ntlstream.store.checksums import stamped, verified
 from ntlstream.store.clock import now
 from ntlstream.store.database import Database, reading
 
@@ -16,7 +17,7 @@ def list_alerts(config: Config) -> list[Alert]:
     """The oldest first."""
     with reading(config) as db:
         found = db.execute("SELECT alert FROM alerts ORDER BY started_at, id")
-        return [decode(text) for (text,) in found]
+        return [decode(stored) for (stored,) in found]
 
 
 def find_alert(config: Config, prefix: str) -> Alert:
@@ -37,7 +38,7 @@ def find_alert(config: Config, prefix: str) -> Alert:
 
 def firing(db: Database) -> list[Alert]:
     found = db.execute("SELECT alert FROM alerts WHERE state = 'firing' ORDER BY started_at")
-    return [decode(text) for (text,) in found]
+    return [decode(stored) for (stored,) in found]
 
 
 def by_id(db: Database, alert_id: str) -> Alert | None:
@@ -52,7 +53,7 @@ def newest(db: Database, count: int) -> list[Alert]:
         LIMIT ?""",
         (count,),
     )
-    return [decode(text) for (text,) in found]
+    return [decode(stored) for (stored,) in found]
 
 
 def anomalies(db: Database, start: int, end: int) -> list[Alert]:
@@ -62,7 +63,7 @@ def anomalies(db: Database, start: int, end: int) -> list[Alert]:
         AND coalesce(ended_at, :end) >= :start ORDER BY started_at""",
         {"start": start, "end": end},
     )
-    return [decode(text) for (text,) in found]
+    return [decode(stored) for (stored,) in found]
 
 
 def raised_at(db: Database, alert: Alert) -> int:
@@ -78,9 +79,20 @@ def save(db: Database, alert: Alert) -> None:
     )
 
 
-def encode(alert: Alert) -> str:
-    return json.dumps(asdict(alert))  # unlike msgspec's, this JSON keeps NaN and infinity
+def of_incident(db: Database, plant: str, kind: str, summary: str) -> tuple[Alert, bool]:
+    """The alert to save for something that is over at once, and whether it is new.
+
+    While one of its kind stands, that takes the newest summary, so a run of them is no flood.
+    """
+    for alert in firing(db):
+        if alert.kind == kind and not alert.about:
+            return replace(alert, summary=f"{summary} It has happened more than once."), False
+    return Alert.of_health(plant, kind, now(), summary), True
 
 
-def decode(text: str) -> Alert:
-    return msgspec.convert(json.loads(text), Alert)
+def encode(alert: Alert) -> bytes:
+    return stamped(json.dumps(asdict(alert)).encode())  # msgspec's JSON drops NaN and infinity
+
+
+def decode(stored: bytes) -> Alert:
+    return msgspec.convert(json.loads(verified(stored, "an alert")), Alert)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ntlstream.config.schema import Config
-from ntlstream.store import chunks, verdicts
+from ntlstream.store import alerts, chunks, retention, verdicts
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.store.durable import DRAFTS
 from ntlstream.store.tables import Block, read_parquet, write_parquet
-from ntlstream.times import DAY, to_datetime
+from ntlstream.times import DAY, format_instant, to_datetime
 
 # A day of hourly rows would make a tiny file, so days gather until they reach either size.
 FILE_ROWS = 10_000
@@ -31,31 +31,41 @@ def seal_next(config: Config) -> Path | None:
         for abandoned in folder.glob(DRAFTS):
             abandoned.unlink()
         path = folder / f"{to_datetime(start).date()}_{to_datetime(end).date()}.parquet"
-        write_parquet(path, chunks.all_tags(db), chunks.read(db, start, end))
+        damaged: list[int] = []
+        rows = write_parquet(path, chunks.all_tags(db), chunks.read(db, start, end, damaged.append))
         with transaction(db):
             db.execute(
-                """INSERT INTO archive SELECT min(first), max(last), sum(rows), sum(usable), ?
-                FROM chunks WHERE first <= ?""",
-                (path.name, end),
+                """INSERT INTO archive SELECT min(first), max(last), :rows, min(sum(usable), :rows),
+                :name FROM chunks WHERE first <= :end""",
+                {"rows": rows, "name": path.name, "end": end},
             )
+            if damaged:  # the dispatchers find an alert that their channels have not heard of
+                lost = (
+                    f"Stored rows from {format_instant(damaged[0])} on were damaged, and "
+                    f"{path.name} lacks them. The plant is still watched. Check the disk."
+                )
+                alerts.save(db, alerts.of_incident(db, config.plant, "damaged_state", lost)[0])
             db.execute("DELETE FROM chunks WHERE first <= ?", (end,))
         return path
 
 
 def expire(config: Config) -> list[str]:
-    """Deletes the files that lie wholly before the retention, unless one holds a verdict's rows.
+    """Deletes what lies wholly before the retention, except files that hold a verdict's rows.
 
     A file leaves the list first and the disk only at the next call, so a reader that took the list
     a moment earlier still finds it. Only the holder of the folder's lock may call it.
     """
     with writing(config) as db:
         listed = db.execute("SELECT name, first, last FROM archive").fetchall()
-        for path in _folder(config).glob("*.parquet"):
-            if path.name not in {name for name, _, _ in listed}:
-                path.unlink()
         (newest,) = db.execute("SELECT max(last) FROM chunks").fetchone()
         if config.retention is None or newest is None:
             return []
+        # A newer file that is not listed may be all that is left after an old backup is restored.
+        kept = {Path(name).stem for name, _, _ in listed}
+        day = to_datetime(max(newest - config.retention, 0))
+        for path in _folder(config).glob("????-??-??_????-??-??.*"):
+            if path.stem not in kept and path.stem[-10:] <= str(day.date()):
+                path.unlink()
         judged = verdicts.given(db)
         old = [
             name
@@ -65,6 +75,7 @@ def expire(config: Config) -> list[str]:
         ]
         with transaction(db):
             db.executemany("DELETE FROM archive WHERE name = ?", [(name,) for name in old])
+            retention.forget(db, config, newest)
         return old
 
 
@@ -73,7 +84,9 @@ def read(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
         "SELECT name FROM archive WHERE first <= ? AND last >= ? ORDER BY first", (end, start)
     )
     for (name,) in names.fetchall():
-        yield from read_parquet(_folder(config) / name, start, end)
+        path = _folder(config) / name
+        if not path.with_suffix(".lost").exists():
+            yield from read_parquet(path, start, end)
 
 
 def _folder(config: Config) -> Path:

@@ -1,21 +1,27 @@
 """Rows that are not sealed yet. They lie in SQLite as packed arrays, a chunk a step."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
+import structlog
+from crc32c import crc32c
 
 from ntlstream.records import Rows, Scores
+from ntlstream.store.checksums import stamped, verified
 from ntlstream.store.database import Database
 from ntlstream.store.tables import SCORES, Block, scores_table
-from ntlstream.times import DAY
+from ntlstream.times import DAY, format_instant
 
 BLOCK_VALUES = 2_000_000  # bounds the memory that reading and sealing take
 
 _PACKED = np.dtype(
     [("time", "<i8"), ("score", "<f8"), ("ddcl", "<f8"), ("alerting", "?"), ("status", "u1")]
 )
+
+log = structlog.get_logger()
 
 
 def append(db: Database, rows: Rows, scores: Scores) -> None:
@@ -31,39 +37,44 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
         np.flatnonzero(np.diff(days)) + 1,
         [*range(0, len(rows), _block_rows(rows.tags)), len(rows)],
     )
-    db.executemany(
-        "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            (
-                int(rows.time[low]),
-                int(rows.time[high - 1]),
-                int(days[low]),
-                high - low,
-                int(usable[low:high].sum()),
-                tag_set,
-                scores.model_version,
-                packed[low:high].tobytes(),
-                rows.values[low:high].astype("<f8", copy=False).tobytes(),
-            )
-            for low, high in pairwise(cuts.tolist())
-        ),
-    )
+    for low, high in pairwise(cuts.tolist()):
+        place = int(rows.time[low]), int(rows.time[high - 1]), int(days[low])
+        facts = *place, high - low, int(usable[low:high].sum()), tag_set, scores.model_version
+        arrays = packed[low:high].tobytes(), rows.values[low:high].astype("<f8").tobytes()
+        db.execute(
+            "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*facts, _checksum(facts, *arrays), *arrays),
+        )
 
 
-def read(db: Database, start: int, end: int) -> Iterator[Block]:
-    """The chunks that reach into the span, joined into blocks."""
+def read(
+    db: Database, start: int, end: int, on_damage: Callable[[int], None] = lambda tick: None
+) -> Iterator[Block]:
+    """The chunks that reach into the span, joined into blocks.
+
+    A damaged one is left out. It has no other copy, and must not cost the rows around it too.
+    """
+
+    def is_intact(chunk: Any) -> bool:
+        *facts, checksum, scores, readings = chunk
+        if type(scores) is type(readings) is bytes and checksum == _checksum(facts, *chunk[-2:]):
+            return True
+        log.error("stored rows are damaged and left out", first=format_instant(chunk[0]))
+        on_damage(chunk[0])
+        return False
+
     sets = tag_sets(db)
     found = db.execute(
-        """SELECT tag_set, model_version, scores, readings FROM chunks
+        """SELECT * FROM chunks
         WHERE first BETWEEN :start - :day AND :end AND last >= :start ORDER BY first""",
         {"start": start, "end": end, "day": DAY},
     )
-    for (tag_set, version), alike in groupby(found, key=lambda chunk: chunk[:2]):
+    for (tag_set, version), alike in groupby(filter(is_intact, found), lambda chunk: chunk[5:7]):
         tags = sets[tag_set]
         scores, readings = bytearray(), bytearray()
         for chunk in alike:
-            scores += chunk[2]
-            readings += chunk[3]
+            scores += chunk[-2]
+            readings += chunk[-1]
             if len(scores) >= _block_rows(tags) * _PACKED.itemsize:
                 yield _unpack(tags, version, scores, readings)
                 scores, readings = bytearray(), bytearray()
@@ -73,7 +84,7 @@ def read(db: Database, start: int, end: int) -> Iterator[Block]:
 
 def tag_sets(db: Database) -> dict[int, tuple[str, ...]]:
     found = db.execute("SELECT id, tags FROM tag_sets ORDER BY id")
-    return {number: tuple(json.loads(tags)) for number, tags in found}
+    return {number: tuple(json.loads(verified(tags, "a list of tags"))) for number, tags in found}
 
 
 def all_tags(db: Database) -> tuple[str, ...]:
@@ -82,9 +93,13 @@ def all_tags(db: Database) -> tuple[str, ...]:
 
 
 def _tag_set(db: Database, tags: tuple[str, ...]) -> int:
-    text = json.dumps(tags)
-    db.execute("INSERT OR IGNORE INTO tag_sets (tags) VALUES (?)", (text,))
-    return int(db.execute("SELECT id FROM tag_sets WHERE tags = ?", (text,)).fetchone()[0])
+    names = stamped(json.dumps(tags).encode())
+    db.execute("INSERT OR IGNORE INTO tag_sets (tags) VALUES (?)", (names,))
+    return int(db.execute("SELECT id FROM tag_sets WHERE tags = ?", (names,)).fetchone()[0])
+
+
+def _checksum(facts: Sequence[object], scores: bytes, readings: bytes) -> int:
+    return crc32c(readings, crc32c(scores, crc32c(" ".join(map(str, facts)).encode())))
 
 
 def _block_rows(tags: tuple[str, ...]) -> int:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -13,18 +14,20 @@ from ntlstream.times import format_duration
 
 FORMAT = 1
 BUSY_SECONDS = 30
+LISTED = ("archive", "models")  # folders whose files mean nothing without the database
 
 Database = sqlite3.Connection
+
+_RESTORE = "Restore the folder from a backup, or set another state_dir."
 
 _SCHEMA = (
     "CREATE TABLE plant (name TEXT NOT NULL, period INTEGER NOT NULL)",
     """CREATE TABLE checkpoint (
         one INTEGER PRIMARY KEY CHECK (one = 1),
         model_version TEXT,  -- the bundle that was scoring when the snapshot was taken
-        positions TEXT NOT NULL,
-        snapshot BLOB NOT NULL
+        content BLOB NOT NULL  -- the positions and the snapshot, under one checksum
     )""",
-    "CREATE TABLE tag_sets (id INTEGER PRIMARY KEY, tags TEXT NOT NULL UNIQUE)",
+    "CREATE TABLE tag_sets (id INTEGER PRIMARY KEY, tags BLOB NOT NULL UNIQUE)",
     """CREATE TABLE chunks (  -- rows of one day, one set of tags and one bundle
         first INTEGER PRIMARY KEY,
         last INTEGER NOT NULL,
@@ -33,6 +36,7 @@ _SCHEMA = (
         usable INTEGER NOT NULL,
         tag_set INTEGER NOT NULL,
         model_version TEXT,
+        checksum INTEGER NOT NULL,
         scores BLOB NOT NULL,
         readings BLOB NOT NULL
     )""",
@@ -79,7 +83,7 @@ _SCHEMA = (
         ended_at INTEGER,
         raised_at INTEGER NOT NULL,  -- by the wall clock, as are the times in the tables below
         state TEXT NOT NULL,
-        alert TEXT NOT NULL
+        alert BLOB NOT NULL
     )""",
     "CREATE INDEX firing ON alerts (started_at) WHERE state = 'firing'",
     """CREATE TABLE outbox (
@@ -93,7 +97,7 @@ _SCHEMA = (
         severity TEXT NOT NULL,
         outcome TEXT,  -- null while it waits
         settled_at INTEGER,
-        alert TEXT NOT NULL,
+        alert BLOB NOT NULL,
         UNIQUE (alert_id, channel, key)
     )""",
     "CREATE INDEX waiting ON outbox (channel, id) WHERE outcome IS NULL",
@@ -105,7 +109,7 @@ _SCHEMA = (
     )""",
     "CREATE TABLE score_feeds (channel TEXT PRIMARY KEY, sent INTEGER NOT NULL)",  # up to this tick
     """CREATE TABLE silences (
-        id INTEGER PRIMARY KEY,
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         starts_at INTEGER NOT NULL,
         ends_at INTEGER NOT NULL,
         author TEXT NOT NULL,
@@ -115,7 +119,7 @@ _SCHEMA = (
         tag TEXT
     )""",
     """CREATE TABLE journal (
-        id INTEGER PRIMARY KEY,
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
         at INTEGER NOT NULL,
         author TEXT NOT NULL,
         action TEXT NOT NULL,
@@ -137,6 +141,10 @@ _SCHEMA = (
 )
 
 
+class StoreError(UserError):
+    """The database is damaged, or its disk takes no more."""
+
+
 @contextmanager
 def reading(config: Config) -> Iterator[Database]:
     """One unchanging view of the state. Where there is none yet, the view is of an empty one."""
@@ -150,6 +158,7 @@ def reading(config: Config) -> Iterator[Database]:
                 if _is_set_up(db, config):
                     yield db
                     return
+        _refuse_orphans(config)
         with closing(_connect("file::memory:")) as db:
             _set_up(db, config)
             yield db
@@ -160,12 +169,16 @@ def writing(config: Config) -> Iterator[Database]:
     """A connection for `transaction`. It makes the state folder if there is none."""
     path = _path(config)
     path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        _refuse_orphans(config)
     with _explained(path), closing(_connect(path.absolute().as_uri())) as db:
         db.execute("PRAGMA synchronous = FULL")
-        db.execute("PRAGMA journal_size_limit = 67108864")
+        db.execute("PRAGMA journal_size_limit = 16777216")
         if not _is_set_up(db, config):
             with _one_at_a_time(path.parent):
                 if not _is_set_up(db, config):
+                    _refuse_orphans(config)
+                    db.execute("PRAGMA auto_vacuum = FULL")  # the file shrinks as days are sealed
                     db.execute("PRAGMA journal_mode = WAL")
                     with transaction(db):
                         _set_up(db, config)
@@ -188,10 +201,19 @@ def check_writable(config: Config) -> None:
         pass
 
 
+def verify(config: Config) -> None:
+    """Has SQLite check every page and index, which it otherwise trusts."""
+    with reading(config) as db:
+        if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("it is damaged")
+
+
 def erase(config: Config) -> None:
-    """Forgets the plant's history and alerts. The caller holds the folder's lock."""
+    """Forgets the plant's history, alerts and models. The caller holds the folder's lock."""
     with reading(config):  # refuses another plant's state
         pass
+    for name in LISTED:
+        shutil.rmtree(config.state_dir / name, ignore_errors=True)
     for suffix in ("-wal", "-shm", ""):
         Path(f"{_path(config)}{suffix}").unlink(missing_ok=True)
 
@@ -219,16 +241,25 @@ def _one_at_a_time(folder: Path) -> Iterator[None]:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.OperationalError as error:
-        raise UserError(
-            f"{path}: {error}. Check that its disk has room and that you may write to the folder."
-        ) from None
     except sqlite3.DatabaseError as error:
-        if type(error) is not sqlite3.DatabaseError:  # the other subclasses are bugs of ours
-            raise
-        raise UserError(
-            f"{path}: {error}. Restore the folder from a backup, or set another state_dir."
-        ) from None
+        if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):
+            raise  # the other subclasses are bugs of ours
+        # A damaged schema or text is a plain error to SQLite; the disk's troubles have codes.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        damaged = code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        remedy = (
+            _RESTORE if damaged else "Check that its disk has room and that you may write there."
+        )
+        raise StoreError(f"{path}: {error}. {remedy}") from None
+
+
+def _refuse_orphans(config: Config) -> None:
+    """Starting afresh here would pass a lost database off as a new plant."""
+    for name in LISTED:
+        if any((config.state_dir / name).glob("[!.]*")):
+            raise StoreError(
+                f"{_path(config)}: is missing or empty, though {name}/ is not. {_RESTORE}"
+            )
 
 
 def _set_up(db: Database, config: Config) -> None:

@@ -5,14 +5,18 @@ from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
+import structlog
 
 from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
 from ntlstream.records import Rows
 from ntlstream.store import archive, chunks
 from ntlstream.store.database import Database, reading
 from ntlstream.store.tables import SCORES, Block, write_parquet
 
 _EARLIEST, _LATEST = -(2**62), 2**62
+
+log = structlog.get_logger()
 
 
 def read_rows(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> Rows:
@@ -27,6 +31,7 @@ def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> p
 
 
 def newest_rows(config: Config, count: int) -> Rows:
+    """Fewer if some are damaged: that is no reason to leave the plant unwatched."""
     with reading(config) as db:
         start, surplus = _LATEST, -count
         newest_first = db.execute(
@@ -38,11 +43,14 @@ def newest_rows(config: Config, count: int) -> Rows:
             if surplus >= 0:
                 break
         parts = []
-        for block in _blocks(db, config, start, _LATEST):
-            if surplus < len(block.rows):
-                parts.append(block.rows[max(surplus, 0) :])
-            surplus -= len(block.rows)
-    return Rows.concat(parts)
+        try:
+            for block in archive.read(db, config, start, _LATEST):
+                parts.append(block.rows[-count:])
+                parts = parts[-1:] if len(parts[-1]) == count else parts
+        except UserError as error:
+            log.error("scoring warms up without the archive", cause=str(error))
+        parts += [block.rows for block in chunks.read(db, start, _LATEST)]
+    return Rows.concat(parts)[-count:]
 
 
 def newest_tick(db: Database) -> int | None:

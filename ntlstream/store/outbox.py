@@ -83,7 +83,7 @@ def pending(db: Database, channel: str) -> Iterator[Notice]:
         WHERE channel = ? AND outcome IS NULL ORDER BY id""",
         (channel,),
     )
-    return (Notice(alerts.decode(text), *fields) for text, *fields in found)
+    return (Notice(alerts.decode(stored), *fields) for stored, *fields in found)
 
 
 def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[Delivery]:

@@ -1,6 +1,6 @@
 """How a plant is doing, as `status`, the API and the console all tell it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -8,6 +8,7 @@ import msgspec
 from ntlstream.config.schema import Config
 from ntlstream.records import Alert
 from ntlstream.store import alerts, history, operators, outbox
+from ntlstream.store.checksums import intact, stamped
 from ntlstream.store.clock import now
 from ntlstream.store.database import Database, reading
 from ntlstream.store.state import is_served
@@ -30,6 +31,16 @@ MEANINGS = {
 
 
 @dataclass(frozen=True)
+class Lasting:
+    """For how many seconds of running each trouble has been seen. The next run counts on."""
+
+    stall: float = 0
+    silence: float = 0
+    staleness: float | None = None
+    missing: dict[str, float] = field(default_factory=dict)  # by tag
+
+
+@dataclass(frozen=True)
 class Vitals:
     """What only the running daemon knows."""
 
@@ -40,22 +51,25 @@ class Vitals:
     score: float | None = None
     shadow: bool = False
     sound_until: int = 0  # how long the newest row shows that the plant is watched
+    trouble: str | None = None  # why the plant is not watched, where that is known
+    lasting: Lasting = field(default_factory=Lasting)
 
 
 def save_vitals(db: Database, vitals: Vitals) -> None:
-    db.execute("REPLACE INTO vitals VALUES (1, ?)", (msgspec.json.encode(vitals),))
+    db.execute("REPLACE INTO vitals VALUES (1, ?)", (stamped(msgspec.json.encode(vitals)),))
 
 
 def stored_vitals(config: Config) -> Vitals:
     """The daemon's last word, which counts only while it runs and keeps speaking."""
     with reading(config) as db:
         found = db.execute("SELECT vitals FROM vitals").fetchone()
-    last = msgspec.json.decode(found[0], type=Vitals) if found else Vitals(0, "stopped")
+    content = found and intact(found[0])
+    last = msgspec.json.decode(content, type=Vitals) if content else Vitals(0, "stopped")
     served = is_served(config)
-    if served and now() - last.at < MINUTE:
+    if served and abs(now() - last.at) < MINUTE:
         return last
     status = "stalled" if served else "stopped"
-    return replace(last, at=now(), status=status, score=None, shadow=False)
+    return replace(last, at=now(), status=status, score=None, shadow=False, trouble=None)
 
 
 def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
@@ -66,7 +80,7 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
             "plant": config.plant,
             "status": vitals.status,
             "watching": vitals.status in WATCHING,
-            "meaning": MEANINGS[vitals.status],
+            "meaning": ". ".join(filter(None, [MEANINGS[vitals.status], vitals.trouble])),
             "shadow": vitals.shadow,
             "model_version": vitals.model_version,
             "newest_row": newest and format_instant(newest),

@@ -1,7 +1,10 @@
 """Bundles, each in a folder that never changes; what the gate said of each; which is active."""
 
+import hashlib
 import json
 import shutil
+import time
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from ntlstream.bundle import Bundle
 
 KEPT_NEWEST, KEPT_ACTIVE = 10, 5
+ABANDONED_SECONDS = 86_400  # a folder that is not listed may be one that `train` is still writing
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,10 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
     with writing(config) as db:
         folder = _folder(config, bundle.version)
         folder.parent.mkdir(exist_ok=True)
-        if not folder.exists():  # the version comes from the content
+        try:
+            load_bundle(config, bundle.version)  # the version comes from the content
+        except UserError:
+            shutil.rmtree(folder, ignore_errors=True)
             with draft_of(folder) as draft:
                 draft.mkdir()
                 bundle.save(draft)
@@ -44,8 +51,12 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
             if entry.promoted:
                 _activate(db, bundle.version)
             expired = _expire(db)
-    for version in expired:
-        shutil.rmtree(_folder(config, version), ignore_errors=True)
+            listed = {each.version for each in entries(db)}
+    for other in folder.parent.iterdir():
+        with suppress(OSError):
+            abandoned = time.time() - other.stat().st_mtime > ABANDONED_SECONDS
+            if other.name in expired or (abandoned and other.name not in listed):
+                shutil.rmtree(other)
     return entry
 
 
@@ -82,14 +93,18 @@ def active_version(db: Database) -> str | None:
     return None if found is None else str(found[0])
 
 
+def activations(db: Database) -> list[str]:
+    """The active version, then those that were active before it."""
+    return [name for (name,) in db.execute("SELECT version FROM activations ORDER BY id DESC")]
+
+
 def active_tags(config: Config) -> tuple[str, ...]:
     """The active model's tags, without torch; none if there is no model that can be read."""
     with reading(config) as db:
         version = active_version(db)
     try:
-        manifest = (_folder(config, str(version)) / "manifest.json").read_bytes()
-        return tuple(json.loads(manifest)["tags"])
-    except (OSError, ValueError, KeyError):
+        return tuple(json.loads(_manifest(config, str(version)))["tags"])
+    except (UserError, KeyError):
         return ()
 
 
@@ -107,10 +122,21 @@ def active_bundle(config: Config) -> "Bundle":
 def load_bundle(config: Config, version: str) -> "Bundle":
     from ntlstream.bundle import Bundle  # torch takes over a second to import
 
-    folder = _folder(config, version)
-    if not folder.is_dir():
-        raise UserError(f"{folder}: the model is missing. Restore it, or run `ntlstream train`.")
-    return Bundle.load(folder)
+    _manifest(config, version)
+    return Bundle.load(_folder(config, version))
+
+
+def _manifest(config: Config, version: str) -> bytes:
+    """The version is the manifest's checksum, and the manifest holds that of the arrays."""
+    path = _folder(config, version) / "manifest.json"
+    remedy = "Restore the model from a backup, or run `ntlstream train`."
+    try:
+        written = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. {remedy}") from None
+    if not hashlib.sha256(written).hexdigest().startswith(version):
+        raise UserError(f"{path}: is damaged. {remedy}")
+    return written
 
 
 def _activate(db: Database, version: str) -> None:

@@ -1,17 +1,19 @@
 """The one commit point: how far the source was read, together with all that came of it."""
 
 import fcntl
-import json
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
+import msgspec
+
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Step
 from ntlstream.store import alerts, chunks, outbox, rejections
+from ntlstream.store.checksums import stamped, verified
 from ntlstream.store.database import Database, transaction
 
 
@@ -29,8 +31,8 @@ def commit(
 ) -> None:
     with transaction(db):
         db.execute(
-            "INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?, ?)",
-            (checkpoint.model_version, json.dumps(checkpoint.positions), checkpoint.snapshot),
+            "INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?)",
+            (checkpoint.model_version, stamped(msgspec.msgpack.encode(checkpoint))),
         )
         for step in steps:
             chunks.append(db, step.rows, step.scores)
@@ -42,8 +44,8 @@ def commit(
 
 
 def last_checkpoint(db: Database) -> Checkpoint | None:
-    found = db.execute("SELECT positions, snapshot, model_version FROM checkpoint").fetchone()
-    return None if found is None else Checkpoint(json.loads(found[0]), found[1], found[2])
+    found = db.execute("SELECT content FROM checkpoint").fetchone()
+    return found and msgspec.msgpack.decode(verified(found[0], "the checkpoint"), type=Checkpoint)
 
 
 @contextmanager

@@ -1,19 +1,27 @@
-"""Rows and scores as Arrow tables. The archive and `export` share one Parquet layout."""
+"""Rows and scores as Arrow tables. The archive and `export` share one Parquet layout.
+
+Parquet's own checksums cover the values, but not the footer that names and places them. So the
+footer holds a CRC-32C of the whole file, less its own digits. Every format keeps it.
+"""
 
 import json
+import mmap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from crc32c import crc32c
 
 from ntlstream.errors import UserError
 from ntlstream.records import Rows, Scores, Status
 from ntlstream.store.durable import draft_of
 
 FORMAT = 1
+_MARK, _UNSET = b"crc32c:", b"00000000"
 
 SCORES = pa.schema(
     [
@@ -64,22 +72,29 @@ def write_parquet(path: Path, tags: tuple[str, ...], blocks: Iterable[Block]) ->
         metadata={"ntlstream": json.dumps({"format": FORMAT, "tags": tags})},
     )
     written = 0
-    with (
-        draft_of(path) as draft,
-        draft.open("wb") as file,
-        pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
-    ):
-        for block in blocks:
-            values = np.ascontiguousarray(block.rows.with_tags(tags).values.T)
-            columns = [pa.array(column, from_pandas=True) for column in values]
-            writer.write_table(pa.table([*block.scores.columns, *columns], schema=schema))
-            written += len(block.rows)
+    with draft_of(path) as draft:
+        with (
+            draft.open("wb") as file,
+            pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
+        ):
+            for block in blocks:
+                values = np.ascontiguousarray(block.rows.with_tags(tags).values.T)
+                columns = [pa.array(column, from_pandas=True) for column in values]
+                writer.write_table(pa.table([*block.scores.columns, *columns], schema=schema))
+                written += len(block.rows)
+            writer.add_key_value_metadata({"ntlstream.checksum": _MARK + _UNSET})
+        place, _, checksum = _checksums(draft)
+        with draft.open("r+b") as whole:
+            whole.seek(place)
+            whole.write(checksum)
     return written
 
 
 def read_parquet(path: Path, start: int, end: int) -> Iterator[Block]:
     """The row groups of an archive file that reach into the span."""
     try:
+        stat = path.stat()
+        _verify(path, stat.st_size, stat.st_ctime_ns)
         with path.open("rb") as raw, pq.ParquetFile(raw, page_checksum_verification=True) as file:
             header = json.loads(file.schema_arrow.metadata[b"ntlstream"])
             if header["format"] > FORMAT:
@@ -88,9 +103,34 @@ def read_parquet(path: Path, start: int, end: int) -> Iterator[Block]:
                 times = file.metadata.row_group(group).column(0).statistics
                 if times.min_raw <= end and times.max_raw >= start:
                     yield _block(file.read_row_group(group), tuple(header["tags"]))
-    except (OSError, pa.ArrowInvalid) as error:
+    except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "damaged"
-        raise UserError(f"{path}: {cause}. Restore this archive file from a backup.") from None
+        raise UserError(
+            f"{path}: {cause}. Restore this archive file from a backup, or give up its rows by "
+            f"making a file named {path.stem}.lost beside it."
+        ) from None
+
+
+@lru_cache(4096)
+def _verify(path: Path, size: int, changed_at: int) -> None:
+    """Once for a file that has not changed: reading a minute must not cost reading a day."""
+    _, stated, found = _checksums(path)
+    if stated != found:
+        raise ValueError
+
+
+def _checksums(path: Path) -> tuple[int, bytes, bytes]:
+    """Where the checksum stands in the file, what stands there, and what should."""
+    with path.open("rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            place = content.rfind(_MARK) + len(_MARK)
+        checksum = 0
+        while part := file.read(min(place - file.tell(), 1 << 20)):
+            checksum = crc32c(part, checksum)
+        stated = file.read(len(_UNSET))
+        while part := file.read(1 << 20):
+            checksum = crc32c(part, checksum)
+    return place, stated, b"%08x" % checksum
 
 
 def _block(table: pa.Table, tags: tuple[str, ...]) -> Block:

@@ -33,9 +33,9 @@ def given(db: Database) -> list[Label]:
         LEFT JOIN alerts ON alerts.id = alert_id ORDER BY verdicts.id"""
     )
     labels = []
-    for first, last, verdict, text in found:
-        if text is not None:
-            alert = alerts.decode(text)
+    for first, last, verdict, stored in found:
+        if stored is not None:
+            alert = alerts.decode(stored)
             first, last = began(alert), min(last or FOREVER, alert.ended_at or FOREVER)
         labels.append(Label(first, last, verdict))
     return labels

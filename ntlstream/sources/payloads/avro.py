@@ -51,9 +51,10 @@ class Avro:
             name = f"{self._url} {number}"
             kept = self._memory.recall(name)
             answer = kept or self._fetch(number)
-            self._schemas[number] = answer and _parsed(answer)
-            if answer and not kept and self._schemas[number]:
-                self._memory.keep(name, answer)
+            schema = answer and _parsed(answer)
+            if answer and schema and not kept:
+                self._memory.keep(name, answer)  # first, as it may fail
+            self._schemas[number] = schema
         if not self._schemas[number]:
             raise UnreadableError(
                 "the registry has no self-contained Avro schema of the message's id. "

@@ -3,26 +3,51 @@
 import hashlib
 from pathlib import Path
 
+import structlog
+
+from ntlstream.errors import UserError
+from ntlstream.store.checksums import intact, stamped
 from ntlstream.store.durable import draft_of
+
+FORMAT = 1
+
+log = structlog.get_logger()
 
 
 class Memory:
+    """It raises `UserError` where the message is good, and must wait."""
+
     def __init__(self, folder: Path, read_only: bool) -> None:
         self._read_only = read_only
         self._folder = folder
 
     def recall(self, name: str) -> bytes | None:
+        """What is damaged is forgotten: a registry or a rebirth gives it again."""
         path = self._path(name)
-        return path.read_bytes() if path.exists() else None
+        try:
+            content = intact(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}. Check the disk and the folder.") from None
+        if not content:
+            log.error("a damaged file is passed over", file=str(path))
+            return None
+        if content[0] > FORMAT:
+            raise UserError(f"{path}: written by a newer ntlstream. Upgrade ntlstream.")
+        return content[1:]
 
     def keep(self, name: str, content: bytes) -> None:
-        if not self._read_only:
-            path = self._path(name)
+        if self._read_only:
+            return
+        path = self._path(name)
+        try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft_of(path) as draft:
-                draft.write_bytes(content)
+                draft.write_bytes(stamped(bytes([FORMAT]) + content))
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}. Check that its disk has room.") from None
 
     def _path(self, name: str) -> Path:
         """Names come from messages, so they are never part of a path."""
-        digest = hashlib.sha256(name.encode()).hexdigest()[:32]
-        return self._folder / f"{digest}.json"
+        return self._folder / hashlib.sha256(name.encode()).hexdigest()[:32]

@@ -110,10 +110,11 @@ class Sparkplug:
             {metric.alias: name for name, metric in named if metric.HasField("alias")},
             _session(payload),
         )
-        births = self._node(node).setdefault(device, [])
+        births = self._node(node).get(device, [])
         if birth not in births:
-            births[:] = [*births, birth][-BIRTHS_KEPT:]
-            self._memory.keep(node, msgspec.json.encode(self._nodes[node]))
+            known = self._nodes[node] | {device: [*births, birth][-BIRTHS_KEPT:]}
+            self._memory.keep(node, msgspec.json.encode(known))  # first, as it may fail
+            self._nodes[node] = known
 
     def _readings(
         self, node: str, device: str, payload: Any, received: int
