@@ -23,7 +23,7 @@ from ntlstream.detection import attribution
 from ntlstream.detection.budget import HeldOut, Sensitivity
 from ntlstream.detection.profile import Profile
 from ntlstream.detection.viterbi import Hmm
-from ntlstream.ensemble import Ensemble, Voice
+from ntlstream.ensemble import Ensemble, Scoring, Voice
 from ntlstream.errors import UserError
 from ntlstream.records import Codes, Floats, Rows
 
@@ -81,7 +81,10 @@ class Bundle:
         return self.ensemble.period
 
     def score(self, rows: Rows, count: int, limits: Floats) -> tuple[Floats, Floats, Codes]:
-        return self.ensemble.score(rows, count, limits)
+        return self.scoring(limits)(rows, count)
+
+    def scoring(self, limits: Floats) -> Scoring:
+        return Scoring(self.ensemble, limits)
 
     def explain(self, rows: Rows, limits: Floats) -> list[attribution.Suspect]:
         return attribution.suspects(self.ensemble.profile, rows.values, limits)

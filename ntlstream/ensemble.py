@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntlstream.detection import profile
+from ntlstream.detection import doubt, residuals
 from ntlstream.detection.calibration import GUARD_SCORE, Calibration, fuse
-from ntlstream.detection.profile import FEATURE_LEAD, WINDOW, Profile
+from ntlstream.detection.guards import beyond
+from ntlstream.detection.profile import CHANNELS, WARM_UP, WINDOW, Profile, status
 from ntlstream.detection.views import LAGS, Singles
-from ntlstream.members import Member
-from ntlstream.records import Codes, Floats, Ints, Rows, Status
+from ntlstream.members import SPAN, Member
+from ntlstream.records import Codes, Floats, Ints, Rows
 
 LINEAR = "linear"
 _CELLS_AT_ONCE = 100_000
@@ -31,59 +32,76 @@ class Ensemble:
     members: dict[str, Member]
     voices: dict[str, Voice]  # the linear detector's, then LNT's, then the other members'
 
-    def score(self, rows: Rows, count: int, limits: Floats) -> tuple[Floats, Floats, Codes]:
-        """The score, DDCL and status of the last `count` rows."""
-        size = max(_CELLS_AT_ONCE // len(rows.tags), 1024)
-        parts = [
-            self._score(
-                rows[max(first - WINDOW, 0) : first + size], min(size, len(rows) - first), limits
-            )
-            for first in range(len(rows) - count, len(rows), size)
-        ]
-        score, ddcl, status = (np.concatenate(each) for each in zip(*parts, strict=True))
-        return score, ddcl, status
-
     def fused(self, raw: dict[str, Floats]) -> Floats:
         """From the detectors' own scores; one that is left out has no say."""
         calibrated = [self.voices[name].calibration(scores) for name, scores in raw.items()]
         return fuse(np.column_stack(calibrated), np.array([self.voices[n].weight for n in raw]))
 
-    def _score(self, rows: Rows, count: int, limits: Floats) -> tuple[Floats, Floats, Codes]:
-        run = self.profile.usable_run(rows.values)
-        status = profile.status(run[-count:])
-        scored = status == Status.OK
-        beyond = (rows.values[-count:] < limits[0]) | (rows.values[-count:] > limits[1])
-        otherwise = np.where(beyond.any(1), GUARD_SCORE, np.nan)
-        if not scored.any():
-            return otherwise, np.full(count, np.nan), status
 
-        sensed, needed = self.profile.sense(rows.values), slice(-count - FEATURE_LEAD, None)
-        standard = self.profile.scaler.standardise(sensed.signal[needed])
-        views = self.profile.look(standard)
-        inputs = self.profile.inputs(standard, views)
-        ticks = rows.time[needed] // self.period
-        ddcl = self._losses(self.members["lnt"], inputs, ticks, run[needed], count)
-        raw = {LINEAR: self.profile.residuals.score(views, count)}
-        for name, member in self.members.items():
-            if name == "lnt":
-                raw[name] = member.log_odds(ddcl)
-            elif self.voices[name].weight:
-                raw[name] = member.log_odds(self._losses(member, inputs, ticks, run[needed], count))
-        score = self.fused(raw)
-        breached = self.profile.guards.check(sensed, limits, count).any(1)
-        score[breached] += GUARD_SCORE
-        return np.where(scored, score, otherwise), np.where(scored, ddcl, np.nan), status
+class Scoring:
+    """Scores one stream of rows.
 
-    def _losses(
-        self, member: Member, inputs: Singles, ticks: Ints, run: Ints, count: int
-    ) -> Floats:
-        """Each row takes the newest sample on the member's hop, which counts from the epoch."""
-        sample = np.arange(len(ticks) - count, len(ticks)) - ticks[-count:] % member.hop(
-            self.period
+    A score depends on `WINDOW` rows alone. What is kept here only saves working it out again.
+    """
+
+    def __init__(self, ensemble: Ensemble, limits: Floats) -> None:
+        self._ensemble, self._limits = ensemble, limits
+        self._views = self._inputs = np.empty(
+            (0, CHANNELS, len(ensemble.profile.bounds.T)), np.float32
         )
-        ready = (sample >= member.lead) & (run[np.maximum(sample, 0)] >= member.lead + LAGS)
-        losses = np.full(count, np.nan)
-        if ready.any():
-            rows, each = np.unique(sample[ready], return_inverse=True)
-            losses[ready] = member.assess(inputs, rows)[0][each]
-        return losses
+        # The newest calibrated score of each member that has a say.
+        self._held = {
+            n: np.nan for n in ensemble.members if n == "lnt" or ensemble.voices[n].weight
+        }
+        self._weights = np.array([ensemble.voices[n].weight for n in (LINEAR, *self._held)])
+
+    def __call__(self, rows: Rows, count: int) -> tuple[Floats, Floats, Codes]:
+        """The score, DDCL and status of the last `count` rows, which follow the last call's."""
+        size = max(_CELLS_AT_ONCE // len(rows.tags), 512)
+        start = max(len(rows) - count - (0 if len(self._views) else WINDOW), 0)
+        parts = [
+            self._next(rows[max(first - WINDOW, 0) : first + size], min(size, len(rows) - first))
+            for first in range(start, len(rows), size)
+        ]
+        score, ddcl, status = (np.concatenate(each)[-count:] for each in zip(*parts, strict=True))
+        return score, ddcl, status
+
+    def _next(self, rows: Rows, count: int) -> tuple[Floats, Floats, Codes]:
+        profile, voices = self._ensemble.profile, self._ensemble.voices
+        run = profile.usable_run(rows.values[-count - SPAN - LAGS :])[-count:]
+        sensed = profile.sense(rows.values, count + doubt.LEAD)
+        standard = profile.scaler.standardise(sensed.signal)
+        new = profile.look(standard, count)
+        views = np.concatenate([self._views, new])
+        inputs = np.concatenate([self._inputs, profile.inputs(standard, new)])
+        self._views, self._inputs = views[-residuals.LEAD :].copy(), inputs[-SPAN:].copy()
+
+        said = np.empty((count, len(self._weights)))
+        said[:, 0] = voices[LINEAR].calibration(profile.residuals.score(views, count))
+        ticks = rows.time[-count:] // self._ensemble.period
+        for column, name in enumerate(self._held, 1):
+            said[:, column], losses = self._say(name, inputs, ticks, run)
+            if name == "lnt":
+                ddcl = losses
+        score = fuse(said, self._weights)
+        if (breaches := profile.breaches(rows.values, sensed, self._limits, count)).any():
+            score[breaches.any(1)] += GUARD_SCORE
+        if (blind := run < WARM_UP).any():
+            past = beyond(rows.values[-count:][blind], self._limits).any(1)
+            score[blind], ddcl[blind] = np.where(past, GUARD_SCORE, np.nan), np.nan
+        return score, ddcl, status(run)
+
+    def _say(self, name: str, inputs: Singles, ticks: Ints, run: Ints) -> tuple[Floats, Floats]:
+        """A member's score of each row, and its loss at each hop. Hops count from the epoch."""
+        member = self._ensemble.members[name]
+        due = ticks % member.hop(self._ensemble.period) == 0
+        (samples,) = due.nonzero()
+        losses, said = np.full(len(samples), np.nan), np.full(len(samples) + 1, self._held[name])
+        if len(samples):
+            ready = run[samples] >= member.lead + LAGS
+            ready &= (places := samples + len(inputs) - len(ticks)) >= member.lead
+            if ready.any():
+                losses[ready] = member.assess(inputs, places[ready])[0]
+            said[1:] = self._ensemble.voices[name].calibration(member.log_odds(losses))
+            self._held[name] = said[-1]
+        return said[due.cumsum()], losses

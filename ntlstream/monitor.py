@@ -4,7 +4,7 @@ It does no I/O and reads no clock. However the same inputs are cut into steps, a
 restored from a snapshot, it gives the same rows, scores and alerts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import msgspec
@@ -38,8 +38,8 @@ class Scorer(Protocol):
     @property
     def period(self) -> int: ...
 
-    def score(self, rows: Rows, count: int, limits: Floats) -> tuple[Floats, Floats, Codes]:
-        """The score, DDCL and status of the last `count` rows.
+    def scoring(self, limits: Floats) -> Callable[[Rows, int], tuple[Floats, Floats, Codes]]:
+        """Gives the score, DDCL and status of the last so many rows, which follow its last call's.
 
         Past a limit there is a score whatever the status, so that it alerts on stale rows too.
         """
@@ -84,6 +84,7 @@ class Monitor:
             )
         self._scorer, self._hmm = scorer, scorer.hmm(self._config)
         self._limits = limits_of(self._config, scorer.tags)
+        self._score = scorer.scoring(self._limits)
         self._tracker.doubt()
 
     def step(self, inputs: Sequence[Input]) -> Step:
@@ -97,7 +98,7 @@ class Monitor:
             return Step(rows, scores, [], [], rejections)
 
         recent, lead = recent.with_tags(scorer.tags), len(recent) - count
-        score, ddcl, status = scorer.score(recent, count, self._limits)
+        score, ddcl, status = self._score(recent, count)
 
         def explain(row: int, back: int) -> list[Suspect]:
             window = recent[max(lead + row - WINDOW, 0) : lead + row + 1 - back]
@@ -120,6 +121,8 @@ class Monitor:
         state = msgspec.msgpack.decode(snapshot[1:], type=_Snapshot)
         self._grid.restore(state.grid)
         self._buffer = Buffer(WINDOW, recent)
+        if self._scorer:
+            self._score = self._scorer.scoring(self._limits)
         self._tracker.state = state.alerts
         if state.model_version != self.model_version:
             self._tracker.doubt()

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ntlstream.detection.guards import Breach, Sensed
-from ntlstream.detection.profile import FEATURE_LEAD, Profile
-from ntlstream.detection.residuals import JITTER, MOST_FREEDOM, SOFT
+from ntlstream.detection.profile import FEATURE_LEAD, WINDOW, Profile
+from ntlstream.detection.residuals import JITTER, LEAD, MOST_FREEDOM, SOFT
 from ntlstream.detection.trailing import streak
 from ntlstream.detection.views import BALANCE, LEVEL, Singles
 from ntlstream.records import Floats, Reason
@@ -41,7 +41,7 @@ class Suspect:
 
 def suspects(profile: Profile, values: Floats, limits: Floats) -> list[Suspect]:
     """For the last row, the strongest first."""
-    sensed = profile.sense(values)
+    sensed = profile.sense(values, WINDOW + 1)
     values, signal, found = sensed.values, sensed.signal, _guarded(profile, sensed, limits)
     columns = np.flatnonzero(profile.scaler.moving)
     standard = profile.scaler.standardise(signal[-FEATURE_LEAD - _LOOKED_BACK :])
@@ -77,11 +77,11 @@ def _without_repeats(found: list[Suspect], profile: Profile) -> list[Suspect]:
 
 def expected(profile: Profile, values: Floats) -> tuple[Floats, Floats]:
     """Each tag's range in each row, given the other tags then."""
-    signal = profile.sense(values).signal
+    signal = profile.sense(values, len(values)).signal
     standard = profile.scaler.standardise(signal)
     views, moving = profile.views, profile.scaler.moving
     unit = views.spread[BALANCE] / views.gain * profile.scaler.scale
-    centre = signal[:, moving] - views(standard)[:, BALANCE] * unit
+    centre = signal[:, moving] - views(standard, len(standard))[:, BALANCE] * unit
     reach = _harden(DEVIATIONS * profile.residuals.size[0, BALANCE]) * unit
     low, high = (
         np.tile(end, (len(values), 1)) for end in (profile.guards.low, profile.guards.high)
@@ -92,8 +92,8 @@ def expected(profile: Profile, values: Floats) -> tuple[Floats, Floats]:
 
 
 def _guarded(profile: Profile, sensed: Sensed, limits: Floats) -> dict[int, Suspect]:
-    guards, (values, signal, _) = profile.guards, sensed
-    breaches = guards.check(sensed, limits, min(_LOOKED_BACK, len(values)))
+    guards, (values, signal) = profile.guards, sensed
+    breaches = profile.breaches(values, sensed, limits, min(_LOOKED_BACK, len(values)))
     found = {}
     for column in np.flatnonzero(breaches[-1]).tolist():
         value, breach = float(values[-1, column]), Breach(breaches[-1, column])
@@ -129,7 +129,8 @@ class _Look:
     def __init__(self, profile: Profile, values: Floats, standard: Floats) -> None:
         self._profile, self._moving = profile, np.flatnonzero(profile.scaler.moving)
         features = profile.residuals.features(
-            profile.look(standard), min(_LOOKED_BACK, len(standard))
+            profile.look(standard, min(_LOOKED_BACK + LEAD, len(standard))),
+            min(_LOOKED_BACK, len(standard)),
         )
         # One tail for all, or a large fault would be blamed on the tag with the lightest.
         evidence = MOST_FREEDOM / 2 * np.log1p(np.square(features) / MOST_FREEDOM)

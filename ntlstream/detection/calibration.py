@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ntlstream.detection.trailing import zeroed
 from ntlstream.records import Floats
 
 GUARD_SCORE = 100.0
@@ -43,7 +44,7 @@ def fuse(scores: Floats, weights: Floats) -> Floats:
     A detector that has no score yet is NaN. The first two judge the newest row. The others judge
     an older window, so they count only as far as one of those two bears them out.
     """
-    scores = np.nan_to_num(scores)
+    scores = zeroed(scores)
     scores[:, 2:] = np.minimum(scores[:, 2:], GATE * scores[:, :2].max(1, keepdims=True))
     joint = ((scores * weights) ** POWER).sum(1) ** (1 / POWER)
     return np.asarray(np.minimum(joint, _KNEE * (1 + np.log(np.maximum(joint / _KNEE, 1)))))

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.trailing import lagged, widen
+from ntlstream.detection.trailing import widen
 from ntlstream.detection.views import BALANCE, Singles, Views
 from ntlstream.records import Floats
 
@@ -31,18 +31,24 @@ class Doubt:
         return cls(usual, guess, views.carry())
 
     def discount(self, views: Singles, standard: Floats) -> Singles:
-        excess = np.maximum(np.square(_resolution(standard)) - np.square(self.usual), 0)
-        missing = np.isnan(standard)
+        """`views` are those of the last rows."""
+        count = len(views)
+        resolution = _resolution(standard[-count - LEAD :])[-count:]
+        excess = np.maximum(np.square(resolution) - np.square(self.usual), 0)
+        missing = np.isnan(standard[-count - 3 :])
         if not excess.any() and not missing.any():
             return views
-        rounding = _ALLOWED * excess / 12 * ~widen(missing, 1, 4, np.logical_and)
-        guessing = 2 * self.guess * widen(missing, 1, 4, np.logical_or)
+        rounding = _ALLOWED * excess / 12 * ~widen(missing, 1, 4, np.logical_and)[-count:]
+        guessing = 2 * self.guess * widen(missing, 1, 4, np.logical_or)[-count:]
         doubt = ((rounding + guessing) @ self.carry).reshape(views.shape)
-        return np.asarray(views / np.sqrt(1 + doubt))
+        doubt += 1
+        return np.asarray(np.divide(views, np.sqrt(doubt, out=doubt), out=doubt))
 
 
 def _resolution(standard: Floats) -> Singles:
     """The smallest step that each tag took in the trailing rows."""
-    steps = np.abs(standard - lagged(standard, 1)).astype(np.float32)
-    steps = np.where(steps > _FINEST, np.minimum(steps, _COARSEST), _COARSEST)
+    steps = np.zeros(standard.shape, np.float32)
+    np.subtract(standard[1:], standard[:-1], out=steps[1:])
+    np.abs(steps, out=steps)
+    steps = np.fmin(steps + (steps <= _FINEST) * np.float32(_COARSEST), _COARSEST)
     return np.asarray(widen(steps, 1, LEAD, np.minimum), np.float32)

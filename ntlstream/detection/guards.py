@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ntlstream.records import Codes, Flags, Floats
+from ntlstream.records import Codes, Flags, Floats, Ints
 
 FAR = 3  # spans of the training range, beyond it
 MOST_STATES = 8
@@ -27,7 +28,6 @@ class Sensed(NamedTuple):
 
     values: Floats
     signal: Floats  # see `Scaler`; NaN where a value is only held
-    frozen: Flags
 
 
 @dataclass(frozen=True)
@@ -59,21 +59,35 @@ class Guards:
         can_freeze = np.isnan(states[0]) & ~np.isnan(low) & ~(totaliser & (low <= 0) & (high >= 0))
         return cls(low, high, margin, states, tolerance, totaliser, can_freeze)
 
-    def check(self, sensed: Sensed, limits: Floats, rows: int) -> Codes:
-        """A `Breach` for each tag in the last `rows`. `limits` is (2, tags), NaN where unset."""
-        values = sensed.values[-rows:]
-        signal = np.where(self.totaliser, sensed.signal[-rows:], values)
-        breaches = (sensed.frozen[-rows:] & self.can_freeze) * np.uint8(Breach.FROZEN)
+    def check(self, sensed: Sensed, frozen: Flags, limits: Floats) -> Codes:
+        """A `Breach` for each tag in the last rows, which are those of `frozen`.
+
+        `limits` is (2, tags), NaN where unset.
+        """
+        signal = values = sensed.values[-len(frozen) :]
+        if self.totaliser.any():
+            signal = np.where(self.totaliser, sensed.signal[-len(frozen) :], values)
+        breaches = (frozen & self.can_freeze) * np.uint8(Breach.FROZEN)
         far = (signal < self.low - self.margin) | (signal > self.high + self.margin)
         breaches[far] = Breach.FAR
-        actuators = np.flatnonzero(~np.isnan(self.states[0]))
-        nearest = np.full((rows, len(actuators)), np.nan)
-        for state in self.states[~np.all(np.isnan(self.states), axis=1)]:
-            nearest = np.fmin(nearest, np.abs(signal[:, actuators] - state[actuators]))
-        row, column = np.nonzero(nearest > self.tolerance[actuators])
-        breaches[row, actuators[column]] = Breach.NEW_STATE
-        breaches[(values < limits[0]) | (values > limits[1])] = Breach.LIMIT
+        actuators, states = self._actuators
+        nearest = np.abs(signal.take(actuators, 1) - states[:, None])
+        strange = np.fmin.reduce(nearest, initial=np.nan) > self.tolerance[actuators]
+        if strange.any():
+            row, column = np.nonzero(strange)
+            breaches[row, actuators[column]] = Breach.NEW_STATE
+        breaches[beyond(values, limits)] = Breach.LIMIT
         return np.asarray(breaches)
+
+    @cached_property
+    def _actuators(self) -> tuple[Ints, Floats]:
+        """Their columns, and their states."""
+        columns = np.flatnonzero(~np.isnan(self.states[0]))
+        return columns, self.states[~np.all(np.isnan(self.states), axis=1)][:, columns]
+
+
+def beyond(values: Floats, limits: Floats) -> Flags:
+    return np.asarray((values < limits[0]) | (values > limits[1]))
 
 
 def _states(column: Floats) -> Floats:

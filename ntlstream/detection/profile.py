@@ -12,16 +12,18 @@ from ntlstream.detection.residuals import Residuals, soften, unseen_time
 from ntlstream.detection.scaling import Scaler
 from ntlstream.detection.stillness import Stillness
 from ntlstream.detection.trailing import streak
-from ntlstream.detection.views import BALANCE, Singles, Views
+from ntlstream.detection.views import LEVEL, Singles, Views
 from ntlstream.records import Codes, Flags, Floats, Ints, Status
 
 WINDOW = stillness.LEAD + 4  # rows before a row that its score depends on
 FEATURE_LEAD = doubt.LEAD + 52  # the same without the guards: a slow member looks back 47
+_SIGNAL_LEAD = stillness.HELD_AT_MOST + 4
 WARM_UP = 8
 CHANNELS = 3  # inputs of the networks a tag
 _LOUDEST_INPUT = 8
 LARGEST = 1e150  # its square is still a float
 _ROAMING = 20  # more spans for a tag that has not shown its range, for each unit of unseen time
+_STATUS = np.array([Status.STALE, *[Status.WARMING_UP] * (WARM_UP - 1), Status.OK], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,13 @@ class Profile:
         Rows that a person has `vouched` for are never held out: they may be all there is of a mode.
         """
         still = Stillness.fit(values, normal)
-        fresh = still.fresh(values, still.run(values))
+        fresh = still.fresh(values)
         scaler = Scaler.fit(fresh, normal)
         signal = scaler.signal(fresh)
         standard = scaler.standardise(signal)
         views, held_out = Views.fit(standard, normal, vouched)
         unseen = unseen_time(int(normal.sum()) * period)
-        level = views.steady_level(standard)[normal]
+        level = views.steady_level(standard, len(standard))[normal]
         roaming = np.where(views.wandering, _ROAMING * unseen, 0)
         profile = cls(
             still,
@@ -66,29 +68,39 @@ class Profile:
 
     def usable_run(self, values: Floats) -> Ints:
         """How many rows in a row have had enough readings."""
-        return streak((~np.isnan(values[:, self.scaler.moving])).sum(1) >= max(self.needed, 1))
+        known = (values == values).astype(np.float32) @ self.scaler.moving.astype(np.float32)
+        return streak(known >= max(self.needed, 1))
 
-    def sense(self, values: Floats) -> Sensed:
-        values = values.clip(-LARGEST, LARGEST)
-        run = self.stillness.run(values)
-        signal = self.scaler.signal(self.stillness.fresh(values, run))
-        return Sensed(values, signal, self.stillness.frozen(values, run))
+    def sense(self, values: Floats, count: int) -> Sensed:
+        """Of the last `count` rows, or of all if there are fewer."""
+        count = min(count, len(values))
+        recent = values[-count - _SIGNAL_LEAD :].clip(-LARGEST, LARGEST)
+        signal = self.scaler.signal(self.stillness.fresh(recent))
+        return Sensed(recent[-count:], signal[-count:])
+
+    def breaches(self, values: Floats, sensed: Sensed, limits: Floats, count: int) -> Codes:
+        """A `Breach` for each tag in the last `count` rows."""
+        return self.guards.check(sensed, self.stillness.frozen(values, count), limits)
 
     def standardise(self, values: Floats) -> Floats:
-        return self.scaler.standardise(self.sense(values).signal)
+        return self.scaler.standardise(self.sense(values, len(values)).signal)
 
-    def look(self, standard: Floats) -> Singles:
-        return self.doubt.discount(self.views(standard), standard)
+    def look(self, standard: Floats, count: int | None = None) -> Singles:
+        """The views of the last `count` rows, or of all."""
+        return self.doubt.discount(self.views(standard, count or len(standard)), standard)
 
     def inputs(self, standard: Floats, views: Singles) -> Singles:
-        """(rows, CHANNELS, moving tags) for the networks, which never see a value far out."""
-        inputs = (soften(views) / self.residuals.size[0, :CHANNELS]).clip(
-            -_LOUDEST_INPUT, _LOUDEST_INPUT
-        )
-        inputs[:, :BALANCE] = self.views.steady_level(standard).clip(*self.bounds)[:, None]
+        """(rows, CHANNELS, moving tags) for the networks, which never see a value far out.
+
+        `views` are those of the last rows.
+        """
+        inputs = soften(views)
+        inputs /= self.residuals.size[0, :CHANNELS]
+        inputs.clip(-_LOUDEST_INPUT, _LOUDEST_INPUT, out=inputs)
+        level = self.views.steady_level(standard, len(views))
+        inputs[:, LEVEL] = np.minimum(np.maximum(level, self.bounds[0]), self.bounds[1])
         return inputs
 
 
 def status(usable_run: Ints) -> Codes:
-    causes = [usable_run == 0, usable_run < WARM_UP]
-    return np.select(causes, [Status.STALE, Status.WARMING_UP], Status.OK).astype(np.uint8)
+    return _STATUS[np.minimum(usable_run, WARM_UP)]

@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.records import Floats
+from ntlstream.records import Floats, Ints
 
 RIDGE = 0.01
+_FEW = 12  # holes; more come from a dead feed, which leaves the same ones in many rows
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,26 @@ class Relations:
         if not missing.any():
             return vectors
         filled = np.where(missing, 0, vectors)
-        partial = np.flatnonzero(missing.any(1) & ~missing.all(1))
-        alike: dict[bytes, list[int]] = {}
-        for row, pattern in zip(partial.tolist(), np.packbits(missing[partial], 1), strict=True):
-            alike.setdefault(pattern.tobytes(), []).append(row)
-        for rows in alike.values():
-            holes = np.flatnonzero(missing[rows[0]])
-            theirs = self.precision[holes]
-            implied = np.linalg.solve(theirs[:, holes], theirs @ filled[rows].T)
-            filled[np.ix_(np.array(rows), holes)] = -implied.T
+        row, hole = np.divmod(np.flatnonzero(missing), missing.shape[1])
+        holes = np.bincount(row)[row]
+        for count in np.flatnonzero(np.bincount(holes)[: missing.shape[1]]).tolist():
+            chosen = holes == count
+            solve = self._each_alone if count <= _FEW else self._alike_together
+            solve(filled, row[chosen][::count], hole[chosen].reshape(-1, count))
         return filled
+
+    def _each_alone(self, filled: Floats, rows: Ints, holes: Ints) -> None:
+        pull = (filled[rows] @ self.precision)[np.arange(len(rows))[:, None], holes, None]
+        among = self.precision[holes[:, :, None], holes[:, None]]
+        implied = pull / among if holes.shape[1] == 1 else np.linalg.solve(among, pull)
+        filled[rows[:, None], holes] = -implied[..., 0]
+
+    def _alike_together(self, filled: Floats, rows: Ints, holes: Ints) -> None:
+        alike: dict[bytes, list[int]] = {}
+        for place, pattern in enumerate(holes):
+            alike.setdefault(pattern.tobytes(), []).append(place)
+        for places in alike.values():
+            own, shared = rows[places], holes[places[0]]
+            theirs = self.precision[shared]
+            implied = np.linalg.solve(theirs[:, shared], theirs @ filled[own].T)
+            filled[own[:, None], shared] = -implied.T

@@ -6,11 +6,13 @@ an allowance for what short history cannot have shown, and the evidence of all i
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from math import log, sqrt
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from ntlstream.detection.trailing import independent_rows, lagged, runs, widen
 from ntlstream.detection.views import MOTION, Singles
@@ -69,8 +71,8 @@ class Residuals:
     def features(self, views: Singles, rows: int) -> Singles:
         """(rows, lengths, views, tags) for the last `rows`, in units of their size."""
         features = np.empty((rows, *self.size.shape), np.float32)
-        for index, means in enumerate(_means(views, self.jitter)):
-            np.divide(means[len(views) - rows :], self.size[index], out=features[:, index])
+        for index, sums in enumerate(_gated_sums(views, self.jitter, rows)):
+            np.divide(sums, LENGTHS[index] * self.size[index], out=features[:, index])
         return features
 
     def evidence(self, features: Singles) -> Singles:
@@ -83,13 +85,34 @@ class Residuals:
 
     def score(self, views: Singles, rows: int) -> Floats:
         """The log of the features' summed odds: one loud feature counts, and so do many faint."""
-        evidence = self.evidence(self.features(views, rows)).reshape(rows, -1)
-        most = evidence.max(1, keepdims=True)
-        evidence -= most
-        total = np.exp(evidence, out=evidence).sum(1, dtype=np.float64)
-        top = most[:, 0].astype(np.float64)
-        # Features at rest are left out, or their sheer number would hide a change in the others.
-        return np.asarray(top + np.log(np.maximum(total - evidence.shape[1] * np.exp(-top), 1e-3)))
+        odds = np.zeros(rows)
+        with np.errstate(over="ignore"):
+            for sums, (gain, power) in zip(
+                _gated_sums(views, self.jitter, rows), self._tails, strict=True
+            ):
+                each = np.square(sums).reshape(rows, -1)
+                each *= gain
+                each += 1
+                np.log(each, out=each)
+                each *= power
+                np.exp(each, out=each)
+                # Features at rest are left out, or their sheer number would hide a change.
+                each -= 1
+                odds += each @ np.ones(len(gain), np.float32)
+        score = np.log(np.maximum(odds, 1e-3))
+        if (loud := np.isinf(odds)).any():
+            evidence = self.evidence(self.features(views, rows)[loud]).reshape(loud.sum(), -1)
+            most = evidence.max(1)
+            score[loud] = most + np.log(np.exp(evidence - most[:, None]).sum(1, np.float64))
+        return np.asarray(score)
+
+    @cached_property
+    def _tails(self) -> list[tuple[Singles, Singles]]:
+        """For each length, `evidence` is power * log(1 + gain * sum ** 2)."""
+        return [
+            ((1 / (np.square(length * size) * freedom)).ravel(), freedom.ravel() / 2)
+            for length, size, freedom in zip(LENGTHS, self.size, self.freedom, strict=True)
+        ]
 
     def score_all(self, views: Singles) -> Floats:
         size = max(100_000 // views.shape[-1], 1024)
@@ -104,7 +127,10 @@ class Residuals:
 
 
 def soften(residuals: Singles) -> Singles:
-    return np.asarray(SOFT * np.arcsinh(residuals / SOFT))
+    softened: Singles = residuals * np.float32(1 / SOFT)
+    np.arcsinh(softened, out=softened)
+    softened *= SOFT
+    return softened
 
 
 def _jitter(views: Singles) -> Singles:
@@ -113,19 +139,27 @@ def _jitter(views: Singles) -> Singles:
     return np.asarray(jump)
 
 
-def _means(views: Singles, usual_jitter: Singles, gated: bool = True) -> Iterator[Singles]:
-    """A long mean counts only as far as the next shorter one agrees, so it ends with the fault."""
+def _sums(views: Singles, usual_jitter: Singles, rows: int) -> Iterator[Singles]:
+    """For each length, the sums of the last `rows`."""
     sums = np.concatenate([soften(views), (_jitter(views) - usual_jitter)[:, None]], 1)
-    shorter = None
-    for have, length in zip((1, *LENGTHS), LENGTHS, strict=False):
+    for have, length in pairwise((1, *LENGTHS)):
         sums = widen(sums, have, length)
-        means = sums / length
-        np.maximum(means[:, JITTER], 0, out=means[:, JITTER])  # calm is no fault
-        if shorter is not None and gated:
-            shorter = GATE * shorter
-            means = np.minimum(np.maximum(means, np.minimum(shorter, 0)), np.maximum(shorter, 0))
-        yield means
-        shorter = means
+        last = sums[len(sums) - rows :].copy()
+        np.maximum(last[:, JITTER], 0, out=last[:, JITTER])  # calm is no fault
+        yield last
+
+
+def _gated_sums(views: Singles, usual_jitter: Singles, rows: int) -> Iterator[Singles]:
+    """A long mean counts only as far as the next shorter one agrees, so it ends with the fault."""
+    each = _sums(views[-rows - LEAD :], usual_jitter, rows)
+    shorter = next(each)
+    yield shorter
+    for sums, (have, length) in zip(each, pairwise(LENGTHS), strict=True):
+        bound = shorter * np.float32(GATE * length / have)
+        zeros = np.zeros_like(bound)  # numpy compares with an array faster than with a number
+        np.maximum(sums, np.minimum(bound, zeros), out=sums)
+        shorter = np.minimum(sums, np.maximum(bound, zeros, out=bound), out=sums)
+        yield shorter
 
 
 def _sizes(views: Singles, normal: Flags, unseen: float) -> tuple[Singles, Floats, Floats]:
@@ -133,10 +167,10 @@ def _sizes(views: Singles, normal: Flags, unseen: float) -> tuple[Singles, Float
     jitter = (_jitter(views)[normal].sum(0) / np.maximum(known.sum(0), 1)).astype(np.float32)
     presence = np.maximum((views[normal, 0] != 0).mean(0), 1 / len(views))
     sizes, freedoms = [], []
-    for length, every in zip(LENGTHS, _means(views, jitter, gated=False), strict=True):
-        means = every[normal]
+    for length, sums in zip(LENGTHS, _sums(views, jitter, len(views)), strict=True):
+        means = sums[normal] / length
         variance = np.square(means).mean(0, dtype=np.float64) / presence
-        tail = np.quantile(np.abs(means), TAIL, axis=0) / ndtri((1 + TAIL) / 2)
+        tail = np.quantile(np.abs(means), TAIL, axis=0) / NormalDist().inv_cdf((1 + TAIL) / 2)
         sizes.append(np.maximum(np.maximum(variance, tail**2), 0.5 / length))
         freedoms.append(independent_rows(means.reshape(len(means), -1)).reshape(variance.shape))
     drift = unseen * (DRIFT + DRIFT_SHOWN * variance)

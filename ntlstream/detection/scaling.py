@@ -49,7 +49,10 @@ class Scaler:
     def standardise(self, signal: Floats) -> Floats:
         """The moving tags alone."""
         reach = _FURTHEST * self.scale
-        standard: Floats = (signal[:, self.moving] - self.centre).clip(-reach, reach) / self.scale
+        standard: Floats = signal.compress(self.moving, 1)
+        standard -= self.centre
+        np.minimum(np.maximum(standard, -reach, out=standard), reach, out=standard)
+        standard /= self.scale
         return standard
 
 

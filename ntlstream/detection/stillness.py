@@ -5,9 +5,11 @@ the sensor is frozen. Either way only if the tag does not do so in normal runnin
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ntlstream.detection.trailing import lagged, repeats, streak, widen
 from ntlstream.records import Flags, Floats, Ints
@@ -15,6 +17,7 @@ from ntlstream.records import Flags, Floats, Ints
 LEAD = 256
 HELD_AT_MOST = 6  # rows
 FROZEN_AT_LEAST, FROZEN_AT_MOST = 12, 192
+_LATELY = 8  # rows; a tag that moved within them cannot be frozen
 _NEVER = 2**30
 
 
@@ -45,27 +48,49 @@ class Stillness:
         leap = 1.001 * np.fmax.reduce(np.abs(np.diff(values, axis=0)), initial=0)
         return cls(rests, held_after, frozen_after, leap, coarse)
 
-    def run(self, values: Floats) -> Ints:
-        """How many rows each tag has repeated itself, but for where it rests."""
-        resting = (values == self.rests[0]) | (values == self.rests[1])
-        return streak((values == lagged(values, 1)) & ~resting)
-
-    def fresh(self, values: Floats, run: Ints) -> Floats:
+    def fresh(self, values: Floats) -> Floats:
         """Without the values that are only held: they would break the tag's relations.
 
         One that was reached by a leap stays, since that is how a spoofed sensor looks.
         """
-        row, tag = np.nonzero((run > self.held_after) & (run <= HELD_AT_MOST))
+        still = self._still(values)
+        run = np.zeros(values.shape, np.int8)
+        going = still.copy()
+        for back in range(1, HELD_AT_MOST + 2):
+            run += going
+            going[back:] &= still[:-back]
+        held = (run > self._held_after) & (run <= HELD_AT_MOST)
+        if not held.any():
+            return values
+        row, tag = np.divmod(np.flatnonzero(held), values.shape[1])
         first = row - run[row, tag]
         leapt = np.abs(values[first, tag] - values[np.maximum(first - 1, 0), tag]) > self.leap[tag]
         fresh = values.copy()
         fresh[row[~leapt], tag[~leapt]] = np.nan
         return fresh
 
-    def frozen(self, values: Floats, run: Ints) -> Flags:
-        frozen = run >= self.frozen_after
-        if frozen.any():
+    def frozen(self, values: Floats, count: int) -> Flags:
+        """For the last `count` rows."""
+        frozen = np.zeros((count, values.shape[1]), bool)
+        lately = widen(self._still(values[-count - _LATELY :]), 1, _LATELY, np.logical_and)
+        tags = np.flatnonzero(lately[-count:].any(0) & (self.frozen_after < _NEVER))
+        if not len(tags):
+            return frozen
+        values = values[-count - LEAD :, tags]
+        run = streak(self._still(values, tags))[-count:]
+        if (long := run >= self.frozen_after[tags]).any():
             steps = np.abs(values - lagged(values, 1))
-            finest = widen(np.where(steps > 0, steps, np.inf), 1, LEAD, np.minimum)
-            frozen &= (finest <= self.coarse) | (run >= FROZEN_AT_MOST)
-        return np.asarray(frozen)
+            finest = widen(np.where(steps > 0, steps, np.inf), 1, LEAD, np.minimum)[-count:]
+            frozen[:, tags] = long & ((finest <= self.coarse[tags]) | (run >= FROZEN_AT_MOST))
+        return frozen
+
+    def _still(self, values: Floats, tags: Ints | slice = slice(None)) -> Flags:
+        """Where a tag repeats itself, but for where it rests."""
+        still: Flags = (values != self.rests[0, tags]) & (values != self.rests[1, tags])
+        still[0] = False
+        still[1:] &= values[1:] == values[:-1]
+        return still
+
+    @cached_property
+    def _held_after(self) -> NDArray[np.int8]:
+        return np.minimum(self.held_after, HELD_AT_MOST).astype(np.int8)

@@ -6,13 +6,14 @@
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ntlstream.detection.relations import Relations
-from ntlstream.detection.trailing import held, independent_rows, lagged, repeats, widen
+from ntlstream.detection.trailing import held, independent_rows, lagged, repeats, widen, zeroed
 from ntlstream.records import Flags, Floats
 
 Singles = NDArray[np.float32]
@@ -72,37 +73,48 @@ class Views:
         held_out /= spread.astype(np.float32)
         return replace(fitted(np.asarray(products), count), spread=spread), held_out
 
-    def __call__(self, standard: Floats) -> Singles:
-        """(rows, tags) -> (rows, views, tags), in units of their spread; 0 where unknown."""
+    def __call__(self, standard: Floats, count: int) -> Singles:
+        """(count, views, tags) for the last rows, in units of their spread; 0 where unknown."""
         tags = standard.shape[1]
-        steady = (_detrended(standard, self.wandering) - self.offset) * self.gain
+        steady = self._steady(standard, count + LAGS)
+        fresh = np.full((count + LAGS, tags), np.nan)
+        fresh[-len(steady) :] = steady
         # A row that was only held says nothing about motion.
-        fresh = np.where(repeats(standard)[:, None], np.nan, steady)
-        recent = np.hstack([fresh, *(lagged(fresh, lag) for lag in range(1, LAGS + 1))])
-        recent[np.isnan(fresh).all(1)] = np.nan
-        views = np.empty((len(standard), 3, tags), np.float32)
-        views[:, LEVEL] = np.nan_to_num(standard)
-        for view, relations, vectors in (
-            (BALANCE, self.balance, steady),
-            (MOTION, self.motion, recent),
-        ):
-            weights = relations.weights(tags) / self.spread[view]
-            views[:, view] = relations.complete(vectors) @ weights
+        unknown = np.ones(len(fresh), bool)
+        unknown[-len(steady) :] = repeats(standard[-len(fresh) - 1 :])[-len(steady) :]
+        fresh[unknown] = np.nan
+        recent = np.concatenate([fresh[LAGS - lag :][:count] for lag in range(LAGS + 1)], 1)
+        recent[unknown[LAGS:]] = 0
+        views = np.empty((count, 3, tags), np.float32)
+        views[:, LEVEL] = zeroed(standard[-count:])
+        views[:, BALANCE] = self.balance.complete(steady[-count:]) @ self._weights[0]
+        views[:, MOTION] = self.motion.complete(recent) @ self._weights[1]
         return views
+
+    @cached_property
+    def _weights(self) -> tuple[Floats, Floats]:
+        tags, spread = len(self.gain), self.spread
+        return self.balance.weights(tags) / spread[BALANCE], self.motion.weights(tags) / spread[
+            MOTION
+        ]
+
+    def _steady(self, standard: Floats, count: int) -> Floats:
+        if not self.wandering.any():
+            return standard[-count:]
+        detrended = _detrended(standard[-count - TREND_ROWS :], self.wandering)
+        return (detrended[-count:] - self.offset) * self.gain
 
     def between(self, standard: Floats, start: int, stop: int) -> Singles:
         """The views of these rows, a chunk at a time."""
         parts = [np.empty((0, 3, standard.shape[1]), np.float32)]
         for first in range(start, stop, _CHUNK):
-            lead = min(first, LEAD)
-            parts.append(self(standard[first - lead : min(first + _CHUNK, stop)])[lead:])
+            end = min(first + _CHUNK, stop)
+            parts.append(self(standard[:end], end - first))
         return np.concatenate(parts)
 
-    def steady_level(self, standard: Floats) -> Floats:
+    def steady_level(self, standard: Floats, count: int) -> Floats:
         """The level that the relations see, with what the others imply for a missing tag."""
-        return self.balance.complete(
-            (_detrended(standard, self.wandering) - self.offset) * self.gain
-        )
+        return self.balance.complete(self._steady(standard, count))
 
     def carry(self) -> Singles:
         """(tags, views * tags): the variance that each view gains from a unit of it in a tag."""

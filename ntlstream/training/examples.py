@@ -85,7 +85,7 @@ class Examples:
     def _see(self, windows: Floats, ends: Ints, rows: int) -> tuple[Singles, Singles]:
         """The views and inputs of each window's last rows."""
         flat = windows.reshape(-1, windows.shape[2])
-        seen = self._profile.views(flat)
+        seen = self._profile.views(flat, len(flat))
         optimism = self._optimism[self._rows(ends, windows.shape[1]).ravel()]
         seen += optimism * ~np.isnan(flat)[:, None]
         inputs = self._profile.inputs(flat, seen)

@@ -121,7 +121,9 @@ def _suspicion(profile: Profile, views: Singles, normal: Flags, unseen: float) -
 def _score(profile: Profile, views: Singles, values: Floats, normal: Flags) -> Floats:
     raw = profile.residuals.score_all(views)
     no_limits = np.full((2, values.shape[1]), np.nan)
-    breached = profile.guards.check(profile.sense(values), no_limits, len(values)).any(1)
+    breached = profile.breaches(
+        values, profile.sense(values, len(values)), no_limits, len(values)
+    ).any(1)
     return np.asarray(Calibration.fit(raw[normal])(raw) + GUARD_SCORE * breached)
 
 
