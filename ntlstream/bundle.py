@@ -14,10 +14,9 @@ from typing import Any, Self, TypeVar, get_type_hints
 import msgspec
 import numpy as np
 import safetensors.numpy
-import torch
 from numpy.typing import NDArray
 
-from ntlstream import members
+from ntlstream import inference
 from ntlstream.config.schema import Config
 from ntlstream.detection import attribution
 from ntlstream.detection.budget import HeldOut, Sensitivity
@@ -107,11 +106,9 @@ class Bundle:
     def load(cls, folder: Path) -> Self:
         manifest, written, arrays = _read(folder)
         profile = _assembled(Profile, "profile", arrays)
-        networks = {}
-        for name in list(manifest.voices)[1:]:
-            networks[name] = members.build(name, len(profile.scaler.scale)).eval()
-            keys = networks[name].state_dict()
-            networks[name].load_state_dict({k: torch.tensor(arrays[f"{name}.{k}"]) for k in keys})
+        networks = {
+            name: inference.load(name, _under(name, arrays)) for name in list(manifest.voices)[1:]
+        }
         bundle = cls(
             Ensemble(manifest.period, profile, networks, manifest.voices),
             _assembled(HeldOut, "held_out", arrays),
@@ -128,7 +125,7 @@ class Bundle:
         arrays |= _taken_apart(self.ensemble.profile, "profile")
         arrays |= _taken_apart(self.held_out, "held_out")
         for name, member in self.ensemble.members.items():
-            arrays |= {f"{name}.{key}": each.numpy() for key, each in member.state_dict().items()}
+            arrays |= {f"{name}.{key}": each for key, each in member.weights.items()}
         # safetensors writes an array's memory as it lies, whatever its strides.
         packed = safetensors.numpy.save({k: np.array(v, order="C") for k, v in arrays.items()})
         digest = hashlib.sha256(packed).hexdigest()
@@ -150,6 +147,11 @@ def _read(folder: Path) -> tuple[_Manifest, bytes, Arrays]:
     if hashlib.sha256(packed).hexdigest() != manifest.sha256:
         raise UserError(f"{folder / ARRAYS}: is damaged. {remedy}")
     return manifest, written, safetensors.numpy.load(packed)
+
+
+def _under(name: str, arrays: Arrays) -> Arrays:
+    own = [key for key in arrays if key.startswith(f"{name}.")]
+    return {key.removeprefix(f"{name}."): arrays[key] for key in own}
 
 
 def _taken_apart(part: Any, name: str) -> Iterator[tuple[str, NDArray[Any]]]:

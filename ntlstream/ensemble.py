@@ -9,7 +9,7 @@ from ntlstream.detection.calibration import GUARD_SCORE, Calibration, fuse
 from ntlstream.detection.guards import beyond
 from ntlstream.detection.profile import CHANNELS, WARM_UP, WINDOW, Profile, status
 from ntlstream.detection.views import LAGS, Singles
-from ntlstream.members import SPAN, Member
+from ntlstream.inference.network import SPAN, Network
 from ntlstream.records import Codes, Floats, Ints, Rows
 
 LINEAR = "linear"
@@ -29,7 +29,7 @@ class Voice:
 class Ensemble:
     period: int
     profile: Profile
-    members: dict[str, Member]
+    members: dict[str, Network]
     voices: dict[str, Voice]  # the linear detector's, then LNT's, then the other members'
 
     def fused(self, raw: dict[str, Floats]) -> Floats:
@@ -101,7 +101,7 @@ class Scoring:
             ready = run[samples] >= member.lead + LAGS
             ready &= (places := samples + len(inputs) - len(ticks)) >= member.lead
             if ready.any():
-                losses[ready] = member.assess(inputs, places[ready])[0]
+                losses[ready] = member.assess(inputs, places[ready]).normal
             said[1:] = self._ensemble.voices[name].calibration(member.log_odds(losses))
             self._held[name] = said[-1]
         return said[due.cumsum()], losses

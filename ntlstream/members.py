@@ -1,4 +1,4 @@
-"""The networks of the suite, each fitted to a plant's rows behind one interface."""
+"""The networks of the suite as they learn, each fitted to a plant's rows behind one interface."""
 
 from abc import ABC, abstractmethod
 from typing import cast
@@ -7,41 +7,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ntlstream import inference
 from ntlstream.detection.profile import CHANNELS
-from ntlstream.detection.views import Singles
+from ntlstream.inference.network import SPAN, VIEWS, Network
+from ntlstream.inference.ntl import POOLED
 from ntlstream.models.graph import GraphNtl, Objective
-from ntlstream.models.lnt import Lnt, Sizes
-from ntlstream.models.losses import TEMPERATURE, Losses
+from ntlstream.models.lnt import Lnt
+from ntlstream.models.losses import Losses
 from ntlstream.models.ntl import RowNtl, SequenceNtl
-from ntlstream.records import Floats, Ints
-from ntlstream.times import MINUTE
+from ntlstream.models.sizes import PLANT
+from ntlstream.records import Floats
 
-SPAN = 16  # rows in a window
-VIEWS = 3
 NEIGHBOURS = 3
-_STALEST = 5 * MINUTE
-_AT_ONCE = 150_000  # input values in one call; more would leave the processor's cache
 
 
 class Member(nn.Module, ABC):
-    """A sample is a row with the `lead` rows before it."""
+    name: str
 
-    lead: int
-    longest_hop: int
-    terms: float  # how many softmax terms its loss sums
-
-    def hop(self, period: int) -> int:
-        """Ticks between its scores. A slow plant has few rows, and can afford a score at each."""
-        return min(self.longest_hop, 1 << max((_STALEST // period).bit_length() - 1, 0))
-
-    def log_odds(self, normal_loss: Floats) -> Floats:
-        """The loss with its softplus undone, which has an even tail to calibrate."""
-        mean = np.maximum(normal_loss / self.terms, 1e-6)
-        return np.asarray(mean + np.log(-np.expm1(-mean)))
+    def network(self) -> Network:
+        """What scores with its weights as they are now."""
+        weights = {key: each.cpu().numpy().copy() for key, each in self.state_dict().items()}
+        return inference.load(self.name, weights)
 
     @abstractmethod
     def forward(self, samples: Tensor) -> Losses:
-        """(samples, lead + 1, CHANNELS, tags) -> losses of shape (samples,)"""
+        """(samples, rows, CHANNELS, tags) -> losses of shape (samples,)"""
 
     def lesson(self, windows: Tensor, labels: Tensor) -> tuple[Losses, Tensor]:
         """The losses that it learns from in windows of `SPAN` rows, and their labels.
@@ -52,34 +42,13 @@ class Member(nn.Module, ABC):
         clean = labels.amax(1) == 0
         return self(windows), torch.where((recent > 0) | clean, recent, torch.nan)
 
-    @torch.inference_mode()
-    def assess(self, inputs: Singles, rows: Ints) -> tuple[Floats, Floats, Singles]:
-        """The normal loss, the anomalous loss and the embedding of the samples at these rows."""
-        parts = [self._at(torch.from_numpy(inputs), part) for part in self._parts(inputs, rows)]
-        fields = zip(
-            *((each.normal, each.anomalous, each.embedding) for each in parts), strict=True
-        )
-        normal, anomalous, embedding = (torch.cat(field).cpu().numpy() for field in fields)
-        return normal.astype(np.float64), anomalous.astype(np.float64), embedding
-
-    def _parts(self, inputs: Singles, rows: Ints) -> list[Ints]:
-        size = max(_AT_ONCE // inputs[0].size // min(self.longest_hop, self.lead + 1), 16)
-        return [rows[first : first + size] for first in range(0, len(rows), size)]
-
-    def _at(self, inputs: Tensor, rows: Ints) -> Losses:
-        samples = inputs[torch.from_numpy(rows[:, None] + np.arange(-self.lead, 1))]
-        losses: Losses = self(samples.to(next(self.parameters()).device))
-        return losses
-
 
 class LntMember(Member):
-    longest_hop = 1
+    name = "lnt"
 
     def __init__(self, tags: int) -> None:
         super().__init__()
-        sizes = Sizes()
-        self.model = Lnt(CHANNELS * tags, sizes)
-        self.lead, self.terms = sizes.lead, sizes.views * sizes.horizons
+        self.model = Lnt(CHANNELS * tags, PLANT)
 
     def forward(self, samples: Tensor) -> Losses:
         """A longer run gives a sample for every row after the lead, which share their work."""
@@ -88,17 +57,11 @@ class LntMember(Member):
         return Losses(normal, anomalous, embedding, None if cpc is None else cpc.flatten())
 
     def lesson(self, windows: Tensor, labels: Tensor) -> tuple[Losses, Tensor]:
-        return self(windows[:, 2:]), labels[:, 2 + self.lead :].flatten()
-
-    def _at(self, inputs: Tensor, rows: Ints) -> Losses:
-        if rows[-1] - rows[0] >= self.lead * len(rows):
-            return super()._at(inputs, rows)
-        run = inputs[None, rows[0] - self.lead : rows[-1] + 1].to(next(self.parameters()).device)
-        return Losses(*(part[rows - rows[0]] for part in self(run)[:3]))
+        return self(windows[:, 2:]), labels[:, 2 + PLANT.lead :].flatten()
 
 
 class RowMember(Member):
-    lead, longest_hop, terms = 0, 4, VIEWS
+    name = "ntl-rows"
 
     def __init__(self, tags: int) -> None:
         super().__init__()
@@ -114,15 +77,14 @@ class RowMember(Member):
 
 
 class WindowMember(Member):
-    lead, longest_hop, terms = SPAN - 1, SPAN, VIEWS
-    _POOLED = 4  # rows averaged into one step
+    name = "ntl-windows"
 
     def __init__(self, tags: int) -> None:
         super().__init__()
-        self.model = SequenceNtl(CHANNELS * tags + 1, SPAN // self._POOLED, VIEWS)
+        self.model = SequenceNtl(CHANNELS * tags + 1, SPAN // POOLED, VIEWS)
 
     def forward(self, samples: Tensor) -> Losses:
-        steps = torch.unflatten(samples.flatten(2), 1, (-1, self._POOLED)).mean(2)
+        steps = torch.unflatten(samples.flatten(2), 1, (-1, POOLED)).mean(2)
         losses: Losses = self.model(_anchored(steps))
         return losses
 
@@ -130,16 +92,15 @@ class WindowMember(Member):
 class GraphMember(Member):
     """Tags are the nodes, each joined to the few that it moves with most."""
 
-    lead, longest_hop = SPAN - 1, 2 * SPAN
     _NAME = 4  # learned features that tell a node which tag it is
 
     edges: Tensor
 
     def __init__(self, tags: int, objective: Objective) -> None:
         super().__init__()
+        self.name = objective
         self.names = nn.Parameter(torch.randn(tags, self._NAME))
         self.model = GraphNtl(2 * CHANNELS + self._NAME, objective, VIEWS, typical_nodes=tags)
-        self.terms = VIEWS * (TEMPERATURE if objective == "mocc" else 1)
         self.register_buffer("edges", torch.zeros(tags, tags))
 
     def connect(self, precision: Floats) -> None:

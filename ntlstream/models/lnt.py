@@ -1,7 +1,5 @@
 """Local Neural Transformations (thesis 3.1): a CPC encoder with learned masks on its embeddings."""
 
-import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -9,45 +7,9 @@ from torch import Tensor, nn
 
 from ntlstream.models.layers import Parallel, shifted, transform
 from ntlstream.models.losses import Losses, anomalous_loss, contrast, cpc_loss, normal_loss
+from ntlstream.models.sizes import THESIS_SWAT, Sizes
 
-
-@dataclass(frozen=True)
-class Sizes:
-    kernels: tuple[int, ...] = (1, 2)
-    strides: tuple[int, ...] = (1, 1)
-    channels: int = 96
-    embedding: int = 48
-    context: int = 32
-    memory: int = 3  # embeddings that the GRU reads, starting from zero
-    horizons: int = 3  # J
-    views: int = 6  # K
-    mask_layers: tuple[int, ...] = (16,)
-
-    @property
-    def hop(self) -> int:
-        """Rows between the embeddings that the GRU reads."""
-        return math.prod(self.strides)
-
-    @property
-    def dilations(self) -> list[int]:
-        return [math.prod(self.strides[:layer]) for layer in range(len(self.strides))]
-
-    @property
-    def lead(self) -> int:
-        """Rows before a step that its score depends on."""
-        field = sum((k - 1) * d for k, d in zip(self.kernels, self.dilations, strict=True))
-        return field + (self.memory - 1 + self.horizons) * self.hop
-
-
-THESIS_SWAT = Sizes(
-    kernels=(3, 3, 4, 2),
-    strides=(3, 3, 4, 2),
-    channels=128,
-    embedding=128,
-    horizons=12,
-    views=12,
-    mask_layers=(24, 24),
-)
+__all__ = ["THESIS_SWAT", "Encoded", "Lnt", "Sizes"]
 
 
 class Encoded(NamedTuple):

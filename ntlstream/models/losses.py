@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as fn
 
-TEMPERATURE = 0.1
+from ntlstream.models.sizes import TEMPERATURE as TEMPERATURE
 
 
 class Losses(NamedTuple):

@@ -8,7 +8,7 @@ from ntlstream.detection import views
 from ntlstream.detection.profile import Profile
 from ntlstream.detection.trailing import streak
 from ntlstream.detection.views import BALANCE, Singles
-from ntlstream.members import SPAN
+from ntlstream.inference.network import SPAN
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.faults import inject
 

@@ -17,7 +17,7 @@ from ntlstream.detection.scaling import Scaler
 from ntlstream.detection.trailing import flags, streak
 from ntlstream.detection.views import LAGS, Singles
 from ntlstream.detection.viterbi import Hmm
-from ntlstream.members import SPAN, Member
+from ntlstream.inference.network import SPAN, Network
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.history import History
 from ntlstream.training.labels import CLEAR
@@ -88,7 +88,7 @@ def _meets(spans: Ints, marks: Flags) -> Flags:
 
 
 def relabelled(
-    member: Member, inputs: Singles, history: History, seeds: Flags, share: float
+    network: Network, inputs: Singles, history: History, seeds: Flags, share: float
 ) -> Flags:
     """The seeds, and the regions that rank highest by normal minus anomalous loss (eq. 4.4).
 
@@ -98,8 +98,8 @@ def relabelled(
     if not seeds.any() or quota <= 0:
         return seeds
     rows = np.flatnonzero(streak(history.usable) >= SPAN)
-    normal_loss, anomalous_loss, _ = member.assess(inputs, rows)
-    ranked, score = (normal_loss - anomalous_loss) / member.terms, np.zeros(len(seeds))
+    normal_loss, anomalous_loss, _ = network.assess(inputs, rows)
+    ranked, score = (normal_loss - anomalous_loss) / network.terms, np.zeros(len(seeds))
     score[rows] = Calibration.fit(ranked[history.clear_of(seeds)[rows]])(ranked)
     open_to_doubt = history.usable & ~history.fault & ~history.normal & ~seeds
     return seeds | flags(regions(score * open_to_doubt, quota, CLEAR), len(seeds)) & open_to_doubt

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ntlstream.members import SPAN, Member
+from ntlstream.inference.network import SPAN
+from ntlstream.members import Member
 from ntlstream.records import Flags, Ints
 from ntlstream.training.examples import Examples
 from ntlstream.training.fit import fit, joint_loss
@@ -89,4 +90,3 @@ def teach(
             due.pop(0)
             course.assign(relabel())
         yield done
-    suite.cpu()

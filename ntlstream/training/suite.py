@@ -3,12 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
 
-from ntlstream import members as networks
 from ntlstream.bundle import Bundle, Origin
 from ntlstream.config.schema import Config
 from ntlstream.detection.budget import HeldOut
@@ -18,7 +16,8 @@ from ntlstream.detection.trailing import held, runs, streak
 from ntlstream.detection.views import LAGS, Singles
 from ntlstream.ensemble import LINEAR, Ensemble
 from ntlstream.errors import UserError
-from ntlstream.members import SPAN, GraphMember, Member
+from ntlstream.inference.network import SPAN, Network
+from ntlstream.members import GraphMember, Member, build
 from ntlstream.records import Flags, Floats, Ints, Label, Rows
 from ntlstream.times import SECOND
 from ntlstream.training import latent
@@ -83,7 +82,10 @@ def fit(
     rng, members = np.random.default_rng(settings.seed), _members(config, profile)
     examples, held_out = Examples(profile, standard, views), _held_out(normal, history.normal)
     course = Course(examples, history, ~held_out, found, LATENT_LABEL.get(settings.strategy), rng)
-    relabel = partial(latent.relabelled, members["lnt"], inputs, history, found, share)
+
+    def relabel() -> Flags:
+        return latent.relabelled(members["lnt"].network(), inputs, history, found, share)
+
     steps, taken = steps_for(int(normal.sum())), 0
     seconds = max(0.85 * (deadline - time.monotonic()), 1e-3)
     for done in teach(list(members.values()), course, relabel, steps, seconds, settings.device):
@@ -91,11 +93,12 @@ def fit(
         progress("the networks", 0.1 + 0.8 * done)
 
     progress("measuring on held-out time", 0.9)
+    networks = {name: member.network() for name, member in members.items()}
     run, normal = streak(history.usable), history.clear_of(course.latent)
     tested = np.flatnonzero(normal & held_out & (run >= SPAN + LAGS))
     raw = {LINEAR: np.where(normal & (run >= WARM_UP), profile.residuals.score_all(views), np.nan)}
-    raw |= {name: _scores(each, inputs, tested, config.period) for name, each in members.items()}
-    voices = weigh(raw, examples.trial(rng.choice(tested, TRIAL_FAULTS), rng), profile, members)
+    raw |= {name: _scores(each, inputs, tested, config.period) for name, each in networks.items()}
+    voices = weigh(raw, examples.trial(rng.choice(tested, TRIAL_FAULTS), rng), profile, networks)
     origin = Origin(
         start=int(ticks[history.usable][0]),
         end=int(ticks[history.usable][-1]),
@@ -107,7 +110,7 @@ def fit(
         cut_short=taken < steps,
     )
     progress("done", 1)
-    ensemble = Ensemble(config.period, profile, members, voices)
+    ensemble = Ensemble(config.period, profile, networks, voices)
     learned, most = history.rows[normal], max_rows(len(rows.tags)) // 10
     memory = gather(reader(learned), (origin.start, origin.end), config.period, most, rare=0.5)
     return Fitted(ensemble, raw, held_out, _reference(learned), memory, origin)
@@ -125,7 +128,7 @@ def _members(config: Config, profile: Profile) -> dict[str, Member]:
     with torch.random.fork_rng(devices=[]):
         for name in config.training.members:
             torch.manual_seed(config.training.seed)
-            member = members[name] = networks.build(name, len(profile.scaler.scale))
+            member = members[name] = build(name, len(profile.scaler.scale))
             if isinstance(member, GraphMember):
                 member.connect(profile.views.balance.precision)
     return members
@@ -147,7 +150,7 @@ def _quarter(counted: Flags) -> Flags:
     return np.asarray(rank * 4 * min(max(count // 1000, 1), 8) // count % 4 == 3)
 
 
-def _scores(member: Member, inputs: Singles, rows: Ints, period: int) -> Floats:
+def _scores(member: Network, inputs: Singles, rows: Ints, period: int) -> Floats:
     """NaN but at these rows."""
     hop = member.hop(period) if len(rows) > _SCORED_ONE_BY_ONE else 1
     scores = np.full(len(inputs), np.nan)

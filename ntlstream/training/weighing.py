@@ -7,7 +7,7 @@ import numpy as np
 from ntlstream.detection.calibration import Calibration
 from ntlstream.detection.profile import Profile
 from ntlstream.ensemble import LINEAR, Voice
-from ntlstream.members import Member
+from ntlstream.inference.network import Network
 from ntlstream.records import Floats
 from ntlstream.training.examples import Trial
 
@@ -17,7 +17,7 @@ WEIGHT_POWER = 0.5
 
 
 def weigh(
-    held_out: dict[str, Floats], trial: Trial, profile: Profile, members: dict[str, Member]
+    held_out: dict[str, Floats], trial: Trial, profile: Profile, members: dict[str, Network]
 ) -> dict[str, Voice]:
     """A detector counts by how many injected faults it catches, at one rate of false alarms."""
     injected = {LINEAR: profile.residuals.score_all(trial.views)[trial.last_rows]}
