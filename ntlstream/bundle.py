@@ -120,7 +120,8 @@ class Bundle:
         return bundle
 
     def _files(self) -> dict[str, bytes]:
-        arrays = {"reference.time": self.reference.time, "reference.values": self.reference.values}
+        arrays: Arrays = {}
+        arrays |= {"reference.time": self.reference.time, "reference.values": self.reference.values}
         arrays |= {"memory.time": self.memory.time, "memory.values": self.memory.values}
         arrays |= _taken_apart(self.ensemble.profile, "profile")
         arrays |= _taken_apart(self.held_out, "held_out")

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from ntlstream.config.schema import MemberName
-from ntlstream.members import SPAN, GraphMember, build
+from ntlstream.inference.network import SPAN
+from ntlstream.members import GraphMember, build
 from ntlstream.training.fit import fit, joint_loss
 
 TAGS = 5
@@ -28,7 +29,7 @@ def inputs():
 
 
 def test_it_gives_two_losses_and_an_embedding_a_sample(member, inputs):
-    normal, anomalous, embedding = member.assess(inputs, np.arange(20, 60))
+    normal, anomalous, embedding = member.network().assess(inputs, np.arange(20, 60))
     assert normal.shape == anomalous.shape == embedding.shape[:1] == (40,)
     assert (normal > 0).all()
     assert (anomalous > 0).all()
@@ -36,18 +37,31 @@ def test_it_gives_two_losses_and_an_embedding_a_sample(member, inputs):
     assert len(np.unique(normal)) == 40
 
 
+def test_it_scores_in_numpy_as_it_learnt_in_torch(member, inputs):
+    with torch.no_grad():
+        for weight in member.parameters():  # so that no scale is 1 and no shift 0
+            weight += 0.05 * torch.randn_like(weight)
+        network, rows = member.network(), np.arange(20, 200)
+        samples = inputs[rows[:, None] + np.arange(-network.lead, 1)]
+        learnt = member(torch.from_numpy(samples))
+    for scored, expected in zip(network.assess(inputs, rows), learnt, strict=False):
+        np.testing.assert_allclose(scored, expected, rtol=2e-4, atol=2e-5)
+
+
 def test_a_sample_depends_on_its_own_rows_alone(member, inputs):
-    together = member.assess(inputs, np.arange(20, 200))[0]
-    scattered = member.assess(inputs, np.array([20, 100, 199]))[0]
+    network = member.network()
+    together = network.assess(inputs, np.arange(20, 200))[0]
+    scattered = network.assess(inputs, np.array([20, 100, 199]))[0]
     assert scattered == pytest.approx(together[[0, 80, 179]], rel=1e-4)
-    inputs[: 100 - member.lead] = inputs[101:] = 7
-    assert member.assess(inputs, np.array([100]))[0] == pytest.approx(together[80], rel=1e-4)
+    inputs[: 100 - network.lead] = inputs[101:] = 7
+    assert network.assess(inputs, np.array([100]))[0] == pytest.approx(together[80], rel=1e-4)
 
 
 @pytest.mark.parametrize("value", [0, 8, -8])
 def test_flat_input_gives_finite_scores(member, inputs, value):
-    normal = member.assess(np.full_like(inputs, value), np.array([50]))[0]
-    assert np.isfinite(member.log_odds(normal)).all()
+    network = member.network()
+    normal = network.assess(np.full_like(inputs, value), np.array([50]))[0]
+    assert np.isfinite(network.log_odds(normal)).all()
 
 
 def test_the_two_losses_teach_it_to_tell_faults_from_normal(member):

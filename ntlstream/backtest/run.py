@@ -14,7 +14,6 @@ from ntlstream.backtest.baselines import Baselines
 from ntlstream.backtest.metrics import Truth, evaluate
 from ntlstream.backtest.report.page import render
 from ntlstream.backtest.summary import Entrant, Summary
-from ntlstream.backtest.walk import WalkForward
 from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -40,7 +39,11 @@ def backtest(
 ) -> Summary:
     """Write the four files into `out`. `intervals` take the place of the recording's labels."""
     monitor = Monitor(config, scorer)
-    walk = WalkForward(config, monitor, scorer) if retrain else None
+    walk = None
+    if retrain:
+        from ntlstream.backtest.walk import WalkForward  # torch takes seconds to import
+
+        walk = WalkForward(config, monitor, scorer)
     present = _present_tags(config, scorer, recording)
     out.mkdir(parents=True, exist_ok=True)
 

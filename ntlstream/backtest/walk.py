@@ -13,7 +13,8 @@ from ntlstream.records import Alert, Input, Readings, Rows, Step
 from ntlstream.sources.recording import Recording
 from ntlstream.training.labels import from_alerts
 from ntlstream.training.limits import MIN_ROWS, longest_deferral
-from ntlstream.training.retrain import Past, retrain
+from ntlstream.training.past import Past
+from ntlstream.training.retrain import retrain
 from ntlstream.training.sampling import reader
 from ntlstream.training.schedule import Schedule
 

@@ -43,7 +43,7 @@ class LntNetwork(Network):
         self._gru = fed, kept, fed_bias, kept_bias[2]
         self._forecasts = [each.T.copy() for each in self._numbered("model.forecasts.{}.weight")]
         *hidden, last = self._numbered("model.masks.weights.{}")
-        self._masks = [*hidden, last / 2]
+        self._masks = [*hidden, last * np.float32(0.5)]
 
     def _assess(self, inputs: Singles, rows: Ints) -> Assessment:
         first, last = rows[0], rows[-1]
@@ -84,7 +84,7 @@ class LntNetwork(Network):
         state = np.zeros((steps, kept.shape[1]), np.float32)
         for step in range(self._sizes.memory):
             own = given[:, step * hop :][:, :steps]
-            gates = state @ kept if step else np.zeros_like(own)
+            gates = np.asarray(state @ kept if step else np.zeros_like(own), np.float32)
             gates[:2] += own[:2]
             (reset, update), new = doubled_sigmoid(gates[:2]), gates[2]
             new += new_bias

@@ -13,7 +13,7 @@ from ntlstream.records import Evidence, Query, Rows
 from ntlstream.store import alerts, chunks, history, verdicts
 from ntlstream.store.database import reading
 from ntlstream.training import aloe, labels
-from ntlstream.training.retrain import Past
+from ntlstream.training.past import Past
 
 _SHOWN = 4  # tags
 

@@ -1,7 +1,7 @@
 """One round of training: choose the rows, hold back the newest, train, and ask the gate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,33 +14,12 @@ from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision, Stretch
 from ntlstream.training.history import marked
 from ntlstream.training.limits import MIN_ROWS, max_rows
-from ntlstream.training.sampling import Read, gather, rare_spans, with_breaks
+from ntlstream.training.past import Past
+from ntlstream.training.sampling import rare_spans, with_breaks
 
 HELD_BACK = 0.15  # of the rows
 FEWEST_HELD_BACK, MOST_HELD_BACK = 64, 20_000
 _STRETCHES, _STRETCH_ROWS = 20, 2_000  # of each verdict, the newest are replayed
-
-
-@dataclass(frozen=True)
-class Past:
-    """The plant's own recorded history."""
-
-    read: Read
-    tags: tuple[str, ...]
-    first: int
-    last: int
-    labels: Sequence[Label]
-
-    def sample(self, config: Config) -> Rows:
-        """Of the training window, and of what has a verdict however old it is."""
-        span = max(self.first, self.last - config.training_window), self.last
-        judged = [
-            (each.start, min(each.end, self.last))
-            for each in self.labels
-            if each.verdict in ("fault", "normal")
-        ]
-        most = int(0.9 * max_rows(len(self.tags)))  # the rest is for what a bundle remembers
-        return gather(self.read, span, config.period, most, judged).with_tags(self.tags)
 
 
 def retrain(
