@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.records import Alert
 from ntlstream.times import format_duration, format_instant
@@ -16,10 +17,9 @@ def alerts(config_path: Path, as_json: bool) -> None:
     """List the daemon's alerts, the oldest first."""
     import msgspec
 
-    from ntlstream.config.load import load_config
     from ntlstream.store.alerts import list_alerts
 
-    found = list_alerts(load_config(config_path))
+    found = list_alerts(plant_state.to_read(config_path))
     if as_json:
         for alert in found:
             click.echo(msgspec.json.encode(alert.to_json()))

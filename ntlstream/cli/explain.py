@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.times import format_duration
 
@@ -22,11 +23,10 @@ def explain(config_path: Path, alert_id: str) -> None:
 
     ID is an alert's id from `ntlstream alerts`, or enough of its start to be unique.
     """
-    from ntlstream.config.load import load_config
     from ntlstream.store.alerts import find_alert
     from ntlstream.wording import printable
 
-    config = load_config(config_path)
+    config = plant_state.to_read(config_path)
     alert = find_alert(config, alert_id)
     for line in (*_heading(alert), *_tags(alert, config)):
         click.echo(printable(line.rstrip()))

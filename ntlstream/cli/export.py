@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 
@@ -17,10 +18,9 @@ from ntlstream.errors import UserError
 )
 def export(config_path: Path, out: Path) -> None:
     """Write the stored rows and their scores to a Parquet file."""
-    from ntlstream.config.load import load_config
     from ntlstream.store import history
 
-    config = load_config(config_path)
+    config = plant_state.to_read(config_path)
     if out.suffix.lower() != ".parquet":
         raise UserError(f"{out}: export writes Parquet. Give a name that ends in .parquet.")
     if out.resolve().is_relative_to((config.state_dir / "archive").resolve()):

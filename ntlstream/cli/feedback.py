@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
@@ -42,7 +43,6 @@ def feedback(
 
     A later verdict overrides an earlier one.
     """
-    from ntlstream.config.load import load_config
     from ntlstream.store import operators
     from ntlstream.store.alerts import find_alert
 
@@ -50,7 +50,7 @@ def feedback(
     chosen = [verdict for verdict in options if said[verdict]]
     if len(chosen) != 1:
         raise UserError("Give one of --true, --false and --maintenance.")
-    config = load_config(config_path)
+    config = plant_state.to_change(config_path)
     if alert_id is not None and start is None and end is None:
         alert = find_alert(config, alert_id)
         operators.judge_alert(config, alert, chosen[0], author)

@@ -6,6 +6,7 @@ import click
 
 from ntlstream.cli.alerts import alerts
 from ntlstream.cli.backtest import backtest
+from ntlstream.cli.backup import backup, restore
 from ntlstream.cli.check import check
 from ntlstream.cli.demo import demo
 from ntlstream.cli.explain import explain
@@ -48,6 +49,7 @@ class _Commands(click.Group):
         ack,
         alerts,
         backtest,
+        backup,
         check,
         demo,
         explain,
@@ -57,6 +59,7 @@ class _Commands(click.Group):
         notify_test,
         rejected,
         replay,
+        restore,
         serve,
         silence,
         status,

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 from ntlstream.times import format_instant
@@ -25,7 +26,7 @@ def list_(config_path: Path, as_json: bool) -> None:
     """The models that are kept, the oldest first, with what the gate said of each."""
     import msgspec
 
-    _, entries, active = _read(config_path)
+    _, entries, active = _read(plant_state.to_read(config_path))
     if not entries:
         click.echo("No models. `ntlstream train` makes one.", err=True)
     for entry in entries:
@@ -50,7 +51,7 @@ def show(config_path: Path, version: str | None) -> None:
     from ntlstream.describe import describe
     from ntlstream.store import registry
 
-    config, entries, active = _read(config_path)
+    config, entries, active = _read(plant_state.to_read(config_path))
     if version is None:
         bundle = registry.active_bundle(config)
     else:
@@ -69,7 +70,7 @@ def promote(config_path: Path, version: str) -> None:
     """Make a model the active one, whatever the gate said."""
     from ntlstream.store import registry
 
-    config, entries, _ = _read(config_path)
+    config, entries, _ = _read(plant_state.to_change(config_path))
     entry = _find(entries, version)
     registry.promote(config, entry.version)
     click.echo(f"Model {entry.version} is active.")
@@ -81,15 +82,13 @@ def rollback(config_path: Path) -> None:
     """Go back to the model that was active before this one."""
     from ntlstream.store import registry
 
-    click.echo(f"Model {registry.roll_back(_read(config_path)[0])} is active again.")
+    click.echo(f"Model {registry.roll_back(plant_state.to_change(config_path))} is active again.")
 
 
-def _read(config_path: Path) -> tuple["Config", list["Entry"], str | None]:
-    from ntlstream.config.load import load_config
+def _read(config: "Config") -> tuple["Config", list["Entry"], str | None]:
     from ntlstream.store import registry
     from ntlstream.store.database import reading
 
-    config = load_config(config_path)
     with reading(config) as db:
         return config, registry.entries(db), registry.active_version(db)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 from ntlstream.times import parse_duration
@@ -29,11 +30,10 @@ author_option = click.option(
 @author_option
 def ack(config_path: Path, alert_id: str, note: str, author: str) -> None:
     """Acknowledge an alert, which stops its reminders and its escalation."""
-    from ntlstream.config.load import load_config
     from ntlstream.store.alerts import find_alert
     from ntlstream.store.operators import acknowledge
 
-    config = load_config(config_path)
+    config = plant_state.to_change(config_path)
     alert = find_alert(config, alert_id)
     done = acknowledge(config, alert, author, note).to_json()
     click.echo(printable(f"Alert {alert.id}: acknowledged by {done['author']} at {done['at']}."))
@@ -62,11 +62,10 @@ def silence(
 
     Detection goes on, and an alert that is still open at the end is sent then.
     """
-    from ntlstream.config.load import load_config
     from ntlstream.store import operators
     from ntlstream.store.alerts import find_alert
 
-    config = load_config(config_path)
+    config = plant_state.to_change(config_path)
     if lift is not None:
         operators.lift(config, lift, author)
         click.echo(f"Silence {lift} is lifted.")

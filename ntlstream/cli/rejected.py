@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.times import SECOND, format_instant
 from ntlstream.wording import printable
@@ -11,10 +12,9 @@ from ntlstream.wording import printable
 @config_option
 def rejected(config_path: Path) -> None:
     """Show the input that the daemon had to skip, and why."""
-    from ntlstream.config.load import load_config
     from ntlstream.store.rejections import list_rejections
 
-    counts, samples = list_rejections(load_config(config_path))
+    counts, samples = list_rejections(plant_state.to_read(config_path))
     for seen_at, item in samples:
         seen = format_instant(seen_at - seen_at % SECOND)
         click.echo(printable(f"{seen}  {item.partition}  {item.reason}: {item.detail}"))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.records import Query, Verdict
@@ -32,11 +33,10 @@ def review(config_path: Path, count: int, author: str) -> None:
     The answers label the next training, and give an estimate of how much of the history is
     faults. Each is kept as you give it, and a review that you quit goes on where it was.
     """
-    from ntlstream.config.load import load_config
     from ntlstream.store import operators, registry
     from ntlstream.store.past import estimated_contamination, review_queue
 
-    config = load_config(config_path)
+    config = plant_state.to_change(config_path)
     bundle = registry.active_bundle(config)
     queue = list(review_queue(config, bundle, count).items())[:count]
     for place, (number, query) in enumerate(queue, 1):

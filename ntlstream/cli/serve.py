@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 
@@ -17,15 +18,26 @@ def serve(config_path: Path, shadow: bool) -> None:
 
     With no model yet, it records history and trains one when it has enough.
     SIGTERM or Ctrl-C stops it, and the next start carries on from there.
+
+    With a folder as --config, it watches the plant of each .yaml file there.
     """
     for number in (signal.SIGTERM, signal.SIGINT):  # until the daemon takes them over
         signal.signal(number, lambda *_: sys.exit(0))
 
-    from ntlstream.config.load import load_config
     from ntlstream.daemon.app import run_daemon
     from ntlstream.sources.kafka import KafkaSource
 
-    config = load_config(config_path)
+    if config_path.is_dir():
+        from ntlstream.daemon.fleet.app import run_fleet
+
+        run_fleet(config_path, KafkaSource, shadow)
+        return
+    config, group = plant_state.load(config_path)
+    if group:
+        raise UserError(
+            f"{config_path}: is a group's plant, and may be running on a worker. Give its folder "
+            "as --config."
+        )
     if config.source is None:
         raise UserError(
             f"{config_path}: serve needs a source. Add, for example: "

@@ -1,11 +1,18 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
+from ntlstream.errors import UserError
 from ntlstream.wording import printable
+
+if TYPE_CHECKING:
+    from ntlstream.config.fleet import Group
+    from ntlstream.config.schema import Config
+    from ntlstream.daemon.fleet.pointers import Pointer
 
 NOT_WATCHING = 3  # the exit status; 1 and 2 are mistakes
 
@@ -15,25 +22,82 @@ NOT_WATCHING = 3  # the exit status; 1 and 2 are mistakes
 @click.option("--json", "as_json", is_flag=True, help="One JSON object.")
 @click.option("--check", is_flag=True, help="Exit with status 3 unless the plant is watched.")
 def status(config_path: Path, as_json: bool, check: bool) -> None:
-    """Say whether the plant is being watched, what is firing and what is silenced."""
+    """Say whether the plant is being watched, what is firing and what is silenced.
+
+    With a folder as --config, one line for each of its plants.
+    """
     import msgspec
 
-    from ntlstream.config.load import load_config
-    from ntlstream.store.overview import overview, stored_vitals
-
-    config = load_config(config_path)
-    seen = overview(config, stored_vitals(config))
-    if as_json:
-        click.echo(msgspec.json.encode(seen))
-    else:
-        for line in _lines(seen):
-            click.echo(printable(line))
-    if check and not seen["watching"]:
+    whole_fleet = config_path.is_dir()
+    plants = list(_of_the_fleet(config_path)) if whole_fleet else [_of_the_plant(config_path)]
+    for seen in plants:
+        if as_json:
+            click.echo(msgspec.json.encode(seen))
+        else:
+            for line in [_heading(seen)] if whole_fleet else _lines(seen):
+                click.echo(printable(line))
+    if check and not all(seen["watching"] for seen in plants):
         raise SystemExit(NOT_WATCHING)
 
 
+def _of_the_plant(path: Path) -> dict[str, Any]:
+    from ntlstream.store.overview import overview, stored_vitals
+
+    config, group = plant_state.load(path)
+    pointer = plant_state.pointers_of(group).get(config.plant) if group else None
+    if group is None:
+        return overview(config, stored_vitals(config))
+    if pointer and pointer.owned(group) and plant_state.is_here(config, group, pointer):
+        return overview(config, stored_vitals(config)) | {"worker": pointer.worker}
+    copy = plant_state.borrowed(config, group, pointer)
+    return overview(copy, stored_vitals(copy)) | _as_kafka_has_it(config, group, pointer)
+
+
+def _of_the_fleet(folder: Path) -> Iterator[dict[str, Any]]:
+    from ntlstream.config.load import load_fleet, load_plant, plant_files
+    from ntlstream.store.overview import stored_vitals
+
+    fleet, paths = load_fleet(folder), plant_files(folder)
+    if not paths:
+        raise UserError(f"{folder}: holds no plant's .yaml file. Check --config.")
+    group = fleet.group if fleet else None
+    pointers = plant_state.pointers_of(group) if group else {}
+    for path in paths:
+        try:
+            config = load_plant(path, fleet)
+            if group:
+                yield _as_kafka_has_it(config, group, pointers.get(config.plant))
+            else:
+                yield _brief(config.plant, stored_vitals(config).status)
+        except UserError as error:
+            yield _brief(path.name, "failed") | {"meaning": f"Unknown: {error}"}
+
+
+def _as_kafka_has_it(config: "Config", group: "Group", pointer: "Pointer | None") -> dict[str, Any]:
+    if pointer and pointer.owned(group):
+        return _brief(config.plant, pointer.status) | {"worker": pointer.worker}
+    return _brief(config.plant, "unowned") | {"worker": None}
+
+
+def _brief(plant: str, status: str) -> dict[str, Any]:
+    from ntlstream.store.overview import MEANINGS, WATCHING
+
+    meanings = MEANINGS | {
+        "starting": "Not watching yet: starting",
+        "failed": "Blind: it fails to run; its worker's log and console say why",
+        "unowned": "Blind: no worker owns it",
+    }
+    meaning = meanings.get(status, status)
+    return {"plant": plant, "status": status, "watching": status in WATCHING, "meaning": meaning}
+
+
+def _heading(seen: dict[str, Any]) -> str:
+    worker = f" (worker {seen['worker']})" if seen.get("worker") else ""
+    return f"{seen['plant']}: {seen['meaning']}{worker}"
+
+
 def _lines(seen: dict[str, Any]) -> Iterator[str]:
-    yield f"{seen['plant']}: {seen['meaning']}"
+    yield _heading(seen)
     if seen["shadow"]:
         yield "Shadow mode: nobody is notified."
     score = "" if seen["score"] is None else f", score {seen['score']:.1f}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 from ntlstream.wording import printable
@@ -35,7 +36,7 @@ def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None
 
     from ntlstream.config.load import load_config
 
-    config = load_config(config_path)
+    config = load_config(config_path) if cause else plant_state.to_change(config_path)
     bundle, entry = train_and_submit(config, files, cause or "command")
 
     from ntlstream.describe import describe

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from ntlstream.config.fleet import FLEET_FILE, PLANTS, Fleet
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 
@@ -20,6 +21,8 @@ MAX_DEPTH = 8
 MAX_VALUES = 200_000  # a few YAML aliases can stand for billions
 
 _PASTED = {"```": "a code fence", "\u00a0": "a no-break space"}  # from a web page or a chat
+
+Settings = TypeVar("Settings", bound=BaseModel)
 
 
 class _AsWritten(SafeConstructor):
@@ -31,19 +34,69 @@ for _kind in ("int", "float", "timestamp"):
 
 
 def load_config(path: Path) -> Config:
+    if path.is_dir() or path.name == FLEET_FILE:
+        raise UserError(f"{path}: this command is for one plant. Give its file with --config.")
+    return load_plant(path, load_fleet(path.parent))
+
+
+def load_plant(path: Path, fleet: Fleet | None) -> Config:
     document = _parse(path)
     if not isinstance(document, dict):
         raise UserError(f"{path}: holds no settings. It needs at least `plant:` and `period:`.")
-    return config_from(document, str(path), path.absolute().parent)
+    config = config_from(document, str(path), path.absolute().parent)
+    if fleet is None and "state_dir" not in document and (config.state_dir / PLANTS).is_dir():
+        fleet = Fleet(state_dir=config.state_dir, http=config.http)  # `serve` has had the folder
+    if fleet is None:
+        return config
+    state_dir = config.state_dir if "state_dir" in document else fleet.state_of(config.plant)
+    return config.model_copy(update={"state_dir": state_dir, "http": fleet.http})
+
+
+def load_fleet(folder: Path) -> Fleet | None:
+    path = folder / FLEET_FILE
+    if not path.exists():
+        return None
+    fleet = _validated(Fleet, _parse(path), str(path), folder.absolute())
+    if (fleet.state_dir / "state.db").exists():  # or that plant would quietly start afresh
+        raise UserError(
+            f"{path}: {fleet.state_dir} holds one plant's state. Set another state_dir here, and "
+            "name that folder as state_dir in the plant's file."
+        )
+    return fleet
+
+
+def salvage(path: Path) -> Config | None:
+    """The plant's name from a file that does not load, and whom to tell, as far as each does."""
+    for keys in (("channels", "routes"), ("channels",), ()):
+        try:
+            document = _parse(path)
+            if isinstance(document, dict):
+                kept = {key: document[key] for key in ("plant", *keys) if key in document}
+                return config_from(kept | {"period": "1s"}, str(path), path.absolute().parent)
+        except UserError:
+            continue
+    return None
+
+
+def plant_files(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix in (".yaml", ".yml") and path.name != FLEET_FILE and path.name[0] != "."
+    )
 
 
 def config_from(document: object, place: str, folder: Path) -> Config:
     """`place` is what messages blame; paths are relative to `folder`."""
+    return _validated(Config, document, place, folder)
+
+
+def _validated(kind: type[Settings], document: object, place: str, folder: Path) -> Settings:
     try:
         expanded = _Expansion(place).expand(document, ())
-        return Config.model_validate(expanded, context={"folder": folder})
+        return kind.model_validate(expanded, context={"folder": folder})
     except ValidationError as error:
-        problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
+        problems = "; ".join(_describe(kind, problem) for problem in error.errors()[:5])
         raise UserError(f"{place}: {problems}.") from None
 
 
@@ -107,12 +160,12 @@ class _Expansion:
         return os.environ[name]
 
 
-def _describe(problem: ErrorDetails) -> str:
+def _describe(kind: type[BaseModel], problem: ErrorDetails) -> str:
     place = ".".join(str(part) for part in problem["loc"])
     if problem["type"] == "missing" or (problem["input"] is None and "_type" in problem["type"]):
         return f"{place} is missing; add it"
     if problem["type"] == "extra_forbidden":
-        known = _known_keys(problem["loc"][:-1])
+        known = _known_keys(kind, problem["loc"][:-1])
         *above, key = map(str, problem["loc"])
         close = difflib.get_close_matches(key, known, n=1)
         # `{password:abc}` and `{password: ab,cd}` each make a key of a secret.
@@ -132,8 +185,7 @@ def _describe(problem: ErrorDetails) -> str:
     return f"{place}: {message}" if place else message
 
 
-def _known_keys(place: tuple[int | str, ...]) -> list[str]:
-    section: type[BaseModel] = Config
+def _known_keys(section: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:
     parts = iter(place)
     for part in parts:
         annotation = section.model_fields[str(part)].annotation

@@ -1,9 +1,24 @@
 """Logs go to standard error: for people on a terminal, a JSON object a line anywhere else."""
 
 import logging
+import os
 import sys
+from contextlib import suppress
 
 import structlog
+
+
+class _Lossy(structlog.WriteLogger):
+    """A full disk or a closed pipe costs the line, and never the plant its watch."""
+
+    def msg(self, message: str) -> None:
+        with self._lock, suppress(OSError):
+            if self._file is sys.__stderr__:  # past its buffer, which would fail again at exit
+                os.write(2, f"{message}\n".encode(errors="backslashreplace"))
+            else:
+                self._write(f"{message}\n")
+
+    debug = info = warning = error = critical = exception = msg
 
 
 def configure_logging(level: int = logging.INFO) -> None:
@@ -22,5 +37,5 @@ def configure_logging(level: int = logging.INFO) -> None:
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda *_: _Lossy(sys.stderr),
     )

@@ -29,8 +29,10 @@ log = structlog.get_logger()
 
 
 class Trainer:
-    def __init__(self, config: Config, config_path: Path) -> None:
+    def __init__(self, config: Config, config_path: Path, turn: asyncio.Lock) -> None:
+        """The trainers of one process share `turn`, so that only one at a time takes a core."""
         self._config = config
+        self._turn = turn
         self._command = [sys.executable, "-P", "-m", "ntlstream", "train"]
         self._command += ["--config", str(config_path.absolute()), "--for"]
         self._needed = max(MIN_ROWS, -(-config.training.min_history // config.period))
@@ -44,6 +46,7 @@ class Trainer:
         self._remind_at, self._reminded_of = 0.0, 0
         self._retry_at, self._tried_with = 0.0, 0
         self._ask_at = 0.0
+        self.finished = 0
         self.failure: str | None = None  # why the last training failed, if it did
 
     def record(self, progress: Progress) -> None:
@@ -62,7 +65,9 @@ class Trainer:
             may_try = time.monotonic() >= self._retry_at or self._have >= 2 * self._tried_with
             try:
                 if self._caught_up and may_try and (cause := self._cause()):
-                    await self._train(cause)
+                    async with self._turn:
+                        if cause != "first" or self._version is None:  # as it may be by now
+                            await self._train(cause)
             except (OSError, UserError) as error:
                 self._failed(str(error))
 
@@ -105,6 +110,7 @@ class Trainer:
             self._failed(killed if status < 0 else last_line.removeprefix("Error: "))
             return
         self.failure, self._retry_at = None, 0
+        self.finished += 1
         self._schedule.restart(began)
         with reading(self._config) as db:
             entry = registry.entries(db)[-1]

@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 
 from ntlstream.daemon import worker
-from ntlstream.daemon.app import _Daemon
+from ntlstream.daemon.running import Host, RunningPlant
 from ntlstream.errors import UserError
 from ntlstream.sources.source import Batch
 from ntlstream.store import state
@@ -47,7 +47,7 @@ def test_a_disk_too_full_to_reopen_the_store_is_waited_out(intake, monkeypatch):
 
 
 def test_a_model_trained_by_hand_ends_a_failure_to_train(intake, config_path):
-    daemon = _Daemon(intake, config_path, Lossy, False, None)
+    daemon = RunningPlant(intake, config_path, Lossy, Host())
     daemon._trainer.failure = "too few rows"
     daemon._record(worker.Progress([], True, None, ()))
     assert daemon._trainer.failure

@@ -9,7 +9,9 @@ import msgspec
 from aiohttp import web
 
 from ntlstream.daemon.console import views
+from ntlstream.daemon.console.peers import FORWARDED, Peers
 from ntlstream.daemon.console.plant import Plant
+from ntlstream.daemon.console.roster import Roster
 from ntlstream.errors import UserError
 from ntlstream.notify.threads import in_thread
 from ntlstream.records import Alert, Query
@@ -18,7 +20,8 @@ from ntlstream.store.database import reading
 from ntlstream.store.overview import described
 from ntlstream.times import SECOND, format_instant, parse_duration
 
-PLANTS = web.AppKey("plants", dict[str, Plant])
+ROSTER = web.AppKey("roster", Roster)
+PEERS = web.AppKey("peers", Peers)
 REVIEW_WINDOWS = 20
 
 Shape = TypeVar("Shape")
@@ -88,20 +91,39 @@ def answer(content: object, status: int = 200) -> web.Response:
 def _route(method: str, path: str) -> Callable[[Callable[[_Call], object]], None]:
     def register(function: Callable[[_Call], object]) -> None:
         async def handle(request: web.Request) -> web.Response:
-            if (plant := request.app[PLANTS].get(request.match_info["plant"])) is None:
-                raise web.HTTPNotFound(text="No plant of that name runs here.")
+            if (plant := request.app[ROSTER].running.get(request.match_info["plant"])) is None:
+                return await _of_the_absent(request, overview=not path)
             call = _Call(plant, request.match_info, request.query, await request.read())
             async with plant.turns:
-                return answer(await in_thread(lambda: function(call)))
+                content = await in_thread(lambda: function(call))
+            if method == "POST" and plant.share:
+                await plant.share()
+            return answer(content)
 
         routes.append(web.route(method, "/api/plants/{plant:[^/]+}" + path, handle))
 
     return register
 
 
+async def _of_the_absent(request: web.Request, overview: bool) -> web.Response:
+    absent = request.app[ROSTER].absent.get(request.match_info["plant"])
+    if absent is None:
+        raise web.HTTPNotFound(text="No plant of that name runs here.")
+    address = None if FORWARDED in request.headers else absent.address
+    if address and (response := await request.app[PEERS].forward(request, address)) is not None:
+        return response
+    if overview:
+        return answer(absent.overview())
+    raise web.HTTPServiceUnavailable(text=f"{absent.overview()['meaning'].rstrip('.')}.")
+
+
 async def _plants(request: web.Request) -> web.Response:
-    plants = request.app[PLANTS].values()
-    return answer(await asyncio.to_thread(lambda: [plant.overview() for plant in plants]))
+    roster = request.app[ROSTER]
+    absent, seen = list(roster.absent.values()), await asyncio.to_thread(roster.overviews)
+    if FORWARDED not in request.headers:
+        told = await request.app[PEERS].overviews({each.address for each in absent if each.address})
+        seen = {each.plant: told.get(each.plant) or each.overview() for each in absent} | seen
+    return answer([seen[name] for name in sorted(seen)])
 
 
 async def _token(_: web.Request) -> web.Response:

@@ -9,8 +9,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from ntlstream.daemon.console.api import PLANTS
+from ntlstream.daemon.console.api import ROSTER
 from ntlstream.daemon.console.plant import Plant
+from ntlstream.daemon.console.roster import Roster, overview_of
 from ntlstream.records import KINDS, Status
 from ntlstream.store.overview import MEANINGS
 from ntlstream.times import SECOND
@@ -27,13 +28,19 @@ _HELP = {
     "rows_total": "Rows stored since the start.",
     "rejections_total": "Messages and readings skipped since the start.",
     "delivery_attempts_total": "Attempts to notify a channel since the start.",
+    "plant_failures_total": "Times that the plant has failed on this worker.",
+    "settings_broken": "1 while the plant's file does not load.",
+    "owned": "1 if this worker owns the plant.",
+    "copy_age_seconds": "The age of the copy that another worker would take over from.",
+    "copy_failing": "1 if the last attempt at a copy failed.",
+    "group_member": "1 if Kafka has lately confirmed this worker's place in the group.",
 }
 
 
 async def respond(request: web.Request) -> web.Response:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Plants(request.app[PLANTS].values()))
+    registry.register(_Plants(request.app[ROSTER]))
     body = await asyncio.to_thread(generate_latest, registry)
     return web.Response(
         body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
@@ -41,8 +48,16 @@ async def respond(request: web.Request) -> web.Response:
 
 
 class _Plants(Collector):
-    def __init__(self, plants: Iterable[Plant]) -> None:
-        self._plants = plants
+    def __init__(self, roster: Roster) -> None:
+        """Takes what the event loop changes, as `collect` runs in a thread."""
+        self._plants = dict(roster.running)
+        self._others = list(roster.samples())
+        for absent in roster.absent.values():
+            if absent.status != "elsewhere" and absent.plant not in self._plants:
+                self._others += [
+                    ("watching", {"plant": absent.plant}, 0),
+                    ("status", {"plant": absent.plant, "status": absent.status}, 1),
+                ]
 
     def collect(self) -> Iterable[Metric]:
         families = {
@@ -53,17 +68,19 @@ class _Plants(Collector):
             )
             for name, text in _HELP.items()
         }
-        for plant in self._plants:
+        for plant in self._plants.values():
             for name, labels, value in _samples(plant):
                 labels["plant"] = plant.config.plant
                 families[name].add_sample(f"ntlstream_{name}", labels, value)
-        return families.values()
+        for name, labels, value in self._others:
+            families[name].add_sample(f"ntlstream_{name}", labels, value)
+        return [family for family in families.values() if family.samples]
 
 
 def _samples(plant: Plant) -> Iterator[tuple[str, dict[str, str], float]]:
-    vitals, seen = plant.vitals(), plant.overview()
+    vitals, seen = plant.vitals(), overview_of(plant)
     yield "watching", {}, seen["watching"]
-    for status in MEANINGS.keys() - {"stopped"}:
+    for status in MEANINGS.keys() - {"stopped"} | {seen["status"]}:
         yield "status", {"status": status}, status == seen["status"]
     if vitals.score is not None:
         yield "score", {}, vitals.score

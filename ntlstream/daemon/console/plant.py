@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,7 @@ class Plant:
         self.health = health
         self.dispatchers = dispatchers
         self.turns = asyncio.Semaphore(_AT_ONCE)
+        self.share: Callable[[], Awaitable[None]] | None = None  # makes a change outlast a takeover
         self._models: dict[str, Model] = {}
 
     def vitals(self) -> Vitals:

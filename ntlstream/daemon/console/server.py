@@ -1,9 +1,9 @@
 """Listens, lets in those who may come in, and serves the pages and the probes."""
 
-import asyncio
 import logging
 import socket
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,9 +13,9 @@ from aiohttp.typedefs import Handler
 
 from ntlstream.config.channels import Http
 from ntlstream.daemon.console import access, api, metrics
-from ntlstream.daemon.console.plant import Plant
+from ntlstream.daemon.console.peers import Peers
+from ntlstream.daemon.console.roster import Roster
 from ntlstream.errors import UserError
-from ntlstream.store.overview import WATCHING
 
 _HERE, _CHARTS = Path(__file__).with_name("static"), Path(str(files("ntlstream.charts")))
 _OPEN = "open"  # the prefix of routes' names that hold no data, and need no token
@@ -39,21 +39,24 @@ class Console:
                 f"http.listen: cannot listen on {settings.listen}: {cause}. Choose another port, "
                 "or an address of this machine."
             ) from None
-        self.url = settings.link(self._socket.getsockname()[1])
+        port = self._socket.getsockname()[1]
+        self.url = settings.link(port)
+        self.own_url = Http(listen=settings.listen).link(port)  # with no proxy between
 
     def close(self) -> None:
         self._socket.close()
 
-    async def serve(self, plants: Sequence[Plant]) -> None:
+    @asynccontextmanager
+    async def serving(self, roster: Roster) -> AsyncIterator[None]:
         app = web.Application(middlewares=[self._guard], client_max_size=16_384)
-        app[api.PLANTS] = {plant.config.plant: plant for plant in plants}
+        app[api.ROSTER], app[api.PEERS] = roster, Peers(self.token)
         app.add_routes([*api.routes, web.get("/metrics", metrics.respond), *_open_routes()])
         quiet = logging.Logger("http", logging.CRITICAL)  # it quotes bad requests, token and all
         runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=1)
         await runner.setup()
         try:
             await web.SockSite(runner, self._socket).start()
-            await asyncio.Event().wait()
+            yield
         finally:
             await runner.cleanup()
 
@@ -90,11 +93,8 @@ def _open_routes() -> list[web.RouteDef]:
         return web.FileResponse(_HERE / "index.html")
 
     async def probe(request: web.Request) -> web.Response:
-        states = [plant.vitals().status for plant in request.app[api.PLANTS].values()]
-        if request.path == "/healthz":
-            good = "stalled" not in states
-        else:
-            good = all(state in WATCHING for state in states)
+        roster = request.app[api.ROSTER]
+        good = roster.alive() if request.path == "/healthz" else roster.ready()
         return web.Response(text="ok\n" if good else "not ok\n", status=200 if good else 503)
 
     handlers = {"/": page, "/plants/{rest:.*}": page, "/static/{name}": asset}

@@ -1,0 +1,84 @@
+"""Gives a command the plant's state, which for a group's plant may be on another worker."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import click
+
+from ntlstream.errors import UserError
+from ntlstream.wording import moment, printable
+
+if TYPE_CHECKING:
+    from ntlstream.config.fleet import Group
+    from ntlstream.config.schema import Config
+    from ntlstream.daemon.fleet.pointers import Pointer
+
+
+def to_read(path: Path) -> "Config":
+    """Away from the owner, the state is that of the plant's newest copy, until the command ends."""
+    config, group = load(path)
+    if group is None:
+        return config
+    pointer = pointers_of(group).get(config.plant)
+    return config if is_here(config, group, pointer) else borrowed(config, group, pointer)
+
+
+def to_change(path: Path) -> "Config":
+    """In a group, the command ends only once its change would outlast a takeover."""
+    from ntlstream.store import requests, shared
+
+    config, group = load(path)
+    if group is None:
+        return config
+    pointer, copies = pointers_of(group).get(config.plant), shared.Copies(group, config.plant)
+    owned = pointer is not None and pointer.owned(group)
+    if is_here(config, group, pointer):
+        share = requests.ask_for_copy
+    elif not owned and not copies.newest():  # before its first run
+        share = copies.offer_own
+    elif pointer and owned:
+        console = f", or use the console at {pointer.address}" if pointer.address else ""
+        raise UserError(f"Worker {pointer.worker} has this plant. Run the command there{console}.")
+    else:
+        raise UserError("No worker owns this plant, so it cannot be changed. Start one first.")
+    click.get_current_context().call_on_close(lambda: share(config))
+    return config
+
+
+def load(path: Path) -> tuple["Config", "Group | None"]:
+    from ntlstream.config.load import load_config, load_fleet
+
+    config, fleet = load_config(path), load_fleet(path.parent)
+    return config, fleet.group if fleet else None
+
+
+def pointers_of(group: "Group") -> dict[str, "Pointer"]:
+    from contextlib import closing
+
+    from ntlstream.daemon.fleet.pointers import Roll
+
+    with closing(Roll(group)) as roll:
+        return roll.read()
+
+
+def is_here(config: "Config", group: "Group", pointer: "Pointer | None") -> bool:
+    from ntlstream.store.state import is_served
+
+    return bool(pointer and pointer.worker == group.worker and is_served(config))
+
+
+def borrowed(config: "Config", group: "Group", pointer: "Pointer | None") -> "Config":
+    from ntlstream.store import backup, shared
+
+    copies = shared.Copies(group, config.plant)
+    copy = copies.folder / pointer.copy if pointer and pointer.copy else copies.newest()
+    if copy is None:
+        return config
+    scratch = click.get_current_context().with_resource(TemporaryDirectory(prefix="ntlstream-"))
+    config = config.model_copy(update={"state_dir": Path(scratch)})
+    backup.restore(config, copy, borrow=True)
+    who = f"Worker {pointer.worker} has" if pointer and pointer.owned(group) else "No worker owns"
+    taken = moment(backup.read(copy).taken_at)[:19]
+    click.echo(printable(f"{who} this plant. This is from its copy of {taken} UTC."), err=True)
+    return config

@@ -1,0 +1,50 @@
+"""Asks the group's other workers about their plants, so that any one console serves them all."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+
+import aiohttp
+import msgspec
+from aiohttp import web
+from yarl import URL
+
+FORWARDED = "Ntlstream-Forwarded"  # such a request goes no further
+
+
+class Peers:
+    def __init__(self, token: str) -> None:
+        self._headers = {"Authorization": f"Bearer {token}", FORWARDED: "1"}
+
+    async def forward(self, request: web.Request, address: str) -> web.Response | None:
+        """Of a request that has been let in. None if the worker does not answer."""
+        url, seconds = address + request.raw_path, 110 if request.method == "POST" else 15
+        if answer := await self._ask(request.method, url, await request.read(), seconds):
+            return web.Response(status=answer[0], body=answer[1], content_type="application/json")
+        return None
+
+    async def overviews(self, addresses: Iterable[str]) -> dict[str, dict[str, Any]]:
+        asked = (self._ask("GET", f"{address}/api/plants", b"", 5) for address in addresses)
+        return {
+            seen["plant"]: seen
+            for answer in await asyncio.gather(*asked)
+            if answer and answer[0] == 200
+            for seen in msgspec.json.decode(answer[1])
+        }
+
+    async def _ask(
+        self, method: str, url: str, body: bytes, seconds: float
+    ) -> tuple[int, bytes] | None:
+        try:
+            async with aiohttp.request(
+                method,
+                URL(url, encoded=True),
+                data=body or None,
+                headers=self._headers,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=seconds, connect=3),
+            ) as response:
+                ours = response.content_type == "application/json"
+                return (response.status, await response.read()) if ours else None
+        except (aiohttp.ClientError, TimeoutError):
+            return None

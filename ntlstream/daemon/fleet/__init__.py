@@ -1,0 +1,1 @@
+"""Many plants in one process, and many such processes in one Kafka consumer group."""

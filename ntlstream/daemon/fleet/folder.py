@@ -1,0 +1,104 @@
+"""The plants' files, read again when they change. A bad edit leaves a plant on what it had."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+
+from ntlstream.config.fleet import FLEET_FILE, Fleet
+from ntlstream.config.load import load_plant, plant_files, salvage
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class PlantFile:
+    path: Path
+    config: Config
+
+
+@dataclass(frozen=True)
+class Broken:
+    plant: str  # the file's name, if it gives none of its own
+    cause: str
+    config: Config | None  # enough to tell its channels
+
+
+class Folder:
+    def __init__(self, path: Path, fleet: Fleet | None) -> None:
+        self._path, self._fleet = path, fleet
+        self._stamps: dict[Path, object] = {}
+        self._loaded: dict[Path, PlantFile] = {}
+        self._unloadable: dict[Path, Broken] = {}
+        # Replaced and never changed, as `scan` runs in a thread.
+        self.plants: dict[str, PlantFile] = {}
+        self.broken: list[Broken] = []
+
+    def scan(self) -> None:
+        stamps = {path: _stamp(path) for path in plant_files(self._path)}
+        if stamps == self._stamps:
+            return
+        for known in (self._loaded, self._unloadable):
+            for path in known.keys() - stamps.keys():
+                del known[path]
+        for path, stamp in stamps.items():
+            if stamp != self._stamps.get(path):
+                self._load(path)
+        plants, clashes = self._without_clashes()
+        broken = [*self._unloadable.values(), *clashes]
+        for each in broken:
+            if each not in self.broken:
+                event = (
+                    "running on with the earlier settings" if each.plant in plants else "not run"
+                )
+                log.error(f"bad settings; {event}", plant=each.plant, cause=each.cause)
+        self._stamps, self.plants, self.broken = stamps, plants, broken
+
+    def _load(self, path: Path) -> None:
+        try:
+            config = load_plant(path, self._fleet)
+            if config.source is None:
+                raise UserError(f"{path}: serve needs a source. Add source.kafka.")
+        except Exception as error:  # whatever a file does, it does to itself alone
+            cause = (
+                str(error) if isinstance(error, UserError) else f"{path}: {type(error).__name__}"
+            )
+            saved = self._loaded[path].config if path in self._loaded else salvage(path)
+            self._unloadable[path] = Broken(saved.plant if saved else path.name, cause, saved)
+            return
+        if config.http.listen and self._fleet is None:
+            log.warning(f"http is ignored here; set it in {FLEET_FILE}", plant=config.plant)
+        self._unloadable.pop(path, None)
+        self._loaded[path] = PlantFile(path, config)
+
+    def _without_clashes(self) -> tuple[dict[str, PlantFile], list[Broken]]:
+        """A plant that is running keeps its name and its folder."""
+        plants: dict[str, PlantFile] = {}
+        folders: dict[Path, PlantFile] = {}
+        clashes = []
+        for file in sorted(self._loaded.values(), key=self._precedence):
+            name, folder = file.config.plant, file.config.state_dir.resolve()
+            if name in plants:
+                cause = f"{plants[name].path.name} has the same plant. Give each its own name."
+                clashes.append(Broken(file.path.name, f"{file.path}: {cause}", None))
+            elif folder in folders:
+                cause = f"{folders[folder].path.name} has the same state_dir. Give each its own."
+                clashes.append(Broken(name, f"{file.path}: {cause}", file.config))
+            else:
+                plants[name] = folders[folder] = file
+        return plants, clashes
+
+    def _precedence(self, file: PlantFile) -> tuple[bool, Path]:
+        running = self.plants.get(file.config.plant)
+        place = running and (running.path, running.config.state_dir)
+        return place != (file.path, file.config.state_dir), file.path
+
+
+def _stamp(path: Path) -> object:
+    try:
+        stat = path.stat()
+    except OSError as error:
+        return error.errno
+    return stat.st_ino, stat.st_size, stat.st_ctime_ns

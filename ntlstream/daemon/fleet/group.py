@@ -1,0 +1,88 @@
+"""This worker's dealings with its group: which plants it owns, and who has the others."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+import structlog
+
+from ntlstream.config.fleet import Group, folder_name
+from ntlstream.daemon.console.roster import Absent
+from ntlstream.daemon.console.server import Console
+from ntlstream.daemon.fleet import pointers
+from ntlstream.daemon.fleet.custody import Workplace
+from ntlstream.daemon.fleet.folder import PlantFile
+from ntlstream.daemon.fleet.membership import Membership, Tenure
+from ntlstream.errors import UserError
+from ntlstream.notify.threads import in_thread
+from ntlstream.store import shared
+from ntlstream.times import SECOND
+
+ROLL_SECONDS = 2.0
+REMIND_SECONDS = 60.0
+
+log = structlog.get_logger()
+
+
+class Colleague:
+    def __init__(self, group: Group, console: Console | None, changed: Callable[[], None]) -> None:
+        self._group, self._changed = group, changed
+        self._token = console.token if console else ""
+        address = (console and (group.address or console.own_url)) or ""
+        self.membership = Membership(group, address, pointers.seal(address, self._token), changed)
+        self.place = Workplace(group, self.membership)
+        self._partitions = shared.Partitions(group)
+        self._roll = pointers.Roll(group)
+        self._pointers: dict[str, pointers.Pointer] = {}
+        self._read_at = self._complained_at = -float("inf")
+        self._offers: dict[str, str] = {}
+
+    @property
+    def informed(self) -> bool:
+        """Cut off from Kafka, it cannot tell a plant that nobody owns."""
+        return time.monotonic() - self._read_at < 2 * ROLL_SECONDS
+
+    def tenures(self) -> Iterator[tuple[str | None, Tenure]]:
+        plants = self._partitions.plants
+        for number, tenure in self.membership.tenures.items():
+            yield plants[number] if number < len(plants) else None, tenure
+
+    def offer(self, plant: str) -> str | None:
+        return self._offers.get(folder_name(plant)) if self._offers else None
+
+    def whereabouts(self, plant: str) -> Absent:
+        pointer = self._pointers.get(plant)
+        if pointer is None or not pointer.owned(self._group):
+            return Absent(plant, "unowned")
+        trusted = pointer.seal == pointers.seal(pointer.address, self._token)
+        return Absent(plant, "elsewhere", pointer.worker, pointer.address if trusted else None)
+
+    def enrol(self, plants: Mapping[str, PlantFile]) -> None:
+        """State that a new plant has here is offered first, as another worker may get the plant."""
+        self._partitions.refresh()
+        for name, file in plants.items():
+            if name not in self._partitions.numbers:
+                try:
+                    shared.Copies(self._group, name).offer_own(file.config)
+                except UserError as error:
+                    log.error("its state cannot join the group", plant=name, cause=str(error))
+                else:
+                    self._partitions.claim(name)
+
+    async def follow(self, plants: Callable[[], Mapping[str, PlantFile]]) -> None:
+        while True:
+            try:
+                await in_thread(lambda: self._look(plants()))
+            except (UserError, OSError) as error:
+                if time.monotonic() - self._complained_at > REMIND_SECONDS:
+                    self._complained_at = time.monotonic()
+                    log.error("cannot see who owns what; trying again", cause=str(error))
+            self._changed()
+            await asyncio.sleep(min(ROLL_SECONDS, self._group.timeout / SECOND / 6))
+
+    def _look(self, plants: Mapping[str, PlantFile]) -> None:
+        began = time.monotonic()
+        self._pointers = self._roll.read(len(self._partitions.plants))
+        self._read_at = began
+        self.enrol(plants)
+        self._offers = shared.offers(self._group)

@@ -1,0 +1,209 @@
+"""A copy of a plant's state, taken while it runs, and the way back from one.
+
+A copy is a folder laid out as the state folder is, with `backup.json`: a checksum for each file.
+The database is copied first, as of one commit. The files that it names were whole before that
+commit and never change, so together they are the state as a crash at that moment would leave it.
+"""
+
+import hashlib
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import get_args
+
+import msgspec
+
+from ntlstream.config.inputs import Format
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.store import clock, database
+from ntlstream.store.durable import draft_of
+from ntlstream.times import format_duration, to_datetime
+
+FORMAT = 1
+MANIFEST = "backup.json"
+DATABASE = "state.db"
+ORIGIN = "origin"  # in a worker's state folder: a link to the shared copy that it carries on from
+
+_FOLDERS = ("archive", "models", *get_args(Format))  # the last are what payload formats remember
+
+
+class File(msgspec.Struct):
+    size: int
+    modified: int
+    sha256: str
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    plant: str
+    period: int
+    taken_at: int
+    files: dict[str, File]
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def write(config: Config, target: Path, previous: Path | None = None) -> Manifest:
+    """What has not changed since the `previous` copy becomes a hard link to its file."""
+    if not (config.state_dir / DATABASE).exists():
+        raise UserError(f"{config.state_dir}: holds no state to back up. Check state_dir.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for _ in range(3):  # a model or an archive file may expire meanwhile
+        try:
+            return _write(config, target, previous)
+        except FileNotFoundError:
+            continue
+    return _write(config, target, previous)
+
+
+def _write(config: Config, target: Path, previous: Path | None) -> Manifest:
+    known = read(previous).files if previous and (previous / MANIFEST).exists() else {}
+    earlier, taken_at = set(_files(config.state_dir)), clock.now()
+    with draft_of(target) as draft:
+        draft.mkdir()
+        _copy_database(config, draft / DATABASE)
+        files = {DATABASE: _described(draft / DATABASE)}
+        for name in sorted(earlier | set(_files(config.state_dir))):
+            own, copy, same = config.state_dir / name, draft / name, known.get(name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            stat = own.stat()
+            if (
+                previous
+                and same
+                and (previous / name).exists()
+                and (own.is_symlink() or (same.size, same.modified) == _stamp(stat))
+            ):
+                os.link(previous / name, copy)
+                files[name] = same
+            else:
+                shutil.copyfile(own, copy)
+                files[name] = File(*_stamp(stat), _described(copy).sha256)
+        manifest = Manifest(FORMAT, config.plant, config.period, taken_at, files)
+        (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+    return manifest
+
+
+def _copy_database(config: Config, path: Path) -> None:
+    """By way of the local disk, since SQLite's locks are not to be trusted on a network's."""
+    with TemporaryDirectory(dir=config.state_dir, prefix=".", suffix=".draft") as scratch:
+        local = Path(scratch, DATABASE)
+        with database.reading(config) as db:
+            db.execute("ROLLBACK")
+            db.execute("PRAGMA query_only = OFF")
+            db.execute("VACUUM INTO ?", (str(local),))  # which also fails on a damaged page
+        with closing(sqlite3.connect(local)) as copy:
+            copy.execute("PRAGMA journal_mode = WAL")
+        shutil.copyfile(local, path)
+
+
+def verify(source: Path, config: Config, archive: bool = True) -> Manifest:
+    """Without `archive` its files are left to their own checksums, as they are read."""
+    manifest = read(source)
+    if (manifest.plant, manifest.period) != (config.plant, config.period):
+        raise UserError(
+            f'{source}: is of plant "{manifest.plant}" at a period of '
+            f"{format_duration(manifest.period)}. Choose another backup, or those settings."
+        )
+    for name, file in manifest.files.items():
+        if archive or not _archived(name):
+            path = source / name
+            if not path.is_file() or _described(path).sha256 != file.sha256:
+                raise UserError(f"{path}: is missing or damaged. Restore another backup.")
+    return manifest
+
+
+def restore(config: Config, source: Path, borrow: bool = False) -> Path | None:
+    """Returns the folder that what was there has gone to. The caller holds the state's lock.
+
+    With `borrow` the archive stays where it is, so that its size costs a takeover no time.
+    """
+    manifest, folder = verify(source, config, archive=not borrow), config.state_dir
+    with TemporaryDirectory(dir=folder, prefix=".", suffix=".draft") as scratch:
+        with draft_of(whole := Path(scratch, "whole")) as draft:
+            for name, file in manifest.files.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                if not (borrow and _archived(name)):
+                    shutil.copyfile(source / name, draft / name)
+                    os.utime(draft / name, ns=(file.modified, file.modified))
+        for name in filter(_archived, manifest.files if borrow else ()):
+            (whole / name).symlink_to(Path("..", ORIGIN, name))
+        aside = _set_aside(folder)
+        for part in sorted(whole.iterdir(), key=lambda part: part.name == DATABASE):
+            part.rename(folder / part.name)
+    if borrow:
+        set_origin(config, source)
+    return aside
+
+
+def origin(config: Config) -> Path | None:
+    link = config.state_dir / ORIGIN
+    return link.readlink() if link.is_symlink() else None
+
+
+def set_origin(config: Config, copy: Path) -> None:
+    draft = config.state_dir / f".{ORIGIN}"
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(copy.absolute())
+    draft.replace(config.state_dir / ORIGIN)
+
+
+def _set_aside(folder: Path) -> Path | None:
+    """The database goes first and comes last, so that it never names a file that is not there."""
+    names = (ORIGIN, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *_FOLDERS)
+    parts = [folder / name for name in names if os.path.lexists(folder / name)]
+    if not parts:
+        return None
+    aside = folder / f"replaced-{to_datetime(clock.now()):%Y%m%dT%H%M%S.%f}"
+    aside.mkdir()
+    for part in parts:
+        part.rename(aside / part.name)
+    return aside
+
+
+def read(source: Path) -> Manifest:
+    path = source / MANIFEST
+    try:
+        text = path.read_bytes()
+        if msgspec.json.decode(text, type=_Versioned).format > FORMAT:
+            raise UserError(f"{source}: written by a newer ntlstream. Upgrade ntlstream.")
+        manifest = msgspec.json.decode(text, type=Manifest)
+        if DATABASE in manifest.files and all(map(_is_state, manifest.files)):
+            return manifest
+    except (FileNotFoundError, NotADirectoryError):
+        raise UserError(f"{source}: is not a folder that `ntlstream backup` wrote.") from None
+    except ValueError:
+        pass
+    raise UserError(f"{path}: is damaged. Restore another backup.")
+
+
+def _is_state(name: str) -> bool:
+    parts = PurePosixPath(name).parts
+    return name == DATABASE or (len(parts) > 1 and parts[0] in _FOLDERS and ".." not in parts)
+
+
+def _archived(name: str) -> bool:
+    return name.startswith("archive/")
+
+
+def _files(state_dir: Path) -> Iterator[str]:
+    for folder in _FOLDERS:
+        for path in (state_dir / folder).rglob("*"):
+            name = path.relative_to(state_dir).as_posix()
+            if "/." not in name and path.is_file():  # no drafts
+                yield name
+
+
+def _stamp(stat: os.stat_result) -> tuple[int, int]:
+    return stat.st_size, stat.st_mtime_ns
+
+
+def _described(path: Path) -> File:
+    with path.open("rb") as file:
+        return File(*_stamp(path.stat()), hashlib.file_digest(file, "sha256").hexdigest())

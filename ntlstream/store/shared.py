@@ -1,0 +1,136 @@
+"""The folder that a group's workers share.
+
+    partitions/N            the name of the plant that partition N stands for, for ever
+    copies/PLANT/NAME/      copies of its state; Kafka says which one counts
+    restores/PLANT/NAME/    a backup that its owner is to carry on from
+
+Nothing here is changed once it is written, and no name is used twice. So whatever a worker that
+has lost its plant still writes is a folder that nothing points to.
+"""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from ntlstream.config.fleet import Group, folder_name
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.store import backup, clock
+from ntlstream.store.durable import draft_of
+
+
+class Partitions:
+    """A plant takes the next free number when it is first seen, and no other plant ever moves."""
+
+    def __init__(self, group: Group) -> None:
+        self._folder = group.shared_dir / "partitions"
+        self.plants: list[str] = []
+        self.numbers: dict[str, int] = {}
+
+    def refresh(self) -> None:
+        with suppress(FileNotFoundError):
+            while True:
+                name = (self._folder / str(len(self.plants))).read_text("utf-8")
+                self.numbers.setdefault(name, len(self.plants))
+                self.plants.append(name)
+
+    def claim(self, plant: str) -> None:
+        self._folder.mkdir(exist_ok=True)
+        while plant not in self.numbers:
+            own = self._folder / f".{uuid4().hex}"
+            with draft_of(own) as draft:
+                draft.write_text(plant, "utf-8")
+            try:
+                os.link(own, self._folder / str(len(self.plants)))  # unlike a rename, only once
+            except FileExistsError:
+                pass
+            except OSError as error:
+                raise UserError(
+                    f"{self._folder}: cannot make a hard link: {error.strerror}. Put "
+                    "group.shared_dir on a file system that has them, such as NFS."
+                ) from None
+            finally:
+                own.unlink()
+            self.refresh()
+
+
+class Copies:
+    def __init__(self, group: Group, plant: str) -> None:
+        self.folder = group.shared_dir / "copies" / folder_name(plant)
+        self._restores = group.shared_dir / "restores" / folder_name(plant)
+        self._group = group
+
+    def newest(self) -> Path | None:
+        check_mounted(self._group)
+        return max(_whole(self.folder), default=None)
+
+    def everything(self) -> list[Path]:
+        """With the drafts that a crash has left."""
+        return list(self.folder.glob("*"))
+
+    def take(self, config: Config, previous: str | None) -> str:
+        check_mounted(self._group)
+        path = self._after(previous)
+        backup.write(config, path, self.folder / previous if previous else None)
+        return path.name
+
+    def offered(self) -> list[Path]:
+        """The oldest first."""
+        return sorted(_whole(self._restores))
+
+    def offer(self, config: Config, source: Path) -> None:
+        check_mounted(self._group)
+        near = source.resolve().is_relative_to(self._group.shared_dir.resolve())
+        manifest = backup.verify(source, config, archive=not near)
+        _duplicate(source, manifest, self._restores / _unique(clock.now()), near)
+
+    def offer_own(self, config: Config) -> None:
+        """Of a plant that was trained, or ran alone, before the group had it."""
+        local = (config.state_dir / backup.DATABASE).exists() and not backup.origin(config)
+        if local and not self.newest():
+            backup.write(config, self._restores / _unique(clock.now()))
+
+    def adopt(self, config: Config, offer: Path) -> str:
+        newest = self.newest()
+        path = self._after(newest.name if newest else None)
+        _duplicate(offer, backup.verify(offer, config, archive=False), path, near=True)
+        return path.name
+
+    def _after(self, previous: str | None) -> Path:
+        """Numbered by descent, so that a stale worker's copy is not the newest for being late."""
+        return self.folder / _unique(int(previous.partition("-")[0]) + 1 if previous else 1)
+
+
+def check_mounted(group: Group) -> None:
+    if not group.shared_dir.is_dir():  # making it would hide a volume that is not mounted
+        raise UserError(f"{group.shared_dir}: group.shared_dir is missing. Mount it, or make it.")
+
+
+def offers(group: Group) -> dict[str, str]:
+    """The name of the newest that waits, by `folder_name`."""
+    found = sorted((group.shared_dir / "restores").glob("*/[0-9]*"))
+    return {path.parent.name: path.name for path in found}
+
+
+def remove(paths: list[Path]) -> None:
+    """Another worker may be removing them too."""
+    for path in paths:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _unique(number: int) -> str:
+    return f"{number:08}-{uuid4().hex[:12]}"
+
+
+def _whole(folder: Path) -> list[Path]:
+    return list(folder.glob("[0-9]*"))
+
+
+def _duplicate(source: Path, manifest: backup.Manifest, target: Path, near: bool) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with draft_of(target) as draft:
+        for name in (*manifest.files, backup.MANIFEST):
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (os.link if near else shutil.copyfile)(source / name, draft / name)
