@@ -18,7 +18,7 @@ from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.records import Step
 from ntlstream.sources.source import Batch, Source
 from ntlstream.store import alerts, history, state
-from ntlstream.store.database import Database, StoreError, verify, writing
+from ntlstream.store.database import Database, StoreError, identity, verify, writing
 
 POLL_SECONDS = 0.2
 COMMIT_SECONDS = 1.0
@@ -78,7 +78,7 @@ class Worker:
                     return None
 
     def _carry_on(self, db: Database) -> None:
-        stored = state.last_checkpoint(db)
+        stored, opened = state.last_checkpoint(db), identity(self._config)
         models = ModelWatch(self._config, db, stored.model_version if stored else None)
         monitor = Monitor(self._config, models.bundle)
         if stored:
@@ -91,6 +91,11 @@ class Worker:
                 models.swap_if_due(monitor, history.newest_tick(db))
                 steps, last = self._gather(db, source, monitor, positions)
                 finished = last.finished
+                if identity(self._config) != opened:  # SQLite would write on, for nobody to read
+                    raise UserError(
+                        f"{self._config.state_dir}: state.db was removed or replaced while in use. "
+                        "Stop the daemon before you change this folder."
+                    )
                 reached = state.Checkpoint(dict(positions), monitor.snapshot(), models.version)
                 if steps or reached != stored or self._recovering:
                     state.commit(db, reached, steps, self._channels)

@@ -208,6 +208,14 @@ def verify(config: Config) -> None:
             raise sqlite3.DatabaseError("it is damaged")
 
 
+def identity(config: Config) -> int | None:
+    """Tells the file from another of its name."""
+    try:
+        return _path(config).stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
 def erase(config: Config) -> None:
     """Forgets the plant's history, alerts and models. The caller holds the folder's lock."""
     with reading(config):  # refuses another plant's state

@@ -7,11 +7,13 @@ import json
 import uuid
 from dataclasses import replace
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from aiosmtpd.controller import Controller
 from click.testing import CliRunner
 from kafka import KafkaConsumer, TopicPartition
+from markdown_it import MarkdownIt
 
 from ntlstream.cli.main import main
 from ntlstream.errors import UserError
@@ -130,6 +132,16 @@ async def test_other_services_get_no_mention_or_link(tmp_path, receiver):
     text = receiver.accepted[0]["message"]
     assert not any(markup in text for markup in ("<!channel>", "@everyone", "](", "<script"))
     assert "<!channel> @everyone" in text.replace("\N{ZERO WIDTH SPACE}", "")
+
+
+async def test_a_chat_that_reads_markdown_shows_names_whole(tmp_path, receiver):
+    url = f"mmost://{urlsplit(receiver.url).netloc}/token"
+    name = "*a* **b** _c_ __d__ ~~e~~ `f` 2*3*4 FIT_101_PV"
+    channel = open_channel(plant(tmp_path, {"ops": {"type": "apprise", "url": url}}), "ops", None)
+    await channel.send(Notice.of(firing("one", tag=name)))
+    shown = MarkdownIt().enable("strikethrough").render(receiver.accepted[0]["text"])
+    assert name in shown.replace("\N{HAIR SPACE}", "").replace("\u02cb", "`")
+    assert "FIT_101_PV" in shown  # a usual name can be searched for
 
 
 def test_an_unknown_apprise_address_is_refused_unquoted(tmp_path, capfd):

@@ -12,10 +12,9 @@ from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailable
 from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
-from ntlstream.sources import kafka, kafka_client, kafka_survey, pacing
+from ntlstream.sources import kafka_client, kafka_survey, pacing
 from ntlstream.stream.mapper import Mapper
 from ntlstream.times import SECOND
-from tests.kafka_broker import running_broker
 from tests.kafka_reader import START, Reader, row, settings
 
 
@@ -179,26 +178,19 @@ def test_a_recreated_topic_is_read_from_its_start(topic, running):
     assert "recreated" in error["event"]
 
 
-def test_a_lost_broker_is_reported_and_reading_resumes(tmp_path, monkeypatch):
-    monkeypatch.setattr(kafka, "LOST_SECONDS", 2.0)
-    brisk = {"broker.session.timeout.ms": "2000", "broker.heartbeat.interval.ms": "300"}
-    with (
-        running_broker(tmp_path, settings=brisk) as broker,
-        ExitStack() as stack,
-        capture_logs() as logs,
-    ):
-        topic = Topic(broker.address, stack).create()
-        topic.send(map(row, range(5)))
-        reader = topic.reader()
-        reader.values(5)
-        broker.stop()
-        reader.source.committed(reader.batch.positions)
-        reader.until(lambda: any("lost Kafka" in entry["event"] for entry in logs))
-        assert not reader.batch.caught_up
-        broker.start()
-        topic.send(map(row, range(5, 10)))
-        assert reader.values(10) == list(range(10))
-    assert logs[-1]["event"] == "Kafka is back"
+def test_a_message_that_trips_the_decoder_up_costs_only_itself(topic, monkeypatch):
+    decode = Mapper.__call__
+
+    def with_a_bug(mapper, message):
+        if message.value == b"poison":
+            raise ZeroDivisionError
+        return decode(mapper, message)
+
+    monkeypatch.setattr(Mapper, "__call__", with_a_bug)
+    topic.create().send([*map(row, range(5)), b"poison", *map(row, range(5, 9))])
+    reader = topic.reader()
+    assert reader.values(9) == list(range(9))
+    assert [(each.reason, each.sample) for each in reader.rejections] == [("unreadable", b"poison")]
 
 
 def test_a_message_of_100_mb_is_skipped_and_reading_goes_on(topic):

@@ -9,14 +9,21 @@ import threading
 from contextlib import closing
 
 import pytest
-from kafka import KafkaProducer
+from crc32c import crc32c
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+from kafka.record.util import calc_crc32c
 
 from ntlstream.errors import UserError
+from ntlstream.records import Rows
 from ntlstream.sources import kafka_client, kafka_survey
 from ntlstream.sources.kafka import KafkaSource
 from tests.kafka_broker import running_broker
 from tests.kafka_reader import Reader, row, settings
+from tests.plants import small_plant
 from tools.broker import free_port
+from tools.faults import client
+from tools.faults.scene import ROWS, Scene, Script
 
 PASSWORD = "correct-horse"
 LOGIN = {"mechanism": "SCRAM-SHA-512", "username": "monitor", "password": PASSWORD}
@@ -82,6 +89,64 @@ def test_tls_with_scram(folder, ports):
         assert reader.values(4)[:4] == [0, 1, 2, 3]
 
 
+def test_the_daemon_watches_over_tls_with_scram_and_outlives_a_refused_login(
+    tmp_path, folder, ports, small_bundle
+):
+    script = Script.of(small_plant(ROWS, 1), [small_bundle], hurried=True)
+    with Scene(tmp_path, f"127.0.0.1:{ports['PLAINTEXT']}", script, None) as scene:
+
+        def log_in(**login):
+            source = scene.settings["source"]
+            source["kafka"] |= {
+                "bootstrap_servers": [f"127.0.0.1:{ports['SASL_SSL']}"],
+                "tls": {"ca_file": str(folder / "broker.pem")},
+                "sasl": LOGIN | login,
+            }
+            scene.configure(source=source)
+
+        log_in()
+        scene.begin()
+        scene.daemon.stop()
+        log_in(password="wrong-horse")
+        scene.start()
+        refused = scene.hears("falling_behind", "username or password")
+        scene.daemon.stop()
+        assert "horse" not in f"{scene.daemon.lines}{refused}"
+        log_in()
+        scene.start()
+        scene.hears_the_end(refused)
+        scene.finish()
+        assert scene.holds(Rows.concat(script.parts))
+
+
+def test_the_bare_client_tells_of_an_untrusted_authority_only_in_its_log(folder, ports, caplog):
+    with pytest.raises(KafkaError) as error:
+        KafkaConsumer(
+            bootstrap_servers=f"127.0.0.1:{ports['SSL']}",
+            security_protocol="SSL",
+            ssl_cafile=str(folder / "client.pem"),
+            bootstrap_timeout_ms=2000,
+        )
+    assert "certificate" not in repr(error.value).lower()
+    assert "CERTIFICATE_VERIFY_FAILED" in caplog.text
+
+
+def test_the_bare_client_raises_when_it_may_not_read(folder, ports, caplog):
+    consumer = KafkaConsumer(
+        bootstrap_servers=f"127.0.0.1:{ports['SASL_SSL']}",
+        security_protocol="SASL_SSL",
+        ssl_cafile=str(folder / "broker.pem"),
+        sasl_mechanism="SCRAM-SHA-512",
+        sasl_plain_username="guest",
+        sasl_plain_password=PASSWORD,
+    )
+    with closing(consumer):
+        consumer.assign([TopicPartition("sensors", 0)])
+        while "not authorized" not in caplog.text.lower():
+            assert consumer.poll(200) == {}
+        assert consumer.poll(500) == {}
+
+
 def test_tls_with_a_client_certificate(folder, ports):
     tls = {
         "ca_file": folder / "broker.pem",
@@ -133,3 +198,12 @@ def test_an_absent_broker_is_one_error_and_leaks_nothing(capfd, monkeypatch):
     assert set(threading.enumerate()) <= threads
     assert len(os.listdir("/dev/fd")) <= descriptors  # noqa: PTH208
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("probe", client.QUICK)
+def test_the_client_has_the_habits_that_we_work_around(kafka_bootstrap, probe):
+    probe(kafka_bootstrap)
+
+
+def test_the_client_checks_messages_with_compiled_code():
+    assert calc_crc32c.__defaults__ == (crc32c,)

@@ -1,4 +1,4 @@
-"""`ntlstream serve` in a process of its own, forked from a server that has imported torch once."""
+"""`ntlstream serve` in a process of its own, forked from a server that has done the imports."""
 
 import json
 import multiprocessing
@@ -17,8 +17,8 @@ PATIENCE_SECONDS = 120
 
 Found = TypeVar("Found")
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
     ["ntlstream.bundle", "ntlstream.cli.main", "ntlstream.daemon.app", "ntlstream.sources.kafka"]
 )
 
@@ -28,8 +28,9 @@ class Daemon:
 
     def __init__(self, config_path: Path, prepare: Callable[[], None] | None = None) -> None:
         self.lines: list[str] = []  # standard error, through a pipe, which no disk fault touches
-        ours, theirs = _FORKS.Pipe(duplex=False)
-        self.process = _FORKS.Process(target=_serve, args=(config_path, prepare, theirs))
+        self.patience = PATIENCE_SECONDS
+        ours, theirs = FORKS.Pipe(duplex=False)
+        self.process = FORKS.Process(target=_serve, args=(config_path, prepare, theirs))
         self.process.start()
         theirs.close()
         self._listener = threading.Thread(target=self._listen, args=(ours,))
@@ -40,7 +41,7 @@ class Daemon:
         return [entry for entry in entries if entry["event"].startswith(event)]
 
     def wait(self, condition: Callable[[], Found], what: str) -> Found:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + self.patience
         while not (found := condition()):
             if not self.process.is_alive() or time.monotonic() > deadline:
                 raise AssertionError(f"gave up waiting for {what}:\n{self._tail()}")
@@ -55,6 +56,9 @@ class Daemon:
         if found != status or any("Traceback" in line for line in self.lines):
             raise AssertionError(f"expected status {status}, not {found}:\n{self._tail()}")
         return "".join(self.lines[-1:])
+
+    def wait_for(self, event: str) -> dict[str, Any]:
+        return self.wait(lambda: self.logged(event), f'"{event}" in the log')[0]
 
     def stop(self) -> None:
         self.process.terminate()

@@ -7,26 +7,25 @@ import random
 import signal
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ntlstream.bundle import Bundle
 from ntlstream.records import Rows
 from ntlstream.store import alerts, history
-from ntlstream.store.database import reading, verify
+from ntlstream.store.database import reading
 from ntlstream.times import DAY
 from tools.faults.boundaries import BOUNDARIES, die_at
+from tools.faults.compare import differences
 from tools.faults.daemon import Daemon
 from tools.faults.rig import Rig
 
 BOUNDARY_ROWS, RANDOM_ROWS = 1000, 250
-TOLERANCE = 1e-4  # the size of a batch changes a score's last bits
 
 
 @dataclass(frozen=True)
@@ -120,51 +119,6 @@ def _kill(rig: Rig, act: Act, seen: Counter[str]) -> None:
     seen["before catching up"] += not daemon.logged("status")
 
 
-def differences(calm: Rig, killed: Rig, published: Rows) -> Iterator[str]:
-    verify(killed.config)
-    if not killed.holds(published):
-        yield "the stored rows are not those that were published"
-    rows, other = (
-        history.read_rows(rig.config).with_tags(published.tags) for rig in (calm, killed)
-    )
-    if not np.array_equal(rows.time, other.time):
-        yield f"the ticks differ: {len(rows):,} and {len(other):,}"
-        return
-    if not np.array_equal(rows.values, other.values, equal_nan=True):
-        yield "the rows differ"
-    scores, others = (history.read_scores(rig.config) for rig in (calm, killed))
-    for name in scores.column_names:
-        if not _same(scores[name].to_pylist(), others[name].to_pylist()):
-            yield f"the column {name} differs"
-    yield from _differences_in_alerts(calm, killed)
-
-
-def _differences_in_alerts(calm: Rig, killed: Rig) -> Iterator[str]:
-    stored = [[each.to_json() for each in alerts.list_alerts(rig.config)] for rig in (calm, killed)]
-    if not _same(*stored):
-        yield "the alerts differ"
-    first: dict[str, dict[str, Any]] = {}
-    for notice in killed.notices:
-        if first.setdefault(notice["delivery_key"], notice) != notice:
-            yield f"the key {notice['delivery_key']} came with two bodies"
-    if not _same(calm.notices, list(first.values())):
-        yield "the notices differ, or their order does"
-    due = {f"{each['id']}-{n + 1}" for each in stored[1] for n in range(each["revision"])}
-    if due != first.keys():
-        yield f"notices are missing or unasked for: {sorted(due ^ first.keys())}"
-
-
-def _same(one: Any, other: Any) -> bool:
-    match one, other:
-        case float(), float():
-            return bool(abs(one - other) <= TOLERANCE * max(1, abs(one)))
-        case list(), list():
-            return len(one) == len(other) and all(map(_same, one, other))
-        case dict(), dict():
-            return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    return bool(one == other)
-
-
 def trial(
     folder: Path, bootstrap: str, acts: list[Act], bundles: Sequence[Bundle]
 ) -> tuple[dict[str, int], list[str]]:
@@ -182,4 +136,6 @@ def trial(
             "notices": len(keys),
             "repeats": len(killed.notices) - len(keys),
         }
-        return counts, list(differences(calm, killed, Rows.concat([act.rows for act in acts])))
+        found = list(differences(calm, killed, Rows.concat([act.rows for act in acts])))
+        kinds = {notice["kind"] for notice in killed.notices} - {"anomaly"}
+        return counts, found + [f"the kills raised {kind}" for kind in kinds]

@@ -48,15 +48,22 @@ class Rig(ExitStack):
         }
         folder.mkdir(exist_ok=True)
         self.config_path = folder / "plant.yaml"
-        self.config_path.write_text(json.dumps(usual | settings))
-        self.config = load_config(self.config_path)
+        self.settings: dict[str, Any] = {}
+        self.configure(**usual | settings)
         self.create_topic()
         self.reconnect()
+
+    def configure(self, **settings: object) -> None:
+        """For the daemons that start from now on."""
+        self.settings |= settings
+        self.config_path.write_text(json.dumps(self.settings))
+        self.config = load_config(self.config_path)
 
     def admin(self) -> "closing[Any]":
         return closing(KafkaAdminClient(bootstrap_servers=self._bootstrap))
 
     def create_topic(self) -> None:
+        self._ends = {}
         with self.admin() as admin:
             topics = {self.topic: {"num_partitions": self.partitions}}
             admin.create_topics(topics, wait_for_metadata=True)

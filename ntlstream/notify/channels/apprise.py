@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+from dataclasses import replace
 
 import apprise
 
@@ -15,6 +16,15 @@ TIMEOUT_SECONDS = 90.0  # Apprise's own limits come first
 _TYPES = {"critical": "failure", "warning": "warning", "resolved": "success"}
 # Where a mention, a tag or a link starts in the chat services' markups.
 _MARKUP = re.compile(r"(?<=[@<])(?=\S)|(?<=\])(?=\()")
+# Apprise escapes these only for some of the chats that read Markdown, and a text message would
+# show the backslashes. Between spaces they start no emphasis, nor does `_` inside a word.
+_EMPHASIS = re.compile(r"[*~|]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def _inert(text: str) -> str:
+    text = _EMPHASIS.sub("\N{HAIR SPACE}\\g<0>\N{HAIR SPACE}", text)
+    text = text.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}")  # no space stops a code span
+    return _MARKUP.sub("\N{ZERO WIDTH SPACE}", text)
 
 
 class AppriseService(PeopleChannel):
@@ -31,9 +41,10 @@ class AppriseService(PeopleChannel):
         self._is_mail = url.lower().startswith("mailto")
 
     async def say(self, message: Message) -> Answer:
-        title, body = message.title, message.body
         if not self._is_mail:
-            title, body = (_MARKUP.sub("\N{ZERO WIDTH SPACE}", text) for text in (title, body))
+            lines = [_inert(line) for line in message.lines]
+            message = replace(message, title=_inert(message.title), lines=lines)
+        title, body = message.title, message.body
 
         def notify() -> bool:
             kind = _TYPES[message.tone]
