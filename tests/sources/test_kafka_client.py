@@ -21,6 +21,7 @@ from ntlstream.sources.kafka import KafkaSource
 from tests.kafka_broker import running_broker
 from tests.kafka_reader import Reader, row, settings
 from tests.plants import small_plant
+from tests.receiver import wait_until
 from tools.broker import free_port
 from tools.faults import client
 from tools.faults.scene import ROWS, Scene, Script
@@ -131,7 +132,7 @@ def test_the_bare_client_tells_of_an_untrusted_authority_only_in_its_log(folder,
     assert "CERTIFICATE_VERIFY_FAILED" in caplog.text
 
 
-def test_the_bare_client_raises_when_it_may_not_read(folder, ports, caplog):
+def test_the_bare_client_tells_of_a_forbidden_topic_only_in_its_log(folder, ports, caplog):
     consumer = KafkaConsumer(
         bootstrap_servers=f"127.0.0.1:{ports['SASL_SSL']}",
         security_protocol="SASL_SSL",
@@ -142,8 +143,7 @@ def test_the_bare_client_raises_when_it_may_not_read(folder, ports, caplog):
     )
     with closing(consumer):
         consumer.assign([TopicPartition("sensors", 0)])
-        while "not authorized" not in caplog.text.lower():
-            assert consumer.poll(200) == {}
+        wait_until(lambda: consumer.poll(200) or "not authorized" in caplog.text.lower(), "a word")
         assert consumer.poll(500) == {}
 
 

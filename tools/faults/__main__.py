@@ -61,10 +61,8 @@ def _checks(parts: list[str], count: int, seed: int) -> Iterator[Check]:
             return
         rows, bundles = _plant(max(kills.rows_needed(count), ROWS), seed)
         if "kills" in parts:
-            yield (
-                "kills",
-                partial(_kills, folder, address, kills.script(rows, count, seed), bundles),
-            )
+            acts = kills.script(rows, count, seed)
+            yield "kills", partial(_kills, folder, address, acts, bundles)
         chosen = {case.__name__: case for case in cases.CASES if case.__name__ in parts}
         if broker and "broker" in parts:
             chosen["broker"] = partial(cases.broker_absent_frozen_and_killed, broker=broker)

@@ -131,8 +131,8 @@ def damaged_archive_file(scene: Scene) -> None:
         scene.start()
         scene.advance()
         scene.settle()
-        export = ["export", "--config", scene.config_path, "--out", path.parents[2] / "out.parquet"]
-        done = subprocess.run([sys.executable, "-m", "ntlstream", *export], capture_output=True)
+        export = [sys.executable, "-m", "ntlstream", "export", "--out", "history.parquet"]
+        done = subprocess.run(export, cwd=scene.config_path.parent, capture_output=True)
         assert (done.returncode, f"{path.name}: damaged" in done.stderr.decode()) == (1, True)
     scene.ends_undisturbed()
 

@@ -175,6 +175,11 @@ def a_failed_start_blocks_and_leaks(address: str) -> str:
 
 def a_dead_broker_is_silence(broker: Broker) -> str:
     """It takes two minutes, and leaves the broker running."""
+
+    def resumed_at(consumer: Any) -> float:
+        _read(consumer, 1, patience=300)
+        return time.monotonic()
+
     place = _topic(broker.address, 1)
     offsets = {place: OffsetAndMetadata(1, "", -1)}
     options = {"group_id": place.topic, "enable_auto_commit": False}
@@ -190,10 +195,7 @@ def a_dead_broker_is_silence(broker: Broker) -> str:
         committing.commit(offsets)
         asking.committed(place)
         broker.stop()
-        reads = [
-            pool.submit(lambda each: _read(each, 1, 300) and time.monotonic(), each)
-            for each in (usual, eager)
-        ]
+        reads = [pool.submit(resumed_at, each) for each in (usual, eager)]
         calls = [
             pool.submit(_timed, call)
             for call in (lambda: committing.commit(offsets), lambda: asking.committed(place))
