@@ -20,7 +20,7 @@ def to_read(path: Path) -> "Config":
     config, group = load(path)
     if group is None:
         return config
-    pointer = pointers_of(group).get(config.plant)
+    pointer = pointer_of(config, group)
     return config if is_here(config, group, pointer) else borrowed(config, group, pointer)
 
 
@@ -31,7 +31,7 @@ def to_change(path: Path) -> "Config":
     config, group = load(path)
     if group is None:
         return config
-    pointer, copies = pointers_of(group).get(config.plant), shared.Copies(group, config.plant)
+    pointer, copies = pointer_of(config, group), shared.Copies(group, config.plant)
     owned = pointer is not None and pointer.owned(group)
     if is_here(config, group, pointer):
         share = requests.ask_for_copy
@@ -41,7 +41,7 @@ def to_change(path: Path) -> "Config":
         console = f", or use the console at {pointer.address}" if pointer.address else ""
         raise UserError(f"Worker {pointer.worker} has this plant. Run the command there{console}.")
     else:
-        raise UserError("No worker owns this plant, so it cannot be changed. Start one first.")
+        raise UserError("No worker is known to own this plant, so it cannot be changed. Start one.")
     click.get_current_context().call_on_close(lambda: share(config))
     return config
 
@@ -62,6 +62,21 @@ def pointers_of(group: "Group") -> dict[str, "Pointer"]:
         return roll.read()
 
 
+def pointer_of(config: "Config", group: "Group") -> "Pointer | None":
+    """While Kafka is away no plant changes hands, so one that runs here counts as owned."""
+    from ntlstream.daemon.fleet.pointers import FORMAT, Pointer
+    from ntlstream.store import clock
+    from ntlstream.store.state import is_served
+
+    try:
+        return pointers_of(group).get(config.plant)
+    except UserError as error:
+        click.echo(printable(f"{error} So the plant's owner is not known."), err=True)
+    if is_served(config):
+        return Pointer(FORMAT, config.plant, None, group.worker, "cut_off", clock.now())
+    return None
+
+
 def is_here(config: "Config", group: "Group", pointer: "Pointer | None") -> bool:
     from ntlstream.store.state import is_served
 
@@ -78,7 +93,11 @@ def borrowed(config: "Config", group: "Group", pointer: "Pointer | None") -> "Co
     scratch = click.get_current_context().with_resource(TemporaryDirectory(prefix="ntlstream-"))
     config = config.model_copy(update={"state_dir": Path(scratch)})
     backup.restore(config, copy, borrow=True)
-    who = f"Worker {pointer.worker} has" if pointer and pointer.owned(group) else "No worker owns"
+    who = (
+        f"Worker {pointer.worker} has"
+        if pointer and pointer.owned(group)
+        else "No worker answers for"
+    )
     taken = moment(backup.read(copy).taken_at)[:19]
     click.echo(printable(f"{who} this plant. This is from its copy of {taken} UTC."), err=True)
     return config

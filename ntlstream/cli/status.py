@@ -44,9 +44,9 @@ def _of_the_plant(path: Path) -> dict[str, Any]:
     from ntlstream.store.overview import overview, stored_vitals
 
     config, group = plant_state.load(path)
-    pointer = plant_state.pointers_of(group).get(config.plant) if group else None
     if group is None:
         return overview(config, stored_vitals(config))
+    pointer = plant_state.pointer_of(config, group)
     if pointer and pointer.owned(group) and plant_state.is_here(config, group, pointer):
         return overview(config, stored_vitals(config)) | {"worker": pointer.worker}
     copy = plant_state.borrowed(config, group, pointer)
@@ -85,7 +85,7 @@ def _brief(plant: str, status: str) -> dict[str, Any]:
     meanings = MEANINGS | {
         "starting": "Not watching yet: starting",
         "failed": "Blind: it fails to run; its worker's log and console say why",
-        "unowned": "Blind: no worker owns it",
+        "unowned": "Blind: no worker is known to own it",
     }
     meaning = meanings.get(status, status)
     return {"plant": plant, "status": status, "watching": status in WATCHING, "meaning": meaning}

@@ -3,8 +3,9 @@
     partitions/N            the name of the plant that partition N stands for, for ever
     copies/PLANT/NAME/      copies of its state; Kafka says which one counts
     restores/PLANT/NAME/    a backup that its owner is to carry on from
+    kafka-reached           an empty file that each worker touches while Kafka answers it
 
-Nothing here is changed once it is written, and no name is used twice. So whatever a worker that
+Nothing else is changed once it is written, and no name is used twice. So whatever a worker that
 has lost its plant still writes is a folder that nothing points to.
 """
 
@@ -19,6 +20,9 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.store import backup, clock
 from ntlstream.store.durable import draft_of
+from ntlstream.times import MINUTE, SECOND
+
+_REACHED = "kafka-reached"
 
 
 class Partitions:
@@ -106,6 +110,19 @@ class Copies:
 def check_mounted(group: Group) -> None:
     if not group.shared_dir.is_dir():  # making it would hide a volume that is not mounted
         raise UserError(f"{group.shared_dir}: group.shared_dir is missing. Mount it, or make it.")
+
+
+def note_kafka_reached(group: Group) -> None:
+    with suppress(OSError):  # the copies say so if the folder takes no more
+        (group.shared_dir / _REACHED).touch()
+
+
+def is_kafka_reached(group: Group) -> bool:
+    """Lately, by any worker."""
+    try:
+        return clock.now() - (group.shared_dir / _REACHED).stat().st_mtime * SECOND < MINUTE
+    except OSError:
+        return False
 
 
 def offers(group: Group) -> dict[str, str]:

@@ -17,6 +17,7 @@ from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
 from ntlstream.daemon import trainer
 from ntlstream.daemon.fleet import alarms, app, keeper
+from ntlstream.sources import kafka_client
 from ntlstream.sources.source import Batch
 from ntlstream.store.history import read_rows
 from tests.plants import START, readings, small_plant
@@ -201,3 +202,13 @@ def test_one_plant_at_a_time_is_trained(fleet, monkeypatch):
 def test_the_daemon_imports_no_torch_of_its_own():
     code = "import sys, ntlstream.daemon.fleet.app; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_group_that_never_reaches_kafka_tells_the_channels(fleet, monkeypatch):
+    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 0.3)
+    (fleet.folder / "shared").mkdir()
+    group = {"bootstrap_servers": [f"127.0.0.1:{free_port()}"], "shared_dir": "shared"}
+    (fleet.folder / "fleet.yaml").write_text(json.dumps({"group": group}))
+    fleet.add("a")
+    fleet.serve()
+    assert "Cannot use the Kafka broker" in fleet.told("a", "firing")["summary"]

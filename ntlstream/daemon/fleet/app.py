@@ -221,8 +221,8 @@ class _Fleet:
         if lasting := sorted(unowned & self._unowned):
             log.error("no worker is known to own these plants", plants=lasting[:20])
         self._unowned = unowned
-        if self._group and self._group.informed:
-            causes |= dict.fromkeys(unowned, "No worker owns it. Check the workers' logs.")
+        if self._group and (cause := self._group.why_unowned):
+            causes |= dict.fromkeys(unowned, cause)
         for name, each in self.roster.absent.items():
             if each.status == "failed":
                 causes[name] = each.detail

@@ -29,6 +29,7 @@ from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.threads import in_thread
 from ntlstream.records import Alert
 from ntlstream.store import backup, database, requests, shared
+from ntlstream.store.durable import DRAFTS
 from ntlstream.store.outbox import Notice
 from ntlstream.times import SECOND
 
@@ -105,6 +106,7 @@ class Custody:
             )
 
     def _carry_on(self, config: Config, name: str) -> None:
+        shared.remove(list(config.state_dir.glob(DRAFTS)))  # of a copy that a crash cut short
         copy, origin = self._copies.folder / name, backup.origin(config)
         if origin == copy.absolute() and _is_sound(config):  # it has gone on from that very copy
             self.news = True

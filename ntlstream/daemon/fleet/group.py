@@ -1,6 +1,7 @@
 """This worker's dealings with its group: which plants it owns, and who has the others."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 
@@ -34,13 +35,17 @@ class Colleague:
         self._partitions = shared.Partitions(group)
         self._roll = pointers.Roll(group)
         self._pointers: dict[str, pointers.Pointer] = {}
-        self._read_at = self._complained_at = -float("inf")
+        self._read_at = self._complained_at = -math.inf
         self._offers: dict[str, str] = {}
+        self._renewed_at: dict[str, float] = {}  # by this clock, as the owner's may be off
+        self._all_cut_off: str | None = None
 
     @property
-    def informed(self) -> bool:
-        """Cut off from Kafka, it cannot tell a plant that nobody owns."""
-        return time.monotonic() - self._read_at < 2 * ROLL_SECONDS
+    def why_unowned(self) -> str | None:
+        """None if this worker is cut off from Kafka, and the others may well be watching."""
+        if time.monotonic() - self._read_at < 2 * ROLL_SECONDS:
+            return "No worker owns it. Check the workers' logs."
+        return self._all_cut_off
 
     def tenures(self) -> Iterator[tuple[str | None, Tenure]]:
         plants = self._partitions.plants
@@ -52,10 +57,14 @@ class Colleague:
 
     def whereabouts(self, plant: str) -> Absent:
         pointer = self._pointers.get(plant)
-        if pointer is None or not pointer.owned(self._group):
+        if pointer is None or not (pointer.owned(self._group) or self._is_renewed(pointer)):
             return Absent(plant, "unowned")
         trusted = pointer.seal == pointers.seal(pointer.address, self._token)
         return Absent(plant, "elsewhere", pointer.worker, pointer.address if trusted else None)
+
+    def _is_renewed(self, pointer: pointers.Pointer) -> bool:
+        age = time.monotonic() - self._renewed_at.get(pointer.plant, -math.inf)
+        return pointer.status != "stopped" and age < self._group.timeout / SECOND
 
     def enrol(self, plants: Mapping[str, PlantFile]) -> None:
         """State that a new plant has here is offered first, as another worker may get the plant."""
@@ -82,7 +91,17 @@ class Colleague:
 
     def _look(self, plants: Mapping[str, PlantFile]) -> None:
         began = time.monotonic()
-        self._pointers = self._roll.read(len(self._partitions.plants))
-        self._read_at = began
+        try:
+            found = self._roll.read(len(self._partitions.plants))
+        except UserError as error:
+            # Once a worker has seen the group, the plants have owners that tell of an outage.
+            alone = self._read_at == -math.inf and not shared.is_kafka_reached(self._group)
+            self._all_cut_off = f"No worker can take it up. {error}" if alone else None
+            raise
+        for plant, pointer in found.items():
+            if pointer.at != self._pointers.get(plant, pointer).at:
+                self._renewed_at[plant] = began
+        self._pointers, self._read_at, self._all_cut_off = found, began, None
+        shared.note_kafka_reached(self._group)
         self.enrol(plants)
         self._offers = shared.offers(self._group)
