@@ -6,12 +6,12 @@ import urllib.request
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from click.testing import CliRunner, Result
 
 from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
+from ntlstream.config.schema import Config
 from ntlstream.store.state import is_served
 from tools.broker import free_port
 from tools.faults.daemon import Daemon
@@ -26,10 +26,10 @@ class Worker:
         folder.mkdir()
         settings = {"http": http, "group": group | {"worker": self.name}}
         (folder / "fleet.yaml").write_text(json.dumps(settings))
-        self.plants: dict[str, Any] = {}  # their settings, as this worker reads them
+        self.plants: dict[str, Config] = {}  # their settings, as this worker reads them
 
     def add(self, rig: Rig) -> None:
-        path = shutil.copy(rig.config_path, self.folder / f"{rig.config.plant}.yaml")
+        shutil.copy(rig.config_path, path := self.folder / f"{rig.config.plant}.yaml")
         self.plants[rig.config.plant] = load_config(path)
 
     def start(self) -> None:
