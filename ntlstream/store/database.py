@@ -34,11 +34,13 @@ _SCHEMA = (
         day INTEGER NOT NULL,
         rows INTEGER NOT NULL,
         usable INTEGER NOT NULL,
-        tag_set INTEGER NOT NULL,
+        tag_set INTEGER NOT NULL REFERENCES tag_sets,
         model_version TEXT,
         checksum INTEGER NOT NULL,
         scores BLOB NOT NULL,
-        readings BLOB NOT NULL
+        readings BLOB NOT NULL,
+        -- A damaged key would hide its rows from every search, and so from their checksum.
+        CHECK (first BETWEEN day * 86400000000 AND last AND last < (day + 1) * 86400000000)
     )""",
     """CREATE TABLE archive (
         first INTEGER PRIMARY KEY,
@@ -202,9 +204,17 @@ def check_writable(config: Config) -> None:
 
 
 def verify(config: Config) -> None:
-    """Has SQLite check every page and index, which it otherwise trusts."""
-    with reading(config) as db:
-        if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+    """Checks every page, index and column, which SQLite otherwise trusts."""
+    columns = """SELECT m.name, c.name, c.type, c.pk
+        FROM sqlite_master m, pragma_table_info(m.name) c
+        WHERE m.name NOT LIKE 'sqlite%' ORDER BY 1, c.cid"""
+    with reading(config) as db, closing(_connect("file::memory:")) as new:
+        _set_up(new, config)
+        if (
+            db.execute(columns).fetchall() != new.execute(columns).fetchall()
+            or db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",)
+            or db.execute("PRAGMA foreign_key_check").fetchone()
+        ):
             raise sqlite3.DatabaseError("it is damaged")
 
 
@@ -287,7 +297,10 @@ def _is_set_up(db: Database, config: Config) -> bool:
             f"{_path(config)}: written by a newer ntlstream (format {version}; this one reads "
             f"{FORMAT}). Upgrade ntlstream."
         )
-    name, period = db.execute("SELECT name, period FROM plant").fetchone()
+    try:
+        name, period = db.execute("SELECT name, period FROM plant").fetchone()
+    except (UnicodeDecodeError, TypeError):  # SQLite quotes a damaged schema; or there is no row
+        raise sqlite3.DatabaseError("it is damaged") from None
     if name != config.plant:
         raise UserError(
             f'{config.state_dir}: holds the state of plant "{name}", not "{config.plant}". '

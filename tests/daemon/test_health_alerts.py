@@ -189,3 +189,27 @@ async def test_news_of_a_full_disk_gets_out_though_it_cannot_be_stored(daemon, r
     await deliver(daemon.config)
     assert len({body["id"] for body in receiver.accepted}) == 1
     assert receiver.accepted[-1]["state"] == "resolved"
+
+
+@pytest.mark.parametrize(
+    ("kind", "trouble"),
+    [
+        ("no_data", {"rows": False}),
+        ("stalled", {"reports": False}),
+        ("bad_tags", {"missing": [1]}),
+        ("stale", {"missing": [0, 1], "status": Status.STALE}),
+    ],
+)
+async def test_frequent_restarts_neither_hide_a_trouble_nor_make_one_up(daemon, kind, trouble):
+    for _ in range(5):
+        daemon.restart()
+        assert await daemon.run(30) == []
+    for _ in range(5):
+        daemon.restart()
+        found = await daemon.run(30, **trouble)
+    assert found == [kind]
+
+
+async def test_a_clock_that_is_set_back_does_not_hold_a_loss_open(daemon):
+    queue(daemon.config, Alert.of_health("intake", "lost_offsets", now() + 24 * HOUR, "Lost."))
+    assert await daemon.run(10) == []

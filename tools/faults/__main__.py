@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -22,7 +23,7 @@ from tools.faults import cases, client, kills
 from tools.faults.scene import ROWS, Scene, Script, undisturbed
 
 TRAINING_ROWS = 20_000
-PARTS = ["kills", "broker", *(case.__name__ for case in cases.CASES), "client"]
+PARTS = ["client", "kills", "cases", "broker"]
 
 Check = tuple[str, Callable[[], str | None]]
 
@@ -63,14 +64,17 @@ def _checks(parts: list[str], count: int, seed: int) -> Iterator[Check]:
         if "kills" in parts:
             acts = kills.script(rows, count, seed)
             yield "kills", partial(_kills, folder, address, acts, bundles)
-        chosen = {case.__name__: case for case in cases.CASES if case.__name__ in parts}
+        chosen = {case.__name__: case for case in cases.CASES if "cases" in parts}
         if broker and "broker" in parts:
             chosen["broker"] = partial(cases.broker_absent_frozen_and_killed, broker=broker)
+        if not chosen:
+            return
         script = Script.of(rows, bundles, hurried=False)
         calm = stack.enter_context(undisturbed(folder / "undisturbed", address, script))
         for name, case in chosen.items():
             with Scene(folder / name, address, script, calm) as scene:
                 yield name, partial(case, scene)
+            shutil.rmtree(folder / name)
 
 
 def _plant(count: int, seed: int) -> tuple[Rows, list[Bundle]]:

@@ -1,0 +1,70 @@
+import time
+
+import numpy as np
+
+from ntlstream.records import Alert, Query, Rejection
+from ntlstream.store import alerts, archive, operators, outbox, verdicts
+from ntlstream.store.database import reading, writing
+from ntlstream.times import DAY, HOUR, SECOND
+from tests.notify.delivery import plant
+from tests.stored import START, commit, firing, made_up_step, resolved
+
+CHANNELS = {"ops": {"type": "webhook", "url": "http://127.0.0.1:1/"}}
+
+
+def live_a_day(config, day, monkeypatch):
+    """Everything that can happen in a day, by both clocks."""
+    at = START + day * DAY
+    monkeypatch.setattr(time, "time_ns", lambda: at * 1000)
+    anomaly, health = firing(f"a{day}", at=at), Alert.of_health("intake", "no_data", at, "None.")
+    step = made_up_step(
+        at + HOUR * np.arange(24),
+        notices=[anomaly, resolved(anomaly), health, resolved(health)],
+        rejections=[Rejection("p", "late", "")],
+    )
+    commit(config, step, channels=["ops", "removed"])
+    with writing(config) as db:
+        outbox.settle(db, "ops", list(outbox.pending(db, "ops")), "accepted")
+    operators.acknowledge(config, anomaly, "ann")
+    operators.silence(config, operators.Scope(), HOUR, "ann", "work")
+    verdicts.open_review(config, [Query(at, at + SECOND, 1)], [1])
+    archive.seal_next(config)
+    archive.expire(config)
+
+
+def sizes(config):
+    with reading(config) as db:
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        rows = {
+            name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for (name,) in tables
+        }
+    return rows | {"files": len(list(config.state_dir.glob("archive/*")))}
+
+
+def test_no_table_and_no_folder_grows_past_the_retention(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "FILE_ROWS", 24)
+    config, seen = plant(tmp_path, CHANNELS, retention="3d"), []
+    for day in range(12):
+        live_a_day(config, day, monkeypatch)
+        seen.append(sizes(config))
+    assert seen[7] == seen[-1]
+    assert all(seen[-1][name] >= 3 for name in ("alerts", "outbox", "journal", "silences", "files"))
+
+
+def test_what_is_open_judged_or_undelivered_stays(tmp_path, monkeypatch):
+    config = plant(tmp_path, CHANNELS, retention="3d")
+    kept = [firing("open"), resolved(firing("judged")), resolved(firing("undelivered"))]
+    commit(config, made_up_step(notices=[*kept[:2], resolved(firing("gone"))]))
+    commit(config, made_up_step([START + 9 * DAY], notices=kept[2:]), channels=["ops"])
+    verdicts.judge_alert(config, "judged", "fault")
+    archive.expire(config)
+    assert {alert.id for alert in alerts.list_alerts(config)} == {alert.id for alert in kept}
+
+
+def test_a_clock_that_leaps_ahead_erases_nothing(tmp_path, monkeypatch):
+    config = plant(tmp_path, CHANNELS, retention="3d")
+    live_a_day(config, 0, monkeypatch)
+    before = sizes(config)
+    monkeypatch.setattr(time, "time_ns", lambda: (START + 4000 * DAY) * 1000)
+    archive.expire(config)
+    assert sizes(config) == before
