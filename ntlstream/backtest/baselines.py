@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from river.anomaly import HalfSpaceTrees
-from river.preprocessing import MinMaxScaler
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Flags, Floats, Rows
@@ -20,7 +19,7 @@ Detector = Callable[[Floats], Floats]  # complete rows to one score a row
 
 _TAIL = 0.1  # the share of held-out scores to which a tail is fitted
 _OFF_DELAY = 5  # ticks; without it a plain threshold chatters, and each flicker is an alert
-_TREE_ROWS, _TREE_VALUES = 20_000, 1_000_000  # about a second of river's time
+_TREE_ROWS, _TREE_VALUES = 20_000, 1_000_000  # under a second of river's time
 
 
 @dataclass(frozen=True)
@@ -93,11 +92,12 @@ def mahalanobis(fit: Floats) -> Detector:
     scale = np.where(np.ptp(fit, axis=0) > 0, fit.std(axis=0), 1)
     standard = (fit - mean) / scale
     variances, axes = np.linalg.eigh(standard.T @ standard / len(fit))
-    whiten = axes / np.sqrt(np.maximum(variances, 1e-3))
+    whiten = axes / np.sqrt(np.maximum(variances, 1e-3)) / scale[:, None]
+    furthest = 1e9 * scale
 
     def score(values: Floats) -> Floats:
-        white = ((values - mean) / scale).clip(-1e9, 1e9) @ whiten
-        distances: Floats = np.square(white).sum(axis=1)
+        white = (values - mean).clip(-furthest, furthest) @ whiten
+        distances: Floats = np.vecdot(white, white)
         return distances
 
     return score
@@ -106,17 +106,19 @@ def mahalanobis(fit: Floats) -> Detector:
 def half_space_trees(fit: Floats, seed: int) -> Detector:
     """river's defaults, with all of `fit` as one window. It then stops learning, as a bundle does:
     otherwise it takes any fault that outlasts its window as normal."""
-    scaler: Any = MinMaxScaler()  # river types these only in part
-    trees: Any = HalfSpaceTrees(window_size=len(fit), seed=seed)
-    rows = [dict(enumerate(row)) for row in fit.tolist()]
-    for row in rows:
-        scaler.learn_one(row)
-    for row in rows:
-        trees.learn_one(scaler.transform_one(row))
+    low, span = fit.min(axis=0), np.ptp(fit, axis=0)
+
+    def scaled(values: Floats) -> Iterator[dict[int, float]]:
+        """As river's MinMaxScaler does it, which takes longer than the trees."""
+        unit = np.divide(values - low, span, out=np.zeros_like(values), where=span > 0)
+        return (dict(enumerate(row)) for row in unit.tolist())
+
+    trees: Any = HalfSpaceTrees(window_size=len(fit), seed=seed)  # river types it only in part
+    for row in scaled(fit):
+        trees.learn_one(row)
 
     def score(values: Floats) -> Floats:
-        scaled = (scaler.transform_one(dict(enumerate(row))) for row in values.tolist())
-        return np.fromiter(map(trees.score_one, scaled), np.float64, len(values))
+        return np.fromiter(map(trees.score_one, scaled(values)), np.float64, len(values))
 
     return score
 

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score
 
 from ntlstream.detection.trailing import runs
 from ntlstream.records import Flags, Floats, Ints
@@ -152,7 +151,8 @@ def average_precision(labels: Labels, score: Floats) -> float | None:
         return None
     known = labels >= 0
     ranks = np.unique(np.nan_to_num(score[known], nan=-np.inf), return_inverse=True)[1]
-    return float(average_precision_score(labels[known], ranks))
+    faults, ticks = (np.bincount(ranks, weights)[::-1] for weights in (labels[known], None))
+    return float((faults * faults.cumsum() / ticks.cumsum()).sum() / faults.sum())
 
 
 def _s(

@@ -11,7 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from ntlstream.backtest.metrics import Evaluation, Metrics, Truth
-from ntlstream.backtest.walk import Retraining
 from ntlstream.records import Alert
 from ntlstream.times import SECOND, format_duration, format_instant
 from ntlstream.wording import moment, printable, sentence
@@ -19,6 +18,15 @@ from ntlstream.wording import moment, printable, sentence
 FORMAT = 1
 
 _ALERTS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Retraining:
+    at: int
+    cause: str
+    version: str | None  # None if it failed
+    promoted: bool
+    reason: str
 
 
 @dataclass(frozen=True)

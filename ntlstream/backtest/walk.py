@@ -1,10 +1,11 @@
 """Retrains during a backtest as the daemon would, but with time standing still meanwhile."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from ntlstream.backtest.summary import Retraining
 from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -17,15 +18,6 @@ from ntlstream.training.past import Past
 from ntlstream.training.retrain import retrain
 from ntlstream.training.sampling import reader
 from ntlstream.training.schedule import Schedule
-
-
-@dataclass(frozen=True)
-class Retraining:
-    at: int
-    cause: str
-    version: str | None  # None if it failed
-    promoted: bool
-    reason: str
 
 
 class WalkForward:

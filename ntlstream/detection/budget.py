@@ -8,6 +8,7 @@ from math import floor, log10
 import numpy as np
 from scipy.special import gammaincinv
 
+from ntlstream.detection.trailing import zeroed
 from ntlstream.detection.viterbi import Hmm
 from ntlstream.records import Flags, Floats
 from ntlstream.times import MINUTE, SECOND
@@ -65,7 +66,7 @@ def _level(scores: Floats, shape: Hmm, rate: float) -> float:
 
 
 def _count(scores: Floats, hmm: Hmm, most: int) -> int:
-    return len(list(islice(hmm.regions(np.nan_to_num(scores)), most)))
+    return len(list(islice(hmm.regions(zeroed(scores)), most)))
 
 
 def _rows(scores: Floats) -> int:

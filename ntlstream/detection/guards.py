@@ -67,17 +67,23 @@ class Guards:
         signal = values = sensed.values[-len(frozen) :]
         if self.totaliser.any():
             signal = np.where(self.totaliser, sensed.signal[-len(frozen) :], values)
-        breaches = (frozen & self.can_freeze) * np.uint8(Breach.FROZEN)
-        far = (signal < self.low - self.margin) | (signal > self.high + self.margin)
-        breaches[far] = Breach.FAR
+        breaches = (frozen & self.can_freeze).view(np.uint8)
+        if (far := beyond(signal, self._far)).any():
+            breaches[far] = Breach.FAR
         actuators, states = self._actuators
-        nearest = np.abs(signal.take(actuators, 1) - states[:, None])
-        strange = np.fmin.reduce(nearest, initial=np.nan) > self.tolerance[actuators]
-        if strange.any():
-            row, column = np.nonzero(strange)
-            breaches[row, actuators[column]] = Breach.NEW_STATE
-        breaches[beyond(values, limits)] = Breach.LIMIT
+        seen = signal.take(actuators, 1)
+        if not (exact := np.logical_or.reduce(seen == states[:, None])).all():
+            row, column = np.nonzero(~exact)
+            nearest = np.fmin.reduce(np.abs(seen[row, column] - states[:, column]), initial=np.nan)
+            strange = nearest > self.tolerance[actuators[column]]
+            breaches[row[strange], actuators[column[strange]]] = Breach.NEW_STATE
+        if (past := beyond(values, limits)).any():
+            breaches[past] = Breach.LIMIT
         return np.asarray(breaches)
+
+    @cached_property
+    def _far(self) -> Floats:
+        return np.stack([self.low - self.margin, self.high + self.margin])
 
     @cached_property
     def _actuators(self) -> tuple[Ints, Floats]:

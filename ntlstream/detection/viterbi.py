@@ -8,6 +8,7 @@ best path that ends normal. Switching costs the same either way, and so:
 3. In between the step stays undecided. A decision is never withdrawn.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -72,8 +73,8 @@ class Decoder:
 
     def stirred_by(self, ratios: Floats) -> Iterator[int]:
         """Every step but those that would leave it at "normal", which is nearly all of them."""
-        stirs = np.append(np.flatnonzero(ratios >= 0), len(ratios))
-        step = 0
-        while (step := int(stirs[stirs.searchsorted(step)]) if self.normal else step) < len(ratios):
+        stirs, step = np.flatnonzero(ratios >= 0).tolist(), 0
+        stirs.append(len(ratios))
+        while (step := stirs[bisect_left(stirs, step)] if self.normal else step) < len(ratios):
             yield step
             step += 1

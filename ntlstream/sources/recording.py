@@ -30,10 +30,11 @@ class Recording:
     def readings(self, start: int, stop: int) -> Readings:
         """The readings of these stamps, counted from 0."""
         values = self.values[start:stop]
-        present = values < np.inf
-        time = np.repeat(self.time[start:stop], present.sum(axis=1))
-        tag = np.broadcast_to(np.arange(len(self.tags)), values.shape)[present]
-        return Readings(PARTITION, self.tags, time, tag, values[present])
+        time = np.repeat(self.time[start:stop], len(self.tags))
+        tag, value = np.tile(np.arange(len(self.tags)), len(values)), values.flatten()
+        if not (present := value < np.inf).all():
+            time, tag, value = time[present], tag[present], value[present]
+        return Readings(PARTITION, self.tags, time, tag, value)
 
     def chunks(self) -> Iterator[Readings]:
         """All the readings in order of time, in chunks of bounded size."""

@@ -42,6 +42,13 @@ class _Block(NamedTuple):
     columns: Ints
 
 
+class _Span(NamedTuple):
+    time: Ints
+    tag: Ints
+    values: Floats
+    columns: Ints
+
+
 class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the recording)
@@ -54,9 +61,11 @@ class Spool:
     def add(self, lines: Lines, columns: Ints) -> None:
         if not len(lines.time):
             return
-        time, tag, values, labels = lines.take(np.argsort(lines.time, kind="stable"))
+        if (lines.time[1:] < lines.time[:-1]).any():
+            lines = lines.take(np.argsort(lines.time, kind="stable"))
+        time, tag, values, labels = lines
         offset = self._file.seek(0, 2)
-        self._file.writelines([time.tobytes(), tag.tobytes(), values.tobytes()])
+        self._file.writelines([np.ascontiguousarray(each).data for each in (time, tag, values)])
         self._file.flush()
         self._blocks.append(_Block(offset, len(time), values.shape[1], time[0], time[-1], columns))
         self.lines += len(time)
@@ -76,20 +85,17 @@ class Spool:
             self._index, self._unmerged = [(time[order[starts]], gravest, total)], 0
         return self._index[0]  # type: ignore[return-value]
 
-    def between(self, first: int, last: int) -> tuple[Ints, Ints, Floats]:
-        """The time, tag and value of the readings in a span, both ends included, in no order."""
-        parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+    def between(self, first: int, last: int) -> list[_Span]:
+        """Each block's lines in a span, both ends included."""
+        found = []
         for block in (b for b in self._blocks if b.first <= last and b.last >= first):
             shape = (2 + block.width) * block.height
             stored = np.memmap(self._file, np.int64, "r", block.offset, (shape,))
             time, tag, values = np.split(np.asarray(stored), [block.height, 2 * block.height])
             span = slice(*time.searchsorted([first, last + 1]))
-            cells = values.view(np.float64).reshape(block.height, -1)[span]
-            row, column = np.nonzero(~np.isnan(cells))
-            tags = block.columns[tag[span][row] + column]
-            parts.append((time[span][row], tags, cells[row, column]))
-        time, tags, values = map(np.concatenate, zip(*parts, strict=True))
-        return time, tags, values
+            cells = values.view(np.float64).reshape(block.height, -1)
+            found.append(_Span(time[span], tag[span], cells[span], block.columns))
+        return found
 
 
 class SpooledRecording(Recording):
@@ -134,10 +140,27 @@ class SpooledRecording(Recording):
         starts = run_starts(np.cumsum(self._spool.index()[2]) // recording.CHUNK_CELLS)
         return pairwise([*starts.tolist(), len(self.time)])
 
+    def _are_one_table(self, stamps: Ints, blocks: list[_Span]) -> bool:
+        """Whether they have a line for each stamp and a column for each tag, all in order."""
+        own = np.arange(len(self.tags))
+        return all(
+            block.values.shape[1] == len(block.columns)
+            and np.array_equal(self._columns[block.columns], own)
+            for block in blocks
+        ) and np.array_equal(np.concatenate([block.time for block in blocks]), stamps)
+
     def _merged(self, start: int, stop: int) -> tuple[Readings, Ints]:
         """As on the grid, the larger of two readings of one tag and instant counts."""
         stamps = self.time[start:stop]
-        time, tag, value = self._spool.between(*(stamps[[0, -1]] if len(stamps) else (1, 0)))
+        blocks = self._spool.between(*(stamps[[0, -1]] if len(stamps) else (1, 0)))
+        if blocks and self._are_one_table(stamps, blocks):
+            table = Recording(stamps, self.tags, np.concatenate([each.values for each in blocks]))
+            return table.readings(0, len(stamps)), stamps[:0]
+        parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        for time, tag, cells, columns in blocks:
+            row, column = np.nonzero(~np.isnan(cells))
+            parts.append((time[row], columns[tag[row] + column], cells[row, column]))
+        time, tag, value = map(np.concatenate, zip(*parts, strict=True))
         tag = self._columns[tag]
         if (tag < 0).any():
             time, tag, value = time[tag >= 0], tag[tag >= 0], value[tag >= 0]

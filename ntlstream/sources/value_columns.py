@@ -48,7 +48,8 @@ class Values:
 
     def read(self, columns: list[Column], tags: Ints) -> Floats:
         """A column of the result for each. `tags` is, or broadcasts to, the tag of every cell."""
-        values = np.empty((len(columns[0].cells), len(columns)))
+        values = np.empty((len(columns[0].cells), len(columns)), order="F")
+        by_column = tags.ndim == 1
         tags, text = np.broadcast_to(tags, values.shape), []
         for index, column in enumerate(columns):
             if _is_numeric(column.cells.type):
@@ -60,7 +61,9 @@ class Values:
             values[:, text] = (
                 self._from_text(written, tags[:, text].T.ravel()).reshape(len(text), -1).T
             )
-        self.heard.update(np.flatnonzero(np.bincount(tags[np.isfinite(values)])).tolist())
+        finite = np.isfinite(values)
+        heard = tags[:1, finite.any(0)] if by_column else tags[finite]
+        self.heard.update(np.unique(heard).tolist())
         return values
 
     def finish(self) -> None:

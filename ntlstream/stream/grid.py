@@ -20,7 +20,7 @@ import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.records import End, Idle, Input, Ints, Readings, Rejection, Rows
+from ntlstream.records import End, Floats, Idle, Input, Ints, Readings, Rejection, Rows
 from ntlstream.stream.watermark import NEVER, Cells, Clock, run_starts
 from ntlstream.stream.words import VOID
 from ntlstream.times import format_instant
@@ -56,6 +56,7 @@ class Grid:
 
     def _clear(self) -> None:
         self._columns = {tag: column for column, tag in enumerate(self._config.tags)}
+        self._tags = tuple(self._columns)
         self._ages = np.array([self._config.age_limit(tag) for tag in self._columns], np.int64)
         self._clocks: dict[str, Clock] = {}
         self._closed = NEVER  # rows up to this instant take no more readings
@@ -121,13 +122,16 @@ class Grid:
     def _cells(
         self, readings: Readings, rejections: list[Rejection], stamps: Ints | None = None
     ) -> Cells:
+        stamps = readings.time if stamps is None else stamps
+        if readings.tags == self._tags:
+            return Cells(readings.time, readings.tag, readings.value, stamps)
         unknown = [tag for tag in readings.tags if tag not in self._columns]
         if unknown and not self._config.tags:
             for tag in unknown[: MAX_TAGS - len(self._columns)]:
                 self._columns.setdefault(tag, len(self._columns))
+            self._tags = tuple(self._columns)
             self._ages = np.full(len(self._columns), self._config.age_limit(""))
         columns = np.array([self._columns.get(tag, -1) for tag in readings.tags], np.int64)
-        stamps = readings.time if stamps is None else stamps
         cells = Cells(readings.time, columns[readings.tag], readings.value, stamps)
         if not unknown or (known := cells.column >= 0).all():
             return cells
@@ -182,6 +186,8 @@ class Grid:
         """The open readings, less those that another one in the same cell outranks."""
         cells = Cells.concat(self._open)
         numbers = self._tick_numbers(cells.time)
+        if _rising(numbers * len(self._tags) + cells.column):
+            return cells
         order = np.lexsort((cells.value, cells.stamp, cells.column, numbers))
         last = np.ones(len(cells), bool)
         last[:-1] = (np.diff(numbers[order]) != 0) | (np.diff(cells.column[order]) != 0)
@@ -190,7 +196,8 @@ class Grid:
     def _bound_open_cells(self) -> None:
         cells = Cells.concat(self._open)
         self._open = [cells]
-        if np.count_nonzero(cells.time > self._closed) <= max(self._compact_at, 100_000):
+        most = max(self._compact_at, 100_000)
+        if len(cells) <= most or np.count_nonzero(cells.time > self._closed) <= most:
             return
         cells = self._compacted()
         self._open = [cells]
@@ -199,23 +206,26 @@ class Grid:
             self._closed = max(self._closed, int(cells.time[-MAX_OPEN_CELLS // 2]))
 
     def _emit(self, everything: bool) -> Rows:
-        tags = tuple(self._columns)
-        cells = Cells.concat(self._open)
-        last = self._closed // self._period
-        due = cells.time <= last * self._period
-        ticks = np.empty(0, np.int64)
-        if last * self._period > self._emitted and (len(self._held) or due.any()):
-            limit = -NEVER if everything else MAX_STEP_CELLS // len(tags)
-            ticks = self._ticks(Cells.concat([self._held, cells[due]]), last, limit)
+        last, ticks = self._closed // self._period, np.empty(0, np.int64)
+        if last * self._period > self._emitted:
+            cells = Cells.concat(self._open)
+            due, later = cells.split(last * self._period)
+            if len(self._held) or len(due):
+                limit = -NEVER if everything else MAX_STEP_CELLS // len(self._tags)
+                ticks = self._ticks(due, last, limit)
         if not len(ticks):
-            return Rows(ticks, tags, np.empty((0, len(tags))))
+            return Rows(ticks, self._tags, np.empty((0, len(self._tags))))
         self._emitted = int(ticks[-1])
-        due = cells.time <= self._emitted
-        self._open = [cells[~due]]
-        return self._fill(ticks, cells[due])
+        if self._emitted < last * self._period:
+            due, later = cells.split(self._emitted)
+        self._open = [later]
+        return self._fill(ticks, due)
 
-    def _ticks(self, cells: Cells, last: int, limit: int) -> Ints:
+    def _ticks(self, due: Cells, last: int, limit: int) -> Ints:
         """The ticks not yet handed out, up to number `last`, that are not deep inside a gap."""
+        if last - int(self._held.time.max(initial=NEVER)) // self._period <= min(GAP_ROWS, limit):
+            return np.arange(self._emitted + self._period, last * self._period + 1, self._period)
+        cells = Cells.concat([self._held, due])
         starts = run_starts(cells.time)
         shared = self._config.age_limit("") if self._config.by_exception else 0
         ages = np.minimum(np.maximum(self._ages, shared), MAX_HELD_ROWS * self._period)
@@ -231,7 +241,35 @@ class Grid:
         return numbers * self._period
 
     def _fill(self, ticks: Ints, cells: Cells) -> Rows:
-        width = len(self._columns)
+        width = len(self._tags)
+        if self._are_whole_rows(ticks, cells):
+            times, values = cells.stamp.reshape(-1, width), cells.value.reshape(-1, width).copy()
+        else:
+            times, values = self._newest_readings(ticks, cells)
+        newest = times[-1]
+        self._held = Cells(newest, np.arange(width), values[-1], newest)[newest > NEVER]
+        if self._config.by_exception:
+            timed = [tag.max_age is not None for tag in self._config.tags.values()]
+            times = np.where(timed or False, times, times.max(axis=1, keepdims=True))
+        values[(times < ticks[:, None] - self._ages) | (values == VOID)] = np.nan
+        return Rows(ticks, self._tags, values)
+
+    def _are_whole_rows(self, ticks: Ints, cells: Cells) -> bool:
+        """Whether each tick has one reading of each tag, in the order of the columns."""
+        width = len(self._tags)
+        if len(cells) != len(ticks) * width:
+            return False
+        stamps, ticks = cells.stamp.reshape(-1, width), ticks[:, None]
+        whole = cells.column.reshape(-1, width) == np.arange(width)
+        whole &= stamps <= ticks
+        if cells.stamp is not cells.time:
+            whole &= stamps == cells.time.reshape(-1, width)
+        whole &= stamps > ticks - self._period
+        return bool(whole.all())
+
+    def _newest_readings(self, ticks: Ints, cells: Cells) -> tuple[Ints, Floats]:
+        """The stamp and value of each tag's, at each tick."""
+        width = len(self._tags)
         time = np.full((len(ticks) + 1) * width, NEVER)  # row 0 is what was held before
         value = np.full(len(time), -np.inf)
         time[self._held.column], value[self._held.column] = self._held.stamp, self._held.value
@@ -239,20 +277,21 @@ class Grid:
         starts = run_starts(cells.time)
         rows = np.searchsorted(ticks, cells.time[starts]) + 1
         place = np.repeat(rows * width, np.diff(starts, append=len(cells))) + cells.column
-        np.maximum.at(time, place, cells.stamp)
-        np.maximum.at(value, place, np.where(cells.stamp == time[place], cells.value, -np.inf))
+        if _rising(place):
+            time[place], value[place] = cells.stamp, cells.value
+        else:
+            np.maximum.at(time, place, cells.stamp)
+            np.maximum.at(value, place, np.where(cells.stamp == time[place], cells.value, -np.inf))
 
         times = np.maximum.accumulate(time.reshape(-1, width), axis=0)
         source = np.arange(len(time)).reshape(-1, width)
         source[1:] *= times[1:] > times[:-1]
         np.maximum.accumulate(source, axis=0, out=source)
-        times, values = times[1:], value[source[1:]]
-        self._held = Cells(times[-1], np.arange(width), values[-1], times[-1])[times[-1] > NEVER]
-        if self._config.by_exception:
-            timed = [tag.max_age is not None for tag in self._config.tags.values()]
-            times = np.where(timed or False, times, times.max(axis=1, keepdims=True))
-        values[(times < ticks[:, None] - self._ages) | (values == VOID)] = np.nan
-        return Rows(ticks, tuple(self._columns), values)
+        return times[1:], value[source[1:]]
+
+
+def _rising(numbers: Ints) -> bool:
+    return bool((numbers[1:] > numbers[:-1]).all())
 
 
 def _pack(cells: Cells) -> _Packed:

@@ -12,7 +12,6 @@ The verdicts depend only on the order of the partition's own stamps:
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -40,24 +39,39 @@ class Cells:
         return len(self.time)
 
     def __getitem__(self, which: slice | Flags | Ints) -> "Cells":
-        return Cells(self.time[which], self.column[which], self.value[which], self.stamp[which])
+        time = self.time[which]
+        stamp = time if self.stamp is self.time else self.stamp[which]
+        return Cells(time, self.column[which], self.value[which], stamp)
 
-    @classmethod
-    def empty(cls) -> Self:
-        none = np.empty(0, np.int64)
-        return cls(none, none, np.empty(0), none)
+    def split(self, until: int) -> tuple["Cells", "Cells"]:
+        """Those that count at that instant, and the later ones."""
+        due = self.time <= until
+        count = np.count_nonzero(due)
+        if np.count_nonzero(due[:count]) < count:
+            return self[due], self[~due]
+        # They came in order. A copy of the rest lets go of a large batch.
+        return self[:count], self[np.arange(count, len(due))]
 
-    @classmethod
-    def concat(cls, parts: Sequence[Self]) -> Self:
-        parts = [part for part in parts if len(part)]
+    @staticmethod
+    def empty() -> "Cells":
+        return _NO_CELLS
+
+    @staticmethod
+    def concat(parts: Sequence["Cells"]) -> "Cells":
+        parts = [part for part in parts if len(part.time)]
         if len(parts) < 2:
-            return parts[0] if parts else cls.empty()
-        return cls(
-            np.concatenate([part.time for part in parts]),
+            return parts[0] if parts else _NO_CELLS
+        time = np.concatenate([part.time for part in parts])
+        on_time = all(part.stamp is part.time for part in parts)
+        return Cells(
+            time,
             np.concatenate([part.column for part in parts]),
             np.concatenate([part.value for part in parts]),
-            np.concatenate([part.stamp for part in parts]),
+            time if on_time else np.concatenate([part.stamp for part in parts]),
         )
+
+
+_NO_CELLS = Cells(_NONE := np.empty(0, np.int64), _NONE, np.empty(0), _NONE)
 
 
 class Clock:
@@ -84,8 +98,11 @@ class Clock:
         stamps = cells.time[starts]
         if self.newest == NEVER:
             self._start(stamps)
-        verdicts, marks = self._judge(stamps)
         self.doubts = Cells.empty()
+        if len(stamps) == 1 and self.watermark <= (stamp := int(stamps[0])) <= self.newest + self._leap:
+            self.newest = max(self.newest, stamp)  # as for a live plant's every message
+            return cells
+        verdicts, marks = self._judge(stamps)
         if not verdicts.any():
             return cells
         verdicts, marks = np.repeat([verdicts, marks], np.diff(starts, append=len(cells)), axis=1)
@@ -164,6 +181,7 @@ class Clock:
 
 def run_starts(values: Ints) -> Ints:
     """Where each run of equal values begins."""
-    begins = np.ones(len(values), bool)
+    begins = np.empty(len(values), bool)
+    begins[:1] = True
     np.not_equal(values[1:], values[:-1], out=begins[1:])
-    return np.flatnonzero(begins)
+    return begins.nonzero()[0]

@@ -134,6 +134,8 @@ def _trends(
     grid, buffer = Grid(config), Buffer(WINDOW, Rows.empty())
     for inputs in recording.inputs() if close_ups else ():
         rows, _ = grid.feed(inputs)
+        if len(rows) and rows.time[0] > max(end for _, _, end in close_ups):
+            break
         recent = buffer.extend(rows)
         for (_, start, end), own, kept in zip(close_ups, tags, pieces, strict=True):
             low, high = len(recent) - len(rows) + rows.time.searchsorted([start, end + 1])

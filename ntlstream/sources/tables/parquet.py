@@ -40,6 +40,9 @@ def _blocks(path: Path, names: list[str]) -> Iterator[list[Column]]:
                 Column(str(path), name, _plain(cells), rows, "row")
                 for name, cells in zip(names, batch.columns, strict=True)
             ]
+            if any(len(column.cells) and not column.cells.null_count for column in columns):
+                yield columns
+                continue
             filled = np.any([flags(column.cells.is_valid()) for column in columns], axis=0)
             if filled.any():
                 yield columns if filled.all() else [column.where(filled) for column in columns]
