@@ -1,9 +1,11 @@
 """Turns one partition's messages into readings. A bad value costs only itself."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import compress
 from operator import itemgetter
 from typing import Any
 
@@ -11,9 +13,10 @@ import numpy as np
 
 from ntlstream.config.inputs import Payload
 from ntlstream.config.schema import Config
-from ntlstream.records import Readings, Rejection
+from ntlstream.records import Ints, Readings, Rejection
+from ntlstream.stream.flat_rows import FlatRows
 from ntlstream.stream.grid import MAX_TAGS
-from ntlstream.stream.mapper import NUMBERS, Mapper
+from ntlstream.stream.mapper import NUMBERS, USUAL_QUALITY, Mapper
 from ntlstream.stream.message import Message, Parser, UnreadableError
 from ntlstream.stream.names import MAX_NAME, Names
 from ntlstream.stream.stamps import LATEST, from_epoch, from_local
@@ -47,11 +50,16 @@ class Decoder:
         self._words = meanings(config.states)
         self._previous: int | None = None
         self._problems: dict[str, Rejection] = {}
+        self._time_field = parser.flat_time_field if isinstance(parser, Mapper) else None
+        self._last_names: list[str] = []
+        self._flat: tuple[FlatRows, tuple[str, ...], Ints] | None = None
 
     def decode(
-        self, messages: Iterable[Message], not_after: int
+        self, messages: Sequence[Message], not_after: int
     ) -> tuple[Readings, list[Rejection]]:
         """The messages' readings in order, and one rejection for each kind of problem."""
+        if (readings := self._as_flat_rows(messages, not_after)) is not None:
+            return readings, []
         batch = _Batch(self._names, self._words, self.unused)
         self._problems = {}
         for message in messages:
@@ -63,8 +71,38 @@ class Decoder:
             for time, values in self._in_order(groups) if len(groups) > 1 else groups:
                 batch.add(time, values)
                 self._previous = time
+        if not any(message.replayed for message in messages):
+            self._expect_more_like(*batch.layout, batch.tags)
         readings = batch.readings(self._partition, self._config.by_exception)
         return readings, list(self._problems.values())
+
+    def _expect_more_like(self, names: list[str], places: list[int], tags: tuple[str, ...]) -> None:
+        """Once two batches have ended on the same names."""
+        known = self._flat and self._flat[0].names == names
+        plain = names and not set(names) & set(USUAL_QUALITY)
+        if self._time_field and plain and names == self._last_names and not known:
+            with suppress(ValueError):
+                self._flat = FlatRows(self._time_field, names), tags, np.array(places)
+        self._last_names = names
+
+    def _as_flat_rows(self, messages: Sequence[Message], not_after: int) -> Readings | None:
+        """None unless nothing at all is wrong or unusual."""
+        texts = [each.value for each in messages if not each.replayed]
+        if not self._flat or not 0 < len(texts) == len(messages):
+            return None
+        rows, tags, places = self._flat
+        if max(map(len, texts)) > MAX_BYTES or (found := rows.read(texts)) is None:
+            return None
+        before, times = self._previous, []
+        with suppress(UnreadableError):
+            for stamp in found[0]:
+                self._previous = self._instant(stamp, not_after)
+                times.append(self._previous)
+        if len(times) < len(texts) or max(times) > not_after:
+            self._previous = before
+            return None
+        time, tag = np.array(times, np.int64).repeat(len(places)), np.tile(places, len(times))
+        return _usable(Readings(self._partition, tags, time, tag, found[1]), with_voids=False)
 
     def _groups(self, message: Message, not_after: int) -> list[_Stamped]:
         if len(message.value) > MAX_BYTES:
@@ -151,6 +189,19 @@ class Decoder:
         return second if second > first and abs(second - near) <= abs(first - near) else first
 
 
+def _usable(readings: Readings, *, with_voids: bool) -> Readings:
+    """Less what is no number or of no tag, and less the tags that have no reading then."""
+    time, tag, value = readings.time, readings.tag, readings.value
+    keep = np.isfinite(value) | (value == VOID) if with_voids else np.isfinite(value)
+    keep &= tag >= 0
+    if not keep.all():
+        time, tag, value = time[keep], tag[keep], value[keep]
+    tags, used = readings.tags, np.bincount(tag, minlength=len(readings.tags)) > 0
+    if not used.all():
+        tags, tag = tuple(compress(tags, used)), (used.cumsum() - 1)[tag]
+    return Readings(readings.partition, tags, time, tag, value)
+
+
 class _Batch:
     """Gathers values in flat lists, so that a message costs no array of its own."""
 
@@ -158,19 +209,23 @@ class _Batch:
         self._names, self._words, self._unused = names, words, unused
         self._tags: dict[str, int] = {}
         self._indices: dict[str, int] = {}  # by the name as written; -1 if it is no tag
-        self._layout: tuple[list[str], list[int]] = [], []
+        self.layout: tuple[list[str], list[int]] = [], []
         self._times: list[int] = []
         self._counts: list[int] = []
         self._tag: list[int] = []
         self._values: list[Any] = []
 
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(self._tags)
+
     def add(self, time: int, values: dict[str, Any]) -> None:
         names = list(values)
-        if names != self._layout[0]:
-            self._layout = names, [self._index(name) for name in names]
+        if names != self.layout[0]:
+            self.layout = names, [self._index(name) for name in names]
         self._times.append(time)
         self._counts.append(len(names))
-        self._tag += self._layout[1]
+        self._tag += self.layout[1]
         if NUMBERS.issuperset(map(type, values.values())):
             self._values += values.values()
         else:
@@ -183,10 +238,7 @@ class _Batch:
             value = np.array([v if abs(v) < 1e308 else VOID for v in self._values], np.float64)
         tag = np.array(self._tag, np.int64)
         time = np.repeat(np.array(self._times, np.int64), self._counts)
-        keep = (np.isfinite(value) | (with_voids & (value == VOID))) & (tag >= 0)
-        used = np.bincount(tag[keep], minlength=len(self._tags)) > 0
-        tags = tuple(name for name, index in self._tags.items() if used[index])
-        return Readings(partition, tags, time[keep], (np.cumsum(used) - 1)[tag[keep]], value[keep])
+        return _usable(Readings(partition, self.tags, time, tag, value), with_voids=with_voids)
 
     def _index(self, written: str) -> int:
         if written not in self._indices:

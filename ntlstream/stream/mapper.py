@@ -39,6 +39,13 @@ class Mapper:
             if path.startswith(inside)
         ]
 
+    @property
+    def flat_time_field(self) -> str | None:
+        """Where the stamp is, if a message of a stamp and numbers alone is one row of those."""
+        payload = self._payload
+        shaped = payload.items_field or payload.row_field or payload.tag_field or self._has_series
+        return None if shaped or payload.time_field[0] == TIMESTAMP else payload.time_field[0]
+
     def __call__(self, message: Message) -> Iterator[Group | UnreadableError]:
         return self.groups(parse_json(message.value), message)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from ntlstream.config.schema import Config
 
 MAX_NAME = 256
+_REMEMBERED = 5_000
 
 _LABEL = re.compile(
     r"(?i)(is[ _]?)?(labels?|anomaly|anomalous|attack|fault)([ _]?(label|flag|number))?"
@@ -33,9 +34,18 @@ class Names:
         self._excluded = {folded(name) for name in config.not_tags}
         spellings = Counter(map(folded, config.tags))
         self._listed = {folded(tag): tag for tag in config.tags if spellings[folded(tag)] == 1}
+        self._known: dict[str, str | None] = {}
 
     def tag(self, written: str) -> str | None:
         """None if it is no tag. A listed tag is found in any letter case."""
+        if written in self._known:
+            return self._known[written]
+        tag = self._tag(written)
+        if len(self._known) < _REMEMBERED and len(written) <= MAX_NAME:
+            self._known[written] = tag
+        return tag
+
+    def _tag(self, written: str) -> str | None:
         name = self._config.rename.get(written.strip(), written.strip())
         if name in self._config.tags:
             return name

@@ -99,7 +99,10 @@ class Clock:
         if self.newest == NEVER:
             self._start(stamps)
         self.doubts = Cells.empty()
-        if len(stamps) == 1 and self.watermark <= (stamp := int(stamps[0])) <= self.newest + self._leap:
+        if (
+            len(stamps) == 1
+            and self.watermark <= (stamp := int(stamps[0])) <= self.newest + self._leap
+        ):
             self.newest = max(self.newest, stamp)  # as for a live plant's every message
             return cells
         verdicts, marks = self._judge(stamps)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score
 
-from ntlstream.backtest.metrics import Truth, batadal_s, evaluate
+from ntlstream.backtest.metrics import Truth, average_precision, batadal_s, evaluate
 from ntlstream.times import HOUR
 
 PUBLISHED = {
@@ -149,3 +150,10 @@ def test_s_reproduces_the_competition(team, published, public_data):
     for _, start, end, *_ in csv.reader(lines):
         alarms |= (time >= hour(start)) & (time <= hour(end))
     assert round(batadal_s(labels, alarms), 3) == published
+
+
+def test_average_precision_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(500) < 0.2).astype(np.int8)
+    score = (labels + rng.normal(size=500)).round(1)  # with ties
+    assert average_precision(labels, score) == pytest.approx(average_precision_score(labels, score))
