@@ -202,3 +202,18 @@ def test_a_spike_is_blamed_on_its_own_tag_with_its_own_value(small_config, small
     rows.values[200, 0] = -9999
     (alert,) = watch(small_config, small_bundle, rows).alerts
     assert (alert.evidence[0].tag, alert.evidence[0].value) == ("level", -9999)
+
+
+def test_an_alert_is_told_once_more_when_it_turns_critical(small_config, small_bundle, monkeypatch):
+    rows = small_plant(500, 1)
+    rows.values[100:400, 2] += 0.3
+    rows.values[300:400, 2] += 2
+
+    def told(critical_score):
+        monkeypatch.setattr("ntlstream.records.CRITICAL_SCORE", critical_score)
+        return watch(small_config, small_bundle, rows).notices
+
+    plain = told(np.inf)
+    between = (plain[-2].peak_score + plain[-1].peak_score) / 2
+    severities = [notice.severity for notice in told(between)]
+    assert severities == ["warning"] * (len(plain) - 1) + ["critical"] * 2

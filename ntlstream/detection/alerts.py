@@ -5,7 +5,7 @@
 2. A tick with no score decides nothing. Nor can a tick close an alert while its leading tag has no
    reading: going blind is not recovering.
 3. An open alert is explained again every few ticks. A tag that turns out wrong on its own is news,
-   and channels are told, at lengthening intervals.
+   and channels are told, at lengthening intervals. So is its turning critical.
 4. An alert that a new model has not confirmed closes as `model_changed`.
 """
 
@@ -49,6 +49,7 @@ class _Open:
     wrong: list[str] = field(default_factory=list)  # tags found wrong on their own, in order
     suspected: list[str] = field(default_factory=list)  # found so once; it takes two looks
     told: int = 0  # how many of those the channels know of
+    told_critical: bool = False
 
 
 @dataclass
@@ -153,11 +154,12 @@ class Tracker:
         current.suspected = alone
         current.alert = replace(alert, evidence=_ranked(current))
         quiet = min(alert.revision, 10) * max(hmm.closes_in // 2, 8) * period
-        if alert.revision and (
-            len(current.wrong) == current.told or tick - current.told_at < quiet
-        ):
+        worse = current.alert.severity == "critical" and not current.told_critical
+        wider = len(current.wrong) > current.told and tick - current.told_at >= quiet
+        if alert.revision and not worse and not wider:
             return False
         current.told, current.told_at = len(current.wrong), tick
+        current.told_critical |= worse
         return True
 
     def _blame(self, current: _Open, tag: str, suspect: Suspect, tick: int) -> None:
