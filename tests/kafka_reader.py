@@ -23,8 +23,8 @@ def settings(address, topic, payload="json", **security):
 
 
 class Reader:
-    def __init__(self, config, positions=None):
-        self.source = KafkaSource(config, positions or {})
+    def __init__(self, config, positions=None, shared=None):
+        self.source = KafkaSource(config, positions or {}, shared)
         self.grid = Grid(config)
         self.rows, self.rejections, self.batch = Rows.empty(), [], None
 

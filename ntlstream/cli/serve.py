@@ -29,8 +29,9 @@ def serve(config_path: Path, shadow: bool) -> None:
 
     if config_path.is_dir():
         from ntlstream.daemon.fleet.app import run_fleet
+        from ntlstream.sources.kafka_shared import Clusters
 
-        run_fleet(config_path, KafkaSource, shadow)
+        run_fleet(config_path, partial(KafkaSource, shared=Clusters()), shadow)
         return
     config, group = plant_state.load(config_path)
     if group:

@@ -26,6 +26,9 @@ RETRY_SECONDS = 5.0
 
 OpenSource = Callable[[dict[str, int]], Source]
 
+# Plants take turns to compute. Threads that compete for the interpreter slow each other down.
+_TURN = threading.Lock()
+
 log = structlog.get_logger()
 
 
@@ -121,7 +124,8 @@ class Worker:
         due = time.monotonic() + COMMIT_SECONDS
         while True:
             batch = source.poll(POLL_SECONDS)
-            step = monitor.step(batch.inputs)
+            with _TURN:
+                step = monitor.step(batch.inputs)
             step = replace(step, rejections=[*batch.rejections, *step.rejections])
             if batch.losses:
                 step = self._with_loss(db, step, batch.losses)

@@ -5,15 +5,15 @@ the positions against what the broker holds, so there is one way back from every
 """
 
 import time
-from typing import Any
 
 import structlog
-from kafka import KafkaConsumer, TopicPartition, errors
+from kafka import TopicPartition, errors
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Idle, Input, Readings, Rejection
-from ntlstream.sources.kafka_client import CONSUMER, as_messages, connect
+from ntlstream.sources.kafka_reader import OwnReader, Reader
+from ntlstream.sources.kafka_shared import Clusters
 from ntlstream.sources.kafka_survey import Survey, Surveyor
 from ntlstream.sources.pacing import Pacing
 from ntlstream.sources.payloads import parser_for
@@ -58,7 +58,9 @@ def _decoded(
 class KafkaSource:
     """Positions hold the next offset under `TOPIC/N`, and the topic's identity under `TOPIC/id`."""
 
-    def __init__(self, config: Config, positions: dict[str, int]) -> None:
+    def __init__(
+        self, config: Config, positions: dict[str, int], shared: Clusters | None = None
+    ) -> None:
         if config.source is None:
             raise UserError("source is missing. Add source.kafka with its servers and topics.")
         self._config = config
@@ -69,7 +71,10 @@ class KafkaSource:
         self._parser = parser_for(config.source.payload, config.state_dir)
         self._news = TagNews(config)
         self._decoders: dict[TopicPartition, Decoder] = {}
-        self._consumer: KafkaConsumer | None = None
+        self._cluster = shared.of(self._settings) if shared else None
+        self._consumer: Reader | None = None
+        self._paused: set[TopicPartition] = set()
+        self._failed = False  # whether the last consumer was dropped for that
         self._opened_for: Survey | None = None
         self._dropped_at = 0.0
         self._progress_at = 0.0
@@ -82,11 +87,13 @@ class KafkaSource:
         self._clock_base = -(2**62)
         with reading(config) as db:
             self._newest_tick = history.newest_tick(db) or 0
+        self._surveyor = self._cluster.surveyor if self._cluster else Surveyor(self._settings)
         # A broker that has been read before is having an outage; any other may be a typo.
-        self._surveyor = Surveyor(self._settings, f"ntlstream.{config.plant}", bool(positions))
+        group, patient = f"ntlstream.{config.plant}", bool(positions)
+        self._watch = self._surveyor.watch(self._settings.topics, group, patient)
 
     def poll(self, timeout: float) -> Batch:
-        survey = self._surveyor.latest
+        survey = self._watch.latest
         inputs = self._follow(survey)
         batch, rejections = self._fetch(timeout)
         caught_up = {
@@ -96,7 +103,7 @@ class KafkaSource:
         }
         if self._consumer:
             inputs += self._pacing.frame(batch, time.monotonic(), caught_up, survey.asked_at)
-            self._steer(self._consumer, caught_up)
+            self._steer(caught_up)
         level = not self._lost and len(caught_up) == len(survey.offsets)
         if level:
             absent = ", ".join(sorted(self._missing))
@@ -105,17 +112,18 @@ class KafkaSource:
         return Batch(inputs, rejections, dict(self._positions), level, False, losses, self._trouble)
 
     def committed(self, positions: dict[str, int]) -> None:
-        self._surveyor.stored = {
+        self._watch.stored = {
             place: positions[_name(place)] for place in self._decoders if _name(place) in positions
         }
 
     def close(self) -> None:
         self._drop()
-        self._surveyor.close()
+        self._surveyor.forget(self._watch)
 
-    def _drop(self) -> None:
+    def _drop(self, failed: bool = False) -> None:
         if self._consumer:
-            self._consumer.close(autocommit=False, timeout_ms=1000)
+            self._consumer.close()
+            self._failed = failed
         self._consumer, self._dropped_at = None, time.monotonic()
 
     def _complain(self, event: str, **fields: object) -> None:
@@ -128,10 +136,10 @@ class KafkaSource:
 
     def _follow(self, survey: Survey) -> list[Input]:
         """Keep the consumer in step with the broker."""
-        if time.monotonic() - survey.asked_at > LOST_SECONDS:
+        if time.monotonic() - survey.asked_at > LOST_SECONDS * self._surveyor.slowness:
             self._lost = True
             self._drop()
-            cause = self._surveyor.problem or "the broker does not answer"
+            cause = str(self._watch.problem or "the broker does not answer")
             self._complain("lost Kafka; not monitoring until it is back", cause=cause)
             return []
         if self._lost:
@@ -162,16 +170,18 @@ class KafkaSource:
         return self._clock_base + elapsed + CLOCK_ALLOWANCE
 
     def _open(self, survey: Survey) -> list[Input]:
+        self._check_positions(survey)
+        offsets = {place: self._positions[_name(place)] for place in survey.offsets}
         try:
-            self._consumer = consumer = connect(KafkaConsumer, self._settings, **CONSUMER)
+            if self._cluster:
+                self._consumer = self._cluster.seat(offsets, apart=self._failed)
+            else:
+                self._consumer = OwnReader(self._settings, offsets)
         except UserError as error:
             self._drop()
             self._complain("cannot read from Kafka; trying again", cause=str(error))
             return []
-        self._check_positions(survey)
-        consumer.assign(list(survey.offsets))
-        for place in survey.offsets:
-            consumer.seek(place, self._positions[_name(place)])
+        self._paused = set()
         self._decoders = {
             place: self._decoders.get(place) or Decoder(self._config, _name(place), self._parser)
             for place in survey.offsets
@@ -219,17 +229,15 @@ class KafkaSource:
             time.sleep(timeout)
             return [], []
         try:
-            fetched = self._consumer.poll(timeout_ms=timeout * 1000)
-            # Not the last record's offset: transactions leave markers after it.
-            reached = {
-                _name(place): self._consumer.position(place, timeout_ms=0)
-                for place in self._decoders
-            }
+            fetched, offsets = self._consumer.fetch(timeout, self._paused)
         except Exception as error:  # a damaged batch raises whatever its codec does
+            refused = isinstance(error, UserError)
             if not isinstance(error, errors.OffsetOutOfRangeError):  # the next survey names that
-                self._complain("cannot read from Kafka; trying again", cause=repr(error)[:300])
-            self._drop()
+                cause = str(error) if refused else repr(error)[:300]
+                self._complain("cannot read from Kafka; trying again", cause=cause)
+            self._drop(failed=not refused)
             return [], []
+        reached = {_name(place): offset for place, offset in offsets.items()}
         try:
             decoded = self._decode(fetched)
         except UserError as error:  # the positions stay, so these messages are read again
@@ -243,13 +251,13 @@ class KafkaSource:
         return decoded
 
     def _decode(
-        self, fetched: dict[TopicPartition, list[Any]]
+        self, fetched: dict[TopicPartition, list[Message]]
     ) -> tuple[list[Readings], list[Rejection]]:
         not_after = self._not_after()
         batch, rejections = [], []
-        for place, records in fetched.items():
+        for place, messages in fetched.items():
             decoder = self._decoders[place]
-            for found in _decoded(decoder, _name(place), as_messages(records), not_after):
+            for found in _decoded(decoder, _name(place), messages, not_after):
                 if isinstance(found, Rejection):
                     rejections.append(found)
                     continue
@@ -258,12 +266,10 @@ class KafkaSource:
                     batch.append(found)
         return batch, rejections
 
-    def _steer(self, consumer: KafkaConsumer, caught_up: set[str]) -> None:
+    def _steer(self, caught_up: set[str]) -> None:
         """Pause the partitions that are far ahead, and notice when nothing moves."""
         ahead = self._pacing.too_far_ahead()
-        paused = {place for place in self._decoders if _name(place) in ahead}
-        consumer.resume(*(consumer.paused() - paused))
-        consumer.pause(*paused)
+        self._paused = {place for place in self._decoders if _name(place) in ahead}
         straggler = self._pacing.straggler()
         if straggler and straggler[1] > self._lag_limit and caught_up >= self._names() - ahead:
             self._lagging(*straggler)
@@ -277,7 +283,7 @@ class KafkaSource:
                 "Kafka has messages but delivers none; is a producer's transaction left open?",
                 partitions=sorted(behind),
             )
-            self._drop()
+            self._drop(failed=True)
 
     def _names(self) -> set[str]:
         return {_name(place) for place in self._decoders}

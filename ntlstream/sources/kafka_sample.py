@@ -54,8 +54,9 @@ class Decoded:
 
 
 def take_sample(settings: Kafka) -> Sample:
-    with closing(Surveyor(settings, "")) as surveyor:
-        survey = surveyor.latest
+    surveyor = Surveyor(settings)
+    surveyor.forget(watch := surveyor.watch(settings.topics, ""))
+    survey = watch.latest
     for topic in settings.topics:
         if topic not in survey.topic_ids:
             raise unusable(settings, f"it has no topic {topic}. Check source.kafka.topics")

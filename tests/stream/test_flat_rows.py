@@ -23,7 +23,7 @@ CHANGES = [{}, {"report_by_exception": True}, {"tags": ["LT101", "n0"]}]
 
 def listed(found, rejections):
     tags = [found.tags[index] for index in found.tag]
-    readings = list(zip(found.time.tolist(), tags, found.value.tolist(), strict=True))
+    readings = sorted(zip(found.time.tolist(), tags, found.value.tolist(), strict=True))
     return readings, set(found.tags), rejections
 
 

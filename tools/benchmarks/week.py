@@ -16,14 +16,18 @@ from ntlstream.sources.simulator import simulate
 from ntlstream.times import SECOND
 
 
-def write_plant(path: Path, seconds: int, seed: int) -> None:
+def write_plant(
+    path: Path, seconds: int, seed: int, attacks: bool = False, label_column: str | None = None
+) -> None:
     """The simulated plant at 1 Hz, with second sensors on seven analogue tags to make 50."""
-    recording = simulate(seconds, seed=seed, period=SECOND, attacks=False).recording
+    recording = simulate(seconds, seed=seed, period=SECOND, attacks=attacks).recording
     columns = dict(zip(recording.tags, recording.values.T, strict=True))
     rng = np.random.default_rng(seed)
     for tag in [tag for tag in columns if tag[1:3] == "IT"][: 50 - len(columns)]:
         noise = rng.normal(0, 0.02 * columns[tag].std(), seconds)
         columns[f"{tag}B"] = (columns[tag] + noise).round(3)
+    if label_column:
+        columns[label_column] = recording.labels
     pq.write_table(
         pa.table({"time": pa.array(recording.time, pa.timestamp("us")), **columns}), path
     )

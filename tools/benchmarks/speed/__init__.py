@@ -1,0 +1,1 @@
+"""What ntlstream costs beside the simple scripts that it replaces, each pair in one run."""

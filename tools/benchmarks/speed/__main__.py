@@ -1,0 +1,40 @@
+"""python -m tools.benchmarks.speed [PART]... Run it on a Linux machine that does nothing else."""
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from tools.benchmarks.speed import backlog, backtest, delay, lnt, plants, products, tags
+from tools.benchmarks.speed.bench import Bench
+
+PARTS = {
+    "backtest": backtest.against_river,
+    "backlog": backlog.against_a_script,
+    "lnt": lnt.against_the_equations,
+    "delay": delay.against_a_relay,
+    "plants": plants.on_one_core,
+    "products": products.against_the_limit,
+    "rows": backtest.ten_times_the_rows,
+    "tags": tags.ten_times_the_tags,
+}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--keep", type=Path, help="A folder that keeps the data and models for the next run.")
+def main(parts: tuple[str, ...], keep: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench((keep or Path(scratch)).absolute(), Path(scratch))
+        for part in parts or PARTS:
+            click.echo(f"== {part}")
+            for line in PARTS[part](bench):
+                click.echo(line)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""What an engineer would write in place of ntlstream."""
+
+import json
+import sys
+import urllib.request
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+from river import anomaly, preprocessing
+
+
+def river_model() -> Callable[[dict[str, float]], float]:
+    """Scores a row, then learns from it."""
+    scaler: Any = preprocessing.MinMaxScaler()
+    trees: Any = anomaly.HalfSpaceTrees(seed=0)
+
+    def score(row: dict[str, float]) -> float:
+        scaler.learn_one(row)
+        scaled = scaler.transform_one(row)  # once; river's pipeline would scale each row twice
+        found = trees.score_one(scaled)
+        trees.learn_one(scaled)
+        return float(found)
+
+    return score
+
+
+def messages(broker: str, topic: str) -> Iterator[bytes]:
+    with KafkaConsumer(bootstrap_servers=broker) as consumer:
+        consumer.assign([TopicPartition(topic, 0)])
+        consumer.seek_to_beginning()
+        while True:
+            for records in consumer.poll(timeout_ms=1000).values():
+                yield from (record.value for record in records)
+
+
+def scores(broker: str, topic: str) -> Iterator[float]:
+    score = river_model()
+    for message in messages(broker, topic):
+        row = json.loads(message)
+        del row["time"]
+        yield score(row)
+
+
+def relay(broker: str, topic: str, url: str) -> None:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for message in messages(broker, topic):
+        opener.open(url, message).close()
+
+
+if __name__ == "__main__":
+    relay(*sys.argv[1:])
