@@ -6,7 +6,7 @@ Nothing is pickled, so a bundle from elsewhere cannot run code.
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar, get_type_hints
@@ -97,6 +97,13 @@ class Bundle:
 
     def hmm(self, config: Config) -> Hmm:
         return self.sensitivity(config).hmm
+
+    def for_scoring(self) -> Self:
+        """Without its samples of rows, which are most of its size. It can no longer be saved."""
+        none = Rows(np.empty(0, np.int64), self.tags, np.empty((0, len(self.tags))))
+        light = replace(self, reference=none, memory=none)
+        vars(light)["version"] = self.version
+        return light
 
     def save(self, folder: Path) -> None:
         for name, content in self._files().items():

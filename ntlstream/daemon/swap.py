@@ -82,7 +82,7 @@ class ModelWatch:
         if said and time.monotonic() - tried_at < RETRY_SECONDS:
             return None
         try:
-            bundle = registry.load_bundle(self._config, version)
+            bundle = registry.load_bundle(self._config, version).for_scoring()
         except UserError as error:
             if not said:
                 log.error("model passed over", model=version, cause=str(error))

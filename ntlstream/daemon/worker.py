@@ -82,8 +82,9 @@ class Worker:
 
     def _carry_on(self, db: Database) -> None:
         stored, opened = state.last_checkpoint(db), identity(self._config)
-        models = ModelWatch(self._config, db, stored.model_version if stored else None)
-        monitor = Monitor(self._config, models.bundle)
+        with _TURN:
+            models = ModelWatch(self._config, db, stored.model_version if stored else None)
+            monitor = Monitor(self._config, models.bundle)
         if stored:
             monitor.restore(stored.snapshot, history.newest_rows(self._config, WINDOW))
         positions = dict(stored.positions) if stored else {}

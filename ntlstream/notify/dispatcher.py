@@ -17,7 +17,7 @@ from ntlstream.notify.channel import Answer, Channel, PeopleChannel
 from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.notify.routes import Router, rules_for
 from ntlstream.records import Alert
-from ntlstream.store import outbox
+from ntlstream.store import alerts, outbox
 from ntlstream.store.clock import now
 from ntlstream.store.database import Database, reading, transaction, writing
 from ntlstream.store.outbox import Notice
@@ -27,6 +27,7 @@ FIRST_DELAY = 1.0  # seconds, doubling
 LONGEST_DELAY = 30.0
 LONGEST_RETRY_AFTER = 3600.0
 LOOK_SECONDS = 1.0  # for what falls due by the clock, or by another process's hand
+IDLE_LOOKS = 15  # times as long, while no alert is open and no notice waits
 REFRESH_SECONDS = 30.0
 
 BACKLOG = 3  # more alerts than this, waiting together, become a digest
@@ -50,6 +51,7 @@ class Dispatcher:
         self._closing = asyncio.Event()
         self._delay = FIRST_DELAY
         self._refresh_at = 0.0
+        self._idle = False
         self._opened_at: deque[float] = deque(maxlen=FLOOD)  # when it was told of new alerts
         self._log = structlog.get_logger().bind(channel=name)
 
@@ -91,11 +93,15 @@ class Dispatcher:
             return await self._deliver(batch)
         if not closing:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), LOOK_SECONDS)
+                async with asyncio.timeout(LOOK_SECONDS * (IDLE_LOOKS if self._idle else 1)):
+                    await self._news.wait()
         return not closing
 
     def _due(self) -> list[Notice]:
         with reading(self._config) as db:
+            self._idle = not outbox.waiting(db).get(self.name) and not alerts.firing(db)
+            if self._idle:
+                return []
             triage = self._router.triage(db, now())
             if not triage.passed_over and not any(self._router.follow_ups(db, now())):
                 return triage.due
@@ -114,11 +120,11 @@ class Dispatcher:
         ages = [time.monotonic() - at for at in self._opened_at]
         flood = len(ages) == FLOOD and ages[0] < FLOOD_SECONDS
         gathering = self.catching_up and 0 <= now() - due[0].queued_at < BACKLOG_SECONDS * SECOND
-        alerts = len({notice.alert.id for notice in due})
+        count = len({notice.alert.id for notice in due})
         held = gathering or (flood and ages[-1] < FLOOD_GAP_SECONDS)
-        if held and not closing and alerts < DIGEST_ALERTS:
+        if held and not closing and count < DIGEST_ALERTS:
             return []
-        return due if alerts > (1 if flood else BACKLOG) else due[:1]
+        return due if count > (1 if flood else BACKLOG) else due[:1]
 
     async def _deliver(self, batch: list[Notice]) -> bool:
         answer = await self._attempt(batch)

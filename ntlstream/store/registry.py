@@ -120,7 +120,7 @@ def active_bundle(config: Config) -> "Bundle":
 
 
 def load_bundle(config: Config, version: str) -> "Bundle":
-    from ntlstream.bundle import Bundle  # torch takes over a second to import
+    from ntlstream.bundle import Bundle  # with scipy, which most commands do without
 
     _manifest(config, version)
     return Bundle.load(_folder(config, version))

@@ -50,7 +50,7 @@ class Plant:
         if version is None:
             return None
         if (model := self._models.get(version)) is None:
-            bundle = registry.load_bundle(self.config, version)
+            bundle = registry.load_bundle(self.config, version).for_scoring()
             model = Model(bundle, bundle.hmm(self.config).level)
             self._models = dict([*self._models.items(), (version, model)][-_KEPT:])
         return model
