@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import time
 
 import pytest
 
+from ntlstream.daemon.fleet.membership import Assignor
 from ntlstream.store.history import read_rows
 from tests.plants import small_plant
 from tools.fleet.group import Group
@@ -25,6 +27,12 @@ def test_a_kill_during_an_alert_and_a_freeze_lose_nothing(tmp_path, kafka_bootst
 def pair(tmp_path, kafka_bootstrap):
     with Group(tmp_path, kafka_bootstrap, 2, TIMEOUT) as group:
         yield group
+
+
+def assign_slowly():
+    """As with many plants on a busy machine, where a join outlasts any poll of the consumer."""
+    assign = Assignor.assign
+    Assignor.assign = lambda *arguments: time.sleep(0.5) or assign(*arguments)
 
 
 def said(worker, plant, *arguments, status=0):
@@ -57,7 +65,7 @@ def test_a_plants_life_with_its_operators(pair, tmp_path):
     holds(first, "tank", 100)
     first.daemon.stop()
     assert "no worker" in said(second, None, "status")
-    second.start()
+    second.start(assign_slowly)
     holds(second, "tank", 100)
     assert "pump swap" in said(second, "tank", "status")
 

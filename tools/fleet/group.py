@@ -4,6 +4,7 @@ import json
 import shutil
 import urllib.request
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -32,8 +33,8 @@ class Worker:
         shutil.copy(rig.config_path, path := self.folder / f"{rig.config.plant}.yaml")
         self.plants[rig.config.plant] = load_config(path)
 
-    def start(self) -> None:
-        self.daemon = Daemon(self.folder)
+    def start(self, prepare: Callable[[], None] | None = None) -> None:
+        self.daemon = Daemon(self.folder, prepare)
         self._stack.callback(self.daemon.kill)
 
     def running(self) -> set[str]:

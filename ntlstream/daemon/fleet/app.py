@@ -242,4 +242,4 @@ class _Fleet:
                 if custody.copied_at:
                     yield "copy_age_seconds", plant, time.time() - custody.copied_at
         if self._group:
-            yield "group_member", {}, self._group.membership.confirmed
+            yield "group_member", {}, self._group.member

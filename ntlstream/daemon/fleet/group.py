@@ -41,9 +41,17 @@ class Colleague:
         self._all_cut_off: str | None = None
 
     @property
+    def informed(self) -> bool:
+        return time.monotonic() - self._read_at < 2 * ROLL_SECONDS
+
+    @property
+    def member(self) -> bool:
+        return self.membership.confirmed or (self.membership.spare and self.informed)
+
+    @property
     def why_unowned(self) -> str | None:
         """None if this worker is cut off from Kafka, and the others may well be watching."""
-        if time.monotonic() - self._read_at < 2 * ROLL_SECONDS:
+        if self.informed:
             return "No worker owns it. Check the workers' logs."
         return self._all_cut_off
 

@@ -6,6 +6,7 @@ It does not check who holds the partition, so a tenure that has ended is never c
 """
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -15,13 +16,7 @@ from typing import Any, Literal
 
 import msgspec
 import structlog
-from kafka import (
-    ConsumerRebalanceListener,
-    KafkaConsumer,
-    OffsetAndMetadata,
-    TopicPartition,
-    errors,
-)
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from ntlstream.config.fleet import Group
@@ -61,18 +56,18 @@ class Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
     place that sees every expulsion: the listener misses one in the middle of a rebalance.
     """
 
-    def __init__(self, expelled: Callable[[], bool]) -> None:
+    def __init__(self, before_joining: Callable[[], None]) -> None:
         super().__init__()
-        self._expelled = expelled
+        self._before_joining = before_joining
         self.held: set[int] = set()
-        self.expulsions = 0
         self.joining = True
+
+    def forget(self) -> None:
+        self.member_assignment, self.held = None, set()
 
     def metadata(self, topics: Any) -> Any:
         self.joining = True
-        if self._expelled():
-            self.member_assignment, self.held = None, set()
-            self.expulsions += 1
+        self._before_joining()
         return super().metadata(topics)
 
     def on_assignment(self, assignment: Any, generation: int) -> None:
@@ -80,39 +75,26 @@ class Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
         self.held, self.joining = {place.partition for place in assignment.partitions()}, False
 
 
-class _RevokedError(Exception):
-    pass
-
-
-class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Runs on the client's I/O thread, where nothing may block or commit."""
-
-    def on_partitions_revoked(self, revoked: Any) -> None:
-        raise _RevokedError  # ends the poll, which would at once join again and so let go
-
-    def on_partitions_assigned(self, assigned: Any) -> None:
-        pass
-
-    def on_partitions_lost(self, lost: Any) -> None:
-        pass
-
-
 class Membership:
     def __init__(self, group: Group, address: str, seal: str, changed: Callable[[], None]) -> None:
         self._group, self._address, self._seal, self._changed = group, address, seal, changed
         self._timeout = group.timeout / SECOND
-        self._assignor = Assignor(self._expelled)
+        self._assignor = Assignor(self._joining)
         self._consumer: KafkaConsumer = None
         self._leaving = threading.Event()
-        self._expulsions = 0
         self._committed: dict[Tenure, tuple[str | None, bool]] = {}
-        self._confirmed_at = self._complained_at = -float("inf")
+        self._confirmed_at = self._complained_at = -math.inf
         self.tenures: dict[int, Tenure] = {}  # replaced and never changed, for the other thread
 
     @property
     def confirmed(self) -> bool:
         """Whether Kafka's last word is so recent that it cannot have expelled this worker."""
         return time.monotonic() - self._confirmed_at < self._timeout
+
+    @property
+    def spare(self) -> bool:
+        """In the group, with nothing to commit."""
+        return not self._assignor.joining and not any(each.plant for each in self.tenures.values())
 
     async def may_speak(self, tenure: Tenure) -> bool:
         """Keeps a worker that was frozen from sending stale news before it learns of its loss.
@@ -133,7 +115,7 @@ class Membership:
         while not self._leaving.is_set():
             try:
                 self._consumer = self._consumer or self._connect()
-                self._poll()
+                self._coordinator.poll()
                 self._hand_over()
                 self._take_up()
                 self._commit()
@@ -142,7 +124,7 @@ class Membership:
                     self._complained_at = time.monotonic()
                     cause = pointers.trouble(self._group, error)
                     log.error("trouble with the group; trying again", cause=cause)
-                self._leaving.wait(POLL_SECONDS)
+            self._leaving.wait(POLL_SECONDS)
         if self._consumer:
             with suppress(errors.KafkaError):  # untold, the group notices after its timeout
                 self._commit()
@@ -162,24 +144,29 @@ class Membership:
             max_poll_interval_ms=int(2000 * HANDOVER_SECONDS),
             metadata_max_age_ms=3000,  # so soon are a new plant's partition and the topic noticed
         )
-        consumer.subscribe([self._group.topic], listener=_Listener())
+        consumer.subscribe([self._group.topic])
         return consumer
+
+    @property
+    def _coordinator(self) -> Any:
+        """Its `poll` waits for a whole join and for no second one, so plants leave in between.
+
+        The consumer's own `poll` needs a timeout. If that runs out in a join that new partitions
+        set off, the client never reads the answer: it has no partitions and sends no heartbeats.
+        """
+        return self._consumer._coordinator
 
     def _expelled(self) -> bool:
         return bool(self._consumer.group_metadata().generation_id < 0)
 
-    def _poll(self) -> None:
-        try:
-            self._consumer.poll(timeout_ms=POLL_SECONDS * 1000)
-        except errors.KafkaError as error:
-            if not isinstance(error.__cause__, _RevokedError):
-                raise
-        finally:
-            if self._expulsions != self._assignor.expulsions:
-                self._expulsions, self._confirmed_at = self._assignor.expulsions, -float("inf")
-                if self.tenures:
-                    log.error("expelled from the group; others take over", plants=len(self.tenures))
-                self._keep(set())
+    def _joining(self) -> None:
+        """Runs on the client's I/O thread, while this one's waits for the join."""
+        if self._expelled():
+            self._assignor.forget()
+            self._confirmed_at = -math.inf
+            if self.tenures:
+                log.error("expelled from the group; others take over", plants=len(self.tenures))
+            self._keep(set())
 
     def _hand_over(self) -> None:
         going = [each for n, each in self.tenures.items() if n not in self._assignor.held]
@@ -191,10 +178,10 @@ class Membership:
         deadline = time.monotonic() + HANDOVER_SECONDS
         try:
             while not all(each.released for each in going) and time.monotonic() < deadline:
-                if self._assignor.joining or self._expelled():
+                if self._expelled():
                     return
                 self._commit()
-                time.sleep(0.02)
+                time.sleep(0.05)
         finally:
             self._keep(self._assignor.held)
 
@@ -206,16 +193,14 @@ class Membership:
         self._changed()
 
     def _take_up(self) -> None:
-        for number in sorted(self._assignor.held - self.tenures.keys()):
-            if self._assignor.joining or self._expelled():
-                return
-            place = TopicPartition(self._group.topic, number)
-            self._consumer.pause(place)  # there is nothing to read
-            self._consumer.seek(place, 0)
-            found = self._consumer.committed(place, metadata=True, timeout_ms=2000)
-            tenure = Tenure(pointers.decode(found and found.metadata))
-            self.tenures = self.tenures | {number: tenure}
-            self._changed()
+        numbers = self._assignor.held - self.tenures.keys()
+        if not numbers or self._expelled():
+            return
+        places = [TopicPartition(self._group.topic, number) for number in numbers]
+        offsets = self._coordinator.fetch_committed_offsets(places)
+        found = {place.partition: pointers.decode(each.metadata) for place, each in offsets.items()}
+        self.tenures = self.tenures | {number: Tenure(found.get(number)) for number in numbers}
+        self._changed()
 
     def _commit(self) -> None:
         """All the pointers every so often, and at once one with a new copy or a last word."""
