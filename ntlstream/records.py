@@ -206,8 +206,8 @@ class Alert:
 
 
 # People say "fault" or "normal". "suspect" is an alert's word for it. "unfit" is not to be learned
-# from either way, as during maintenance.
-Verdict = Literal["fault", "normal", "suspect", "unfit"]
+# from either way, as during maintenance. "familiar" is what an earlier model learned as normal.
+Verdict = Literal["fault", "normal", "suspect", "unfit", "familiar"]
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,12 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.attribution import Suspect
 from ntlstream.detection.viterbi import AT_REST, Decoder, Hmm
 from ntlstream.records import Alert, Evidence, Flags, Floats, Rows
+from ntlstream.times import MINUTE
 
 KIND = "anomaly"
 LISTED = 6  # tags by their share; the newest few that were news come on top of these
 _NEWS_LISTED = 3
-_LOOK_EVERY = 16  # ticks, at most
+_LOOK_EVERY = 16  # ticks, at most, or a minute if that is longer
 _EARLY = 32  # ticks
 
 Explain = Callable[[int, int], list[Suspect]]  # for so many rows before a row of the batch
@@ -140,7 +141,8 @@ class Tracker:
         """Returns whether channels are to be told."""
         period, alert = self._config.period, current.alert
         since = (tick - current.looked_at) // period
-        if since < min(max((tick - alert.detected_at) // period // 4, 1), _LOOK_EVERY):
+        longest = max(_LOOK_EVERY, MINUTE // period)
+        if since < min(max((tick - alert.detected_at) // period // 4, 1), longest):
             return False
         current.looked_at = tick
         if not alert.revision and 0 < (back := (tick - alert.started_at) // period) <= _EARLY:

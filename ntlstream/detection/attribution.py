@@ -47,7 +47,7 @@ def suspects(profile: Profile, values: Floats, limits: Floats) -> list[Suspect]:
     standard = profile.scaler.standardise(signal[-FEATURE_LEAD - _LOOKED_BACK :])
     first = look = _Look(profile, values, standard)
     for round_ in range(_ROUNDS):
-        aside = np.isin(columns, list(found))
+        aside = np.array([column in found for column in columns.tolist()])
         if aside.any():
             look = _Look(profile, values, np.where(aside, np.nan, standard))
         tag = int(look.strength.argmax())

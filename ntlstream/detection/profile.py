@@ -43,7 +43,7 @@ class Profile:
     ) -> tuple[Self, Singles]:
         """Learns from the `normal` rows. Also gives every row's held-out views.
 
-        Rows that a person has `vouched` for are never held out: they may be all there is of a mode.
+        Rows that are `vouched` for are never held out: they may be all there is of a mode.
         """
         still = Stillness.fit(values, normal)
         fresh = still.fresh(values)
@@ -59,7 +59,7 @@ class Profile:
             scaler,
             views,
             Doubt.fit(standard, views),
-            Residuals.fit(held_out, normal, unseen).covering(held_out, normal & vouched),
+            Residuals.fit(held_out, normal, unseen),
             Guards.fit(signal[normal], scaler.moving, scaler.totaliser, roaming),
             np.stack([level.min(0) - 1, level.max(0) + 1]),
             -(-int(np.median((~np.isnan(values[normal][:, scaler.moving])).sum(1))) // 2),

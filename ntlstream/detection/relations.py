@@ -8,7 +8,8 @@ import numpy as np
 from ntlstream.records import Floats, Ints
 
 RIDGE = 0.01
-_FEW = 12  # holes; more come from a dead feed, which leaves the same ones in many rows
+# More holes than these come from a dead feed, which leaves the same ones in many rows.
+_FEW, _FEW_SHARE = 12, 0.03
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,17 @@ class Relations:
             return vectors
         filled = np.where(missing, 0, vectors)
         row, hole = np.divmod(np.flatnonzero(missing), missing.shape[1])
-        holes = np.bincount(row)[row]
+        holes, few = np.bincount(row)[row], _FEW + _FEW_SHARE * missing.shape[1]
         for count in np.flatnonzero(np.bincount(holes)[: missing.shape[1]]).tolist():
             chosen = holes == count
-            solve = self._each_alone if count <= _FEW else self._alike_together
+            solve = self._each_alone if count <= few else self._alike_together
             solve(filled, row[chosen][::count], hole[chosen].reshape(-1, count))
         return filled
 
     def _each_alone(self, filled: Floats, rows: Ints, holes: Ints) -> None:
-        pull = (filled[rows] @ self.precision)[np.arange(len(rows))[:, None], holes, None]
+        own, pull = filled[rows], np.empty((*holes.shape, 1))
+        for place, hole in enumerate(holes.T):
+            pull[:, place, 0] = np.vecdot(self.precision[hole], own)
         among = self.precision[holes[:, :, None], holes[:, None]]
         implied = pull / among if holes.shape[1] == 1 else np.linalg.solve(among, pull)
         filled[rows[:, None], holes] = -implied[..., 0]

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.profile import LARGEST, WARM_UP
+from ntlstream.detection.profile import LARGEST, WARM_UP, Profile
 from ntlstream.detection.trailing import streak, widen
+from ntlstream.detection.views import Singles
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.times import format_duration
@@ -23,7 +24,8 @@ class History:
     rows: Rows
     usable: Flags  # has enough readings, and nobody has called it unfit
     fault: Flags  # as people have said
-    normal: Flags
+    vouched: Flags  # by people, or by a model that is calm about it
+    normal: Flags  # vouched for, or familiar: it is not doubted
     suspect: Flags  # as an earlier model has said
     glitchy: list[str]  # tags that had readings left out
 
@@ -40,12 +42,20 @@ class History:
             2 * present >= np.median(present[present > 0] if present.any() else 1)
         )
         _check(usable, config, "")
-        fault, normal, suspect, unfit = (
+        fault, vouched, suspect, unfit = (
             marked(rows, labels, verdict) for verdict in ("fault", "normal", "suspect", "unfit")
         )
+        normal = vouched | marked(rows, labels, "familiar")
         _check(usable & ~unfit & ~fault & ~suspect, config, " outside alerts and maintenance")
         usable &= ~unfit
-        return cls(rows, usable, fault & usable, normal & usable, suspect & usable, glitchy)
+        fault, vouched, normal, suspect = usable & [fault, vouched, normal, suspect]
+        return cls(rows, usable, fault, vouched, normal, suspect, glitchy)
+
+    def profile(self, normal: Flags, period: int) -> tuple[Profile, Singles]:
+        """Only what is vouched for may blunt a feature: a fault that slipped by is familiar."""
+        profile, views = Profile.fit(self.rows.values, normal, period, self.normal)
+        residuals = profile.residuals.covering(views, normal & self.vouched)
+        return replace(profile, residuals=residuals), views
 
     def clear_of(self, latent: Flags) -> Flags:
         """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""
@@ -64,7 +74,7 @@ def _cleaned(rows: Rows, config: Config, labels: Sequence[Label]) -> tuple[Rows,
         return rows, []
     values[:, (~np.isnan(values)).sum(0) < FEWEST_READINGS] = np.nan
     wrong = glitches(values) & (config.training.strategy != "blind")
-    wrong[marked(rows, labels, "normal", "fault", "suspect")] = False
+    wrong[marked(rows, labels, "normal", "familiar", "fault", "suspect")] = False
     values[wrong] = np.nan
     return replace(rows, values=values), [rows.tags[tag] for tag in np.flatnonzero(wrong.any(0))]
 

@@ -1,12 +1,16 @@
 """What the monitor's own alerts say about the history that it retrains on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ntlstream.config.schema import Config
-from ntlstream.records import Alert, Label
+from ntlstream.records import Alert, Label, Rows
+from ntlstream.times import HOUR
+from ntlstream.training.limits import MIN_ROWS
 
 FOREVER = 2**62
 CLEAR = 10.0  # a score that no quirk of normal running reaches for long
+AROUND = HOUR
+MOST_AROUND = 1 / 3  # of the rows that training can spare
 
 
 def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:
@@ -25,6 +29,25 @@ def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:
             clear = alert.peak_score >= CLEAR
             labels.append(Label(start, alert.ended_at, "suspect" if clear else "unfit"))
     return labels
+
+
+def surroundings(labels: Sequence[Label], rows: Rows, period: int) -> list[Label]:
+    """The time around each clear alert that nobody has called false is not learned either.
+
+    A fault begins before its alert, may hide between two, and leaves the plant upset. Learned as
+    normal, that would hide the next fault of its kind.
+    """
+    vouched = [each for each in labels if each.verdict == "normal"]
+    incidents = [
+        each
+        for each in labels
+        if each.verdict == "suspect"
+        and rows.time.searchsorted(each.start) < rows.time.searchsorted(each.end, "right")
+        and not any(other.start <= each.end and each.start <= other.end for other in vouched)
+    ]
+    room = int(MOST_AROUND * max(len(rows) - 2 * MIN_ROWS, 0))
+    reach = min(AROUND, room // (2 * max(len(incidents), 1)) * period)
+    return [Label(each.start - reach, each.end + reach, "unfit") for each in incidents]
 
 
 def began(alert: Alert) -> int:

@@ -45,7 +45,7 @@ def seed(history: History, period: int, share: float) -> Flags:
         return given
     open_to_doubt, rows = trusted & ~history.normal & ~given, int(trusted.sum())
     normal = history.clear_of(given)
-    profile, views = Profile.fit(values, normal, period, history.normal)
+    profile, views = history.profile(normal, period)
     actuators = values[:, ~np.isnan(profile.guards.states[0])]
     aside = given
     for _ in range(_ROUNDS):
@@ -57,7 +57,7 @@ def seed(history: History, period: int, share: float) -> Flags:
         aside, normal = suspected, history.clear_of(suspected)
         if not _can_be_fitted(values, normal):
             return given
-        profile, views = Profile.fit(values, normal, period, history.normal)
+        profile, views = history.profile(normal, period)
     # The worst of a kind of normal event stands out only while its milder kin are set aside too.
     # So those go back, and the rest are judged again until they hold.
     for least in (CLEAR, SUSPECT, SUSPECT):
@@ -70,7 +70,7 @@ def seed(history: History, period: int, share: float) -> Flags:
         if (kept == aside).all():
             break
         aside, normal = kept, history.clear_of(kept)
-        profile, views = Profile.fit(values, normal, period, history.normal)
+        profile, views = history.profile(normal, period)
     quota = int(min(WITH_AFTERMATH * share, _MOST) * rows)
     return given | flags(_heeding(history, score * aside, quota, 0), len(values)) & aside
 

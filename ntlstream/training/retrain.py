@@ -13,6 +13,8 @@ from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision, Stretch
 from ntlstream.training.history import marked
+from ntlstream.training.labels import surroundings
+from ntlstream.training.latent import SUSPECT
 from ntlstream.training.limits import MIN_ROWS, max_rows
 from ntlstream.training.past import Past
 from ntlstream.training.sampling import rare_spans, with_breaks
@@ -42,8 +44,8 @@ def retrain(
     withheld = [Label(a, b, "unfit") for a, b in later.rows.time[runs(later.judged)].tolist()]
     labels = list(past.labels)
     if recorded is None:
-        rows, remembered = _with_memory(rows, active.memory, config.period)
-        labels = remembered + labels
+        rows, remembered = _with_memory(rows, active, config.period)
+        labels = remembered + surroundings(labels, rows, config.period) + labels
     spare = rows.has_reading & ~marked(rows, labels + withheld, "fault", "suspect", "unfit")
     # With too few rows to spare any, it is tried on rows that it has seen.
     candidate = suite.train(
@@ -55,15 +57,24 @@ def retrain(
     return candidate, gate.judge(candidate, active, gate.Grounds(later, vouched, incidents), config)
 
 
-def _with_memory(rows: Rows, memory: Rows, period: int) -> tuple[Rows, list[Label]]:
-    """What is rare among the remembered rows passed for normal before, and is not doubted anew."""
-    memory = memory.with_tags(rows.tags)
+def _with_memory(rows: Rows, active: Bundle, period: int) -> tuple[Rows, list[Label]]:
+    """What is rare among the remembered rows passed for normal before, and is not doubted anew.
+
+    Where the active bundle is calm about it, the next is to be so too. What still stands out may be
+    a fault that slipped by, and must blunt nothing.
+    """
+    memory = active.memory.with_tags(rows.tags)
     joined = Rows.concat([rows, memory[~np.isin(memory.time, rows.time)]])
     order = joined.time.argsort()
     joined = replace(joined, time=joined.time[order], values=joined.values[order])
     rare = marked(joined, [Label(*span, "normal") for span in rare_spans(joined, period)], "normal")
     spans = joined.time[runs(rare & np.isin(joined.time, memory.time))].tolist()
-    return joined, [Label(first, last, "normal") for first, last in spans]
+    replayed, no_limits = with_breaks(active.memory, period), np.full((2, len(active.tags)), np.nan)
+    loud = replayed.time[active.score(replayed, len(replayed), no_limits)[0] >= SUSPECT]
+    return joined, [
+        Label(first, last, "familiar" if ((first <= loud) & (loud <= last)).any() else "normal")
+        for first, last in spans
+    ]
 
 
 def _most_held_back(tags: Sequence[str]) -> int:

@@ -75,7 +75,7 @@ def fit(
     share = 0 if settings.strategy == "blind" else settings.contamination
     found = latent.seed(history, config.period, share)
     normal = history.clear_of(found)
-    profile, views = Profile.fit(values, normal, config.period, history.normal)
+    profile, views = history.profile(normal, config.period)
     standard = profile.standardise(values)
     inputs = profile.inputs(standard, views)
 

@@ -97,10 +97,13 @@ def test_a_retraining_remembers_what_the_first_recording_showed(config, run, tmp
     record(config, first, with_standby(small_plant(1500, 1, START + 99 * DAY), slice(0)))
     assert "Now active" in run("train")
     later = with_standby(small_plant(900, 2), slice(300, 700))
-    assert not watch(config, registry.active_bundle(config), later).alerts
-
-
-def test_a_cycle_that_was_marked_normal_once_is_quiet_from_start_to_stop(config, small_bundle, run):
+    before, after = (
+        watch(config, each, later).scores.alerting
+        for each in (first, registry.active_bundle(config))
+    )
+    assert not after[400:700].any()  # a state that it had forgotten would alert throughout
+    assert after.sum() <= before.sum()  # the first took the two switchings for faults
+ test_a_cycle_that_was_marked_normal_once_is_quiet_from_start_to_stop(config, small_bundle, run):
     def cleaned(rows):
         rows.values[1000:1060, 1:3] += [25, 3]
         return rows

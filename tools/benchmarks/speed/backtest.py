@@ -1,6 +1,5 @@
 """The whole `backtest` command, with its start-up, baselines and report."""
 
-import json
 import time
 from collections.abc import Iterator
 
@@ -9,26 +8,29 @@ import pyarrow.parquet as pq
 
 from ntlstream.times import SECOND
 from tools.benchmarks.speed.bench import MILLION, Bench, cpu_seconds
-from tools.benchmarks.speed.scripts import river_model
+from tools.benchmarks.speed.scripts import Model, river_model, tuned_river_model
 
 RIVER_ROWS = 100_000
 
 
 def against_river(bench: Bench) -> Iterator[str]:
     """river is timed on its loop alone, with the rows in memory."""
-    out, (tags, values) = bench.folder(), bench.rows
-    ours = MILLION / cpu_seconds("backtest", "--config", bench.trained, bench.million, "--out", out)
-    rows, score = (
-        [dict(zip(tags, row, strict=True)) for row in values[:RIVER_ROWS].tolist()],
-        river_model(),
-    )
+    tags, values = bench.rows
+    rows = [dict(zip(tags, row, strict=True)) for row in values[:RIVER_ROWS].tolist()]
+    usual, tuned = (_rate(model, rows) for model in (river_model(), tuned_river_model()))
+    yield f"river: {usual:,.0f} rows a CPU second, and {tuned:,.0f} if it scales a row only once"
+    for recording in (bench.million, bench.besieged):
+        out = bench.folder()
+        ours = MILLION / cpu_seconds("backtest", "--config", bench.trained, recording, "--out", out)
+        alerts = len((out / "alerts.jsonl").read_text().splitlines())
+        yield f"with {alerts} alerts: {ours:,.0f}, {ours / usual:.1f} and {ours / tuned:.1f} times"
+
+
+def _rate(score: Model, rows: list[dict[str, float]]) -> float:
     started = time.process_time()
     for row in rows:
         score(row)
-    theirs = RIVER_ROWS / (time.process_time() - started)
-    alerts = [json.loads(line) for line in (out / "alerts.jsonl").read_text().splitlines()]
-    yield f"rows a CPU second: {ours:,.0f} against {theirs:,.0f}, {ours / theirs:.1f} times"
-    yield f"{len(alerts)} alerts"
+    return len(rows) / (time.process_time() - started)
 
 
 def ten_times_the_rows(bench: Bench) -> Iterator[str]:

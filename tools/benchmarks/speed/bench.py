@@ -16,6 +16,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from kafka import KafkaAdminClient, KafkaProducer
 
@@ -42,8 +44,24 @@ class Bench:
 
     @cached_property
     def million(self) -> Path:
-        """With attacks and their labels, so that alerts, metrics and trends take their time."""
-        return self._recording("million", MILLION, seed=102, attacks=True)
+        """Its last day is under attack, so that alerts, metrics and trends take their time."""
+        path, calm = self.kept / "million.parquet", MILLION - 86_400
+        if not path.exists():
+            parts = pq.read_table(self._normal)[:calm], pq.read_table(self.besieged)[:86_400]
+            later = pc.add(parts[1]["time"], pa.scalar(calm * SECOND, pa.duration("us")))
+            pq.write_table(
+                pa.concat_tables([parts[0], parts[1].set_column(0, "time", later)]), path
+            )
+        return path
+
+    @cached_property
+    def besieged(self) -> Path:
+        """A million rows with an attack every few hours."""
+        return self._recording("besieged", MILLION, seed=102, attacks=True)
+
+    @cached_property
+    def _normal(self) -> Path:
+        return self._recording("normal", MILLION, seed=103, attacks=False)
 
     @cached_property
     def trained(self) -> Path:
@@ -52,11 +70,8 @@ class Bench:
     @cached_property
     def rows(self) -> tuple[list[str], Floats]:
         """The million rows' tags and values."""
-        return _read(self.million)
-
-    @cached_property
-    def normal_rows(self) -> Floats:
-        return _read(self._recording("normal", 4 * 86_400, seed=103, attacks=False))[1]
+        table = pq.read_table(self.million).drop_columns(["time", "fault"])
+        return table.column_names, np.column_stack([each.to_numpy() for each in table.columns])
 
     def train(self, name: str, recording: Path, settings: str = "") -> Path:
         """The plant file."""
@@ -142,11 +157,6 @@ def wait_for(state: Path, second: int, patience: float = 600) -> None:
         if time.monotonic() > deadline:
             raise RuntimeError(f"{state}: the daemon does not get to its last row.")
         time.sleep(0.05)
-
-
-def _read(path: Path) -> tuple[list[str], Floats]:
-    table = pq.read_table(path).drop_columns(["time", "fault"])
-    return table.column_names, np.column_stack([each.to_numpy() for each in table.columns])
 
 
 def _linked(source: str, target: str) -> None:

@@ -29,7 +29,7 @@ class _Plant:
     def __init__(self, bench: Bench, producer: Any, hook: Hook) -> None:
         self._arrivals = hook.arrivals
         self._bench, self._producer, self.second = bench, producer, START
-        self._calm = bench.normal_rows
+        self._calm = bench.rows[1][:900_000]
 
     def run(self, rows: int, fault: float = 0) -> None:
         for _ in range(rows):

@@ -76,11 +76,11 @@ def _run(bench: Bench, count: int, core: int) -> tuple[float, float, list[float]
 
 def _send(bench: Bench, producer: Any, names: list[str], began: int, stop: threading.Event) -> None:
     """The plants take turns through each second, and each is at its own place in the recording."""
-    values, second = bench.normal_rows, began - WARM_ROWS
+    values, second = bench.rows[1], began - WARM_ROWS
     while not stop.is_set():
         for plant, name in enumerate(names):
             if (early := second + plant / len(names) - time.time()) > 0.005:
                 time.sleep(early)
-            row = (80 * plant + second - began + WARM_ROWS) % len(values)
+            row = 800 * plant + second - began + WARM_ROWS
             producer.send(name, bench.message(second, values[row]))
         second += 1

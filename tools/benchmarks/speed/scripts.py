@@ -7,17 +7,30 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
-from river import anomaly, preprocessing
+from river import anomaly, compose, preprocessing
+
+Model = Callable[[dict[str, float]], float]  # scores a row, then learns from it
 
 
-def river_model() -> Callable[[dict[str, float]], float]:
-    """Scores a row, then learns from it."""
+def river_model() -> Model:
+    """As river's documentation writes it."""
+    model: Any = compose.Pipeline(preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=0))
+
+    def score(row: dict[str, float]) -> float:
+        found = model.score_one(row)
+        model.learn_one(row)
+        return float(found)
+
+    return score
+
+
+def tuned_river_model() -> Model:
     scaler: Any = preprocessing.MinMaxScaler()
     trees: Any = anomaly.HalfSpaceTrees(seed=0)
 
     def score(row: dict[str, float]) -> float:
         scaler.learn_one(row)
-        scaled = scaler.transform_one(row)  # once; river's pipeline would scale each row twice
+        scaled = scaler.transform_one(row)
         found = trees.score_one(scaled)
         trees.learn_one(scaled)
         return float(found)
