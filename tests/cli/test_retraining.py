@@ -103,7 +103,9 @@ def test_a_retraining_remembers_what_the_first_recording_showed(config, run, tmp
     )
     assert not after[400:700].any()  # a state that it had forgotten would alert throughout
     assert after.sum() <= before.sum()  # the first took the two switchings for faults
- test_a_cycle_that_was_marked_normal_once_is_quiet_from_start_to_stop(config, small_bundle, run):
+
+
+def test_a_cycle_that_was_marked_normal_once_is_quiet_from_start_to_stop(config, small_bundle, run):
     def cleaned(rows):
         rows.values[1000:1060, 1:3] += [25, 3]
         return rows
