@@ -16,7 +16,7 @@ from tools.broker import Broker, free_port
 from tools.fleet.group import Group
 from tools.fleet.trial import ROWS, Trial
 
-TRAINING_ROWS = 10_000
+TRAINING_ROWS = 20_000
 
 
 def main() -> None:

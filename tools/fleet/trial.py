@@ -41,11 +41,12 @@ class Trial:
         """Returns what went wrong."""
         killed, frozen, spared = workers = self._group.workers
         self._start()
-        self._publish(ALERTING)
-        for rig in self._group.rigs.values():
-            spared.daemon.wait(lambda: rig.heard("anomaly"), "the alerts")  # noqa: B023
+        self._settle(ALERTING, workers)
+        seen = json.loads(spared.ask("/api/plants"))
+        if calm := [each["plant"] for each in seen if not each["firing"]]:
+            return [f"the fault raised no alert on {calm}"]
         plant = min(killed.running())
-        alert = self._group.rigs[plant].heard("anomaly")[0]["id"]
+        alert = next(each for each in seen if each["plant"] == plant)["firing"][0]["id"]
         spared.ask(f"/api/plants/{plant}/alerts/{alert}/ack", {"author": "day shift"})
 
         self._disturb(killed, signal.SIGKILL, KILLED, [frozen, spared], "takeover after the kill")
@@ -58,8 +59,7 @@ class Trial:
             wrong.append(f"{frozen.name} was never expelled")
         killed.start()
         self._settle(RESTARTED, workers)
-        for name in self._rows:
-            spared.daemon.wait(lambda: self._is_delivered(name), "the notices")  # noqa: B023
+        spared.daemon.wait(self._is_all_delivered, "the notices")
 
         wrong += self._judge_owners()
         for worker in workers:
@@ -111,9 +111,9 @@ class Trial:
 
         wait(settled, f"{closed} rows of every plant")
 
-    def _is_delivered(self, plant: str) -> bool:
-        seen = json.loads(self._group.workers[-1].ask(f"/api/plants/{plant}"))
-        return not any(channel["waiting"] for channel in seen["channels"])
+    def _is_all_delivered(self) -> bool:
+        seen = json.loads(self._group.workers[-1].ask("/api/plants"))
+        return not any(channel["waiting"] for each in seen for channel in each["channels"])
 
     def _judge_owners(self) -> Iterator[str]:
         """The locks, the workers' metrics and Kafka must all name the same one."""
@@ -157,7 +157,7 @@ def _with_fault(normal: Rows, number: int) -> Rows:
     values = normal.values[:ROWS].copy()
     moving = np.flatnonzero(values.std(axis=0))
     tag = moving[number % len(moving)]
-    values[FAULT, tag] += 6 * values[:, tag].std()
+    values[FAULT, tag] += 2 * np.abs(values[:, tag]).max()
     return replace(normal[:ROWS], values=values)
 
 

@@ -94,7 +94,8 @@ class _Fleet:
         self._group = Colleague(settings.group, console, self._wake) if settings.group else None
         self._keepers: dict[str, Keeper] = {}
         self._offered: dict[str, str] = {}
-        self._unowned: set[str] = set()
+        self._unowned: set[str] = set()  # at the last look
+        self._logged: set[str] = set()
         self.roster = Roster(samples=self._samples)
         self._call_the_roll()
 
@@ -218,9 +219,10 @@ class _Fleet:
         configs |= {name: file.config for name, file in self._folder.plants.items()}
         causes = {name: each.failure for name, each in self._keepers.items() if each.failure}
         unowned = {name for name, each in self.roster.absent.items() if each.status == "unowned"}
-        if lasting := sorted(unowned & self._unowned):
-            log.error("no worker is known to own these plants", plants=lasting[:20])
-        self._unowned = unowned
+        lasting = unowned & self._unowned
+        if lasting - self._logged:
+            log.error("no worker is known to own these plants", plants=sorted(lasting)[:20])
+        self._unowned, self._logged = unowned, lasting
         if self._group and (cause := self._group.why_unowned):
             causes |= dict.fromkeys(unowned, cause)
         for name, each in self.roster.absent.items():
