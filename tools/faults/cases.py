@@ -15,6 +15,7 @@ from kafka import TopicPartition
 
 from ntlstream.records import Rows
 from ntlstream.store import alerts, history, rejections
+from ntlstream.store.database import writing
 from ntlstream.store.overview import overview, stored_vitals
 from ntlstream.times import format_instant
 from tools.broker import Broker
@@ -250,6 +251,8 @@ def _damaged(path: Path) -> Iterator[None]:
 def _no_room(scene: Scene) -> Iterator[None]:
     """Fills a small disk. On any other, the kernel refuses this daemon every write to a file."""
     if shutil.disk_usage(scene.config.state_dir).total < SMALL_DISK:
+        with writing(scene.config) as db:  # or the log's spare pages would last for hours
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         ballast = scene.config.state_dir / "ballast"
         with suppress(OSError), ballast.open("wb", buffering=0) as file:
             while file.write(bytes(4096)):
