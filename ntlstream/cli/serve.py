@@ -1,3 +1,4 @@
+import gc
 import signal
 import sys
 from functools import partial
@@ -27,6 +28,7 @@ def serve(config_path: Path, shadow: bool) -> None:
     from ntlstream.daemon.app import run_daemon
     from ntlstream.sources.kafka import KafkaSource
 
+    gc.freeze()  # or each full collection walks all that was imported, and holds up an alert
     if config_path.is_dir():
         from ntlstream.daemon.fleet.app import run_fleet
         from ntlstream.sources.kafka_shared import Clusters

@@ -83,7 +83,7 @@ class Tracker:
     def follow(self, rows: Rows, scores: Floats, hmm: Hmm, explain: Explain, model: str) -> Outcome:
         state, ratios = self.state, hmm.ratio(scores)
         outcome = Outcome(np.zeros(len(rows), bool), {}, [])
-        for row in state.decoder.stirred_by(ratios):
+        for row in state.decoder.stirred_by(ratios >= 0):
             tick, score, ratio = int(rows.time[row]), float(scores[row]), float(ratios[row])
             if not np.isnan(score) and not (ratio < 0 and self._is_blind(rows, row)):
                 self._decode(tick, score, ratio, model)

@@ -45,16 +45,16 @@ class HeldOut:
         # A lull in one incident must not end its alert, but the wait stays short beside the budget.
         closes_in = min(max(round(min(interval / 120, 10 * MINUTE) / period), 3), 60)
         shape, rate = Hmm(0, MARGIN, opens_in, closes_in), AIM * period / interval
-        runs = (self.scores, self.scores[self.by_all])
-        level = max(-log10(rate), LEVELS[0], *(_level(run, shape, rate) for run in runs))
+        runs = [(zeroed(each), _rows(each)) for each in (self.scores, self.scores[self.by_all])]
+        level = max(-log10(rate), LEVELS[0], *(_level(*run, shape, rate) for run in runs))
         hmm = replace(shape, level=min(level, LEVELS[-1]))
-        rows, alerts = _rows(runs[1]), _count(runs[1], hmm, len(self.scores))
+        rows, alerts = runs[1][1], _count(runs[1][0], hmm, len(self.scores))
         return Sensitivity(hmm, rows, alerts, alerts / rows if alerts >= FEWEST_ALERTS else rate)
 
 
-def _level(scores: Floats, shape: Hmm, rate: float) -> float:
+def _level(scores: Floats, rows: int, shape: Hmm, rate: float) -> float:
     """Too rare a rate is reached from the level of a few alerts, at a tenth a unit of score."""
-    due = rate * _rows(scores)
+    due = rate * rows
     allowed = max(floor(due), FEWEST_ALERTS)
 
     def keeps(level: float) -> bool:
@@ -66,7 +66,7 @@ def _level(scores: Floats, shape: Hmm, rate: float) -> float:
 
 
 def _count(scores: Floats, hmm: Hmm, most: int) -> int:
-    return len(list(islice(hmm.regions(zeroed(scores)), most)))
+    return len(list(islice(hmm.regions(scores), most)))
 
 
 def _rows(scores: Floats) -> int:

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ntlstream.records import Floats
+from ntlstream.records import Flags, Floats
 
 SWITCH = 8.0  # log(stay / switch). Only its ratio to the emissions matters
 AT_REST = -2 * SWITCH
 CALM = 1.0  # a score this low is as good as normal running gives
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,14 @@ class Hmm:
 
     def regions(self, scores: Floats) -> Iterator[tuple[int, int]]:
         """The first and last step of each anomalous region, from a normal start."""
-        decoder, ratios = Decoder(), self.ratio(scores)
+        decoder, block, ratios = Decoder(), -1, []
         first, last, undecided = None, 0, 0
-        for step in decoder.stirred_by(ratios):
+        for step in decoder.stirred_by(scores >= self.level):
+            if step // _BLOCK != block:  # most blocks are never looked at
+                block = step // _BLOCK
+                ratios = self.ratio(scores[block * _BLOCK :][:_BLOCK]).tolist()
             undecided = step if decoder.normal else undecided
-            decoder.advance(ratios[step])
+            decoder.advance(ratios[step % _BLOCK])
             if decoder.anomalous:
                 first, last = undecided if first is None else first, step
             elif decoder.normal and first is not None:
@@ -69,12 +73,16 @@ class Decoder:
         return self.lead < -SWITCH
 
     def advance(self, ratio: float) -> None:
-        self.lead = min(max(self.lead, -SWITCH), SWITCH) + float(ratio)
+        lead = self.lead
+        self.lead = (SWITCH if lead > SWITCH else -SWITCH if lead < -SWITCH else lead) + ratio
 
-    def stirred_by(self, ratios: Floats) -> Iterator[int]:
-        """Every step but those that would leave it at "normal", which is nearly all of them."""
-        stirs, step = np.flatnonzero(ratios >= 0).tolist(), 0
-        stirs.append(len(ratios))
-        while (step := stirs[bisect_left(stirs, step)] if self.normal else step) < len(ratios):
+    def stirred_by(self, loud: Flags) -> Iterator[int]:
+        """Every step but those that would leave it at "normal", which is nearly all of them.
+
+        A step is loud if its score reaches the level.
+        """
+        stirs, step = loud.nonzero()[0].tolist(), 0
+        stirs.append(len(loud))
+        while (step := stirs[bisect_left(stirs, step)] if self.normal else step) < len(loud):
             yield step
             step += 1

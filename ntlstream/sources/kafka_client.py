@@ -23,7 +23,7 @@ CONSUMER = {
     "metrics_enabled": False,
     "fetch_max_wait_ms": 200,
     "fetch_max_bytes": 8 << 20,
-    "max_partition_fetch_bytes": 512 << 10,
+    "max_partition_fetch_bytes": 2 << 20,
     "receive_message_max_bytes": 256 << 20,  # an oversized message must arrive to be skipped
     "max_poll_records": 1 << 30,  # a whole fetch at once, so that no partition is left behind
 }

@@ -25,8 +25,8 @@ class Reader(Protocol):
 
 
 class OwnReader:
-    def __init__(self, settings: Kafka, offsets: Offsets) -> None:
-        self._consumer = connect(KafkaConsumer, settings, **CONSUMER)
+    def __init__(self, settings: Kafka, offsets: Offsets, **options: object) -> None:
+        self._consumer = connect(KafkaConsumer, settings, **CONSUMER | options)
         self._paused: set[TopicPartition] = set()
         self.assign(offsets)
 

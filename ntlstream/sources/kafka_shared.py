@@ -24,7 +24,7 @@ from ntlstream.sources.kafka_survey import Surveyor
 
 APART_SECONDS = 600.0
 WAIT_SECONDS = 1.0  # a plant with no news has nothing to do sooner
-WAITING_BYTES = 256 << 10  # for one plant; one more fetch may come on top
+WAITING_BYTES = 256 << 10  # for one plant; a fetch of that size may come on top
 # Between fetches, for each partition. A fetch costs in proportion to them, however little it gets.
 REST_SECONDS = 0.000_25
 
@@ -143,7 +143,8 @@ class Cluster:
 
     def _serve(self, table: _Table) -> None:
         served = table.seats
-        with closing(OwnReader(self.settings, _offsets(served))) as reader:
+        reader = OwnReader(self.settings, _offsets(served), max_partition_fetch_bytes=WAITING_BYTES)
+        with closing(reader):
             while (seats := table.seats) and time.monotonic() < table.apart_until:
                 if seats is not served:
                     reader.assign(_offsets(served := seats))

@@ -44,8 +44,8 @@ def plants(kafka_bootstrap, monkeypatch):
         plants = Plants(kafka_bootstrap, stack)
 
         class Counted(kafka_reader.OwnReader):
-            def __init__(self, *arguments):
-                super().__init__(*arguments)
+            def __init__(self, *arguments, **options):
+                super().__init__(*arguments, **options)
                 plants.consumers.append(self)
 
             def close(self):
@@ -79,7 +79,7 @@ def test_two_plants_read_one_topic_each_from_its_own_position(plants):
 
 
 def test_a_plant_that_takes_nothing_holds_up_no_other_and_little_memory(plants, monkeypatch):
-    monkeypatch.setattr(kafka_shared, "WAITING_BYTES", 0)
+    monkeypatch.setattr(kafka_shared, "WAITING_BYTES", 1)
     topics = plants.topics(2)
     stuck, busy = map(plants.reader, topics)
     stuck.until(lambda: stuck.batch.caught_up)
