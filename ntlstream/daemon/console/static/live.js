@@ -4,7 +4,7 @@
 const tone = (plant) => (plant.watching ? "good" : plant.meaning.startsWith("Blind") ? "bad" : "first");
 
 function statusFigures(plant) {
-  const [state, why = "rows are arriving and being scored"] = plant.meaning.split(": ");
+  const [state, why = "rows are arriving and being scored"] = plant.meaning.split(/: (.*)/s);
   const anomalies = plant.firing.filter((alert) => alert.kind === "anomaly").length;
   const health = plant.firing.length - anomalies;
   return [
