@@ -27,7 +27,7 @@ def weigh(
     for name, scores in held_out.items():
         calibration = Calibration.fit(scores[~np.isnan(scores)], network=name != LINEAR)
         caught = calibration(injected[name]) > CAUGHT
-        voices[name] = Voice(calibration, 1, float(caught.mean()))
+        voices[name] = Voice(calibration, 1.0, float(caught.mean()))
     best = max(max(voice.recall for voice in voices.values()), 1e-9)
     # Only the linear score keeps rising with a fault's size, so it always counts in full.
     for name in members:
