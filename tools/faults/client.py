@@ -52,8 +52,9 @@ def its_defaults_are_unsafe(address: str) -> str:
             assert _read(consumer, 1)[0].value == b"aborted"
     with _consumer(address, place, group_id=place.topic) as consumer:
         assert consumer.committed(place) > 5
-        consumer.assign([absent := TopicPartition(f"{place.topic}-absent", 0)])
-        _until(lambda: consumer.poll(100) or absent.topic in consumer.topics())
+    absent = TopicPartition(f"{place.topic}-absent", 0)
+    with _consumer(address, absent, 0) as consumer, _admin(address) as admin:
+        _until(lambda: consumer.poll(100) or absent.topic in admin.list_topics())
     return "it starts at the end, reads aborted messages, commits by itself and creates topics"
 
 
