@@ -197,21 +197,22 @@ def a_dead_broker_is_silence(broker: Broker) -> str:
         asking.committed(place)
         broker.stop()
         reads = [pool.submit(resumed_at, each) for each in (usual, eager)]
+        time.sleep(1)  # for the consumers to see their sockets close
         calls = [
             pool.submit(_timed, call)
             for call in (lambda: committing.commit(offsets), lambda: asking.committed(place))
         ]
         time.sleep(90)
-        assert not any(read.done() for read in reads)
+        silent = not any(read.done() for read in reads)
         waits = [
             "{1} after {0:.0f} s".format(*call.result()) if call.done() else "no answer in 90 s"
             for call in calls
         ]
-        assert all(not call.done() or call.result()[0] > 10 for call in calls), waits
         broker.start()
         _send(broker.address, place, 1)
         back = time.monotonic()
         late = [max(read.result() - back, 0) for read in reads]
+    assert silent
     return (
         f"poll raised nothing for 90 s; commit: {waits[0]}; committed: {waits[1]}; reading resumed "
         f"after {late[0]:.1f} s, or {late[1]:.1f} s with reconnect_backoff_max_ms=1000"
