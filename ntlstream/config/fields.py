@@ -31,7 +31,12 @@ def _not_zero(duration: int) -> int:
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = info.context["folder"] if info.context else Path()
-    return folder / path.expanduser()
+    if "\0" in str(path):
+        raise ValueError("holds a null character; put a path with a backslash in single quotes")
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError("names a user with no home folder here; write the whole path") from None
 
 
 def written(default: str) -> Any:

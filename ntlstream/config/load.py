@@ -73,7 +73,7 @@ def salvage(path: Path) -> Config | None:
             if isinstance(document, dict):
                 kept = {key: document[key] for key in ("plant", *keys) if key in document}
                 return config_from(kept | {"period": "1s"}, str(path), path.absolute().parent)
-        except UserError:
+        except Exception:  # whatever kept the file from loading
             continue
     return None
 
@@ -129,7 +129,7 @@ def _parse(path: Path) -> object:
         ) from None
     except RecursionError:
         raise UserError(f"{path}: is too deeply nested. Close every bracket.") from None
-    except (YAMLError, ValueError):
+    except (YAMLError, ValueError, TypeError, KeyError):  # the last two from odd keys and tags
         raise UserError(f"{path}: not readable as YAML. Save it as plain UTF-8 text.") from None
 
 

@@ -1,5 +1,6 @@
 """The plants' files, read again when they change. A bad edit leaves a plant on what it had."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,6 +39,8 @@ class Folder:
 
     def scan(self) -> None:
         stamps = {path: _stamp(path) for path in plant_files(self._path)}
+        if not stamps:  # as when its volume is away; no plant would be missed by a probe
+            raise FileNotFoundError(f"{self._path}: holds no plant's .yaml file.")
         if stamps == self._stamps:
             return
         for known in (self._loaded, self._unloadable):
@@ -66,6 +69,8 @@ class Folder:
                 str(error) if isinstance(error, UserError) else f"{path}: {type(error).__name__}"
             )
             saved = self._loaded[path].config if path in self._loaded else salvage(path)
+            if saved is None and path in self._unloadable:  # or its alarm would end
+                saved = self._unloadable[path].config
             self._unloadable[path] = Broken(saved.plant if saved else path.name, cause, saved)
             return
         if config.http.listen and self._fleet is None:
@@ -76,10 +81,10 @@ class Folder:
     def _without_clashes(self) -> tuple[dict[str, PlantFile], list[Broken]]:
         """A plant that is running keeps its name and its folder."""
         plants: dict[str, PlantFile] = {}
-        folders: dict[Path, PlantFile] = {}
+        folders: dict[str, PlantFile] = {}
         clashes = []
         for file in sorted(self._loaded.values(), key=self._precedence):
-            name, folder = file.config.plant, file.config.state_dir.resolve()
+            name, folder = file.config.plant, os.path.realpath(file.config.state_dir)
             if name in plants:
                 cause = f"{plants[name].path.name} has the same plant. Give each its own name."
                 clashes.append(Broken(file.path.name, f"{file.path}: {cause}", None))
