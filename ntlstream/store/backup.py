@@ -198,6 +198,12 @@ def _files(state_dir: Path) -> Iterator[str]:
             name = path.relative_to(state_dir).as_posix()
             if "/." not in name and path.is_file():  # no drafts
                 yield name
+            elif path.is_symlink() and not (path.exists() or path.with_suffix(".lost").exists()):
+                raise UserError(
+                    f"{path}: the shared copy that holds this file is gone. Check that "
+                    "group.shared_dir is mounted, and try again. On the plant's owner, a file "
+                    f"named {path.stem}.lost beside it gives up its rows."
+                )
 
 
 def _stamp(stat: os.stat_result) -> tuple[int, int]:

@@ -22,14 +22,14 @@ from ntlstream.store import backup, clock
 from ntlstream.store.durable import draft_of
 from ntlstream.times import MINUTE, SECOND
 
-_REACHED = "kafka-reached"
+_PARTITIONS, _REACHED = "partitions", "kafka-reached"
 
 
 class Partitions:
     """A plant takes the next free number when it is first seen, and no other plant ever moves."""
 
     def __init__(self, group: Group) -> None:
-        self._folder = group.shared_dir / "partitions"
+        self._group, self._folder = group, group.shared_dir / _PARTITIONS
         self.plants: list[str] = []
         self.numbers: dict[str, int] = {}
 
@@ -41,6 +41,7 @@ class Partitions:
                 self.plants.append(name)
 
     def claim(self, plant: str) -> None:
+        check_mounted(self._group, in_use=bool(self.plants))
         self._folder.mkdir(exist_ok=True)
         while plant not in self.numbers:
             own = self._folder / f".{uuid4().hex}"
@@ -75,7 +76,7 @@ class Copies:
         return list(self.folder.glob("*"))
 
     def take(self, config: Config, previous: str | None) -> str:
-        check_mounted(self._group)
+        check_mounted(self._group, in_use=True)
         path = self._after(previous)
         backup.write(config, path, self.folder / previous if previous else None)
         return path.name
@@ -107,7 +108,9 @@ class Copies:
         return self.folder / _unique(int(previous.partition("-")[0]) + 1 if previous else 1)
 
 
-def check_mounted(group: Group) -> None:
+def check_mounted(group: Group, in_use: bool = False) -> None:
+    if in_use and not (group.shared_dir / _PARTITIONS).is_dir():  # a mount point stays behind
+        raise UserError(f"{group.shared_dir}: group.shared_dir has lost its files. Mount it again.")
     if not group.shared_dir.is_dir():  # making it would hide a volume that is not mounted
         raise UserError(f"{group.shared_dir}: group.shared_dir is missing. Mount it, or make it.")
 
@@ -129,6 +132,13 @@ def offers(group: Group) -> dict[str, str]:
     """The name of the newest that waits, by `folder_name`."""
     found = sorted((group.shared_dir / "restores").glob("*/[0-9]*"))
     return {path.parent.name: path.name for path in found}
+
+
+def withdraw(offers: list[Path]) -> None:
+    """At one stroke, as one that stayed would be restored again at every start."""
+    for offer in offers:
+        with suppress(FileNotFoundError):
+            remove([offer.rename(offer.with_name(f".{offer.name}"))])
 
 
 def remove(paths: list[Path]) -> None:

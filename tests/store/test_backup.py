@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from ntlstream.cli.main import main
+from ntlstream.errors import UserError
 from ntlstream.store import archive, backup, history, operators, registry, state
 from ntlstream.store.alerts import list_alerts
 from ntlstream.store.database import reading, writing
@@ -111,6 +112,16 @@ def test_a_copy_of_borrowed_history_outlives_its_origin(intake, saved, tmp_path)
     assert sealed.stat().st_nlink == 2
     shutil.rmtree(saved)
     assert holds(borrower, 1000)
+
+
+def test_borrowed_history_that_is_out_of_reach_is_not_left_out(intake, saved, tmp_path):
+    backup.restore(intake, saved, borrow=True)
+    shutil.rmtree(saved)
+    with pytest.raises(UserError, match="shared copy"):
+        backup.write(intake, tmp_path / "next")
+    assert not (tmp_path / "next").exists()
+    next(intake.state_dir.glob("archive/*")).with_suffix(".lost").touch()
+    assert any(name.endswith(".lost") for name in backup.write(intake, tmp_path / "next").files)
 
 
 def edit(saved, **changes):

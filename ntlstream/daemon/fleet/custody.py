@@ -73,7 +73,7 @@ class Custody:
             offers = await in_thread(self._copies.offered)
             await self._choose_copy(config, offers)
             await self._acceptance()
-            await in_thread(lambda: shared.remove(offers))
+            await in_thread(lambda: shared.withdraw(offers))
             if tenure.copy:
                 async with self._place.urgent:
                     await in_thread(lambda: self._carry_on(config, str(tenure.copy)))

@@ -39,6 +39,7 @@ class Colleague:
         self._offers: dict[str, str] = {}
         self._renewed_at: dict[str, float] = {}  # by this clock, as the owner's may be off
         self._all_cut_off: str | None = None
+        self._kept_out: set[str] = set()
 
     @property
     def informed(self) -> bool:
@@ -78,13 +79,18 @@ class Colleague:
         """State that a new plant has here is offered first, as another worker may get the plant."""
         self._partitions.refresh()
         for name, file in plants.items():
-            if name not in self._partitions.numbers:
-                try:
-                    shared.Copies(self._group, name).offer_own(file.config)
-                except UserError as error:
+            if name in self._partitions.numbers:
+                continue
+            copies = shared.Copies(self._group, name)
+            try:
+                if not copies.offered():  # which is what somebody has asked for
+                    copies.offer_own(file.config)
+            except (UserError, OSError) as error:
+                if name not in self._kept_out:
                     log.error("its state cannot join the group", plant=name, cause=str(error))
-                else:
-                    self._partitions.claim(name)
+                self._kept_out.add(name)
+            else:
+                self._partitions.claim(name)
 
     async def follow(self, plants: Callable[[], Mapping[str, PlantFile]]) -> None:
         while True:
