@@ -180,6 +180,25 @@ def test_files_come_change_and_go_with_no_fleet_file(fleet):
     assert not fleet.receiver.accepted
 
 
+def test_a_start_that_hangs_is_told_though_the_alarms_folder_hangs_too(fleet, monkeypatch):
+    def hanging(function):
+        return lambda *arguments: mounted.wait(120) and function(*arguments)
+
+    mounted = threading.Event()
+    monkeypatch.setattr(keeper, "STARTING_SECONDS", 0.1)
+    monkeypatch.setattr(alarms, "DISK_SECONDS", 0.1)
+    monkeypatch.setattr(keeper, "RunningPlant", hanging(keeper.RunningPlant))
+    monkeypatch.setattr(alarms.Alarms, "_stored", hanging(alarms.Alarms._stored))
+    fleet.add("a")
+    fleet.serve()
+    try:
+        fired = fleet.told("a", "firing")
+    finally:
+        mounted.set()
+    assert "does not finish starting" in fired["summary"]
+    assert fleet.told("a", "resolved")["id"] == fired["id"]
+
+
 def test_one_plant_at_a_time_is_trained(fleet, monkeypatch):
     running, most = set(), {}
 

@@ -6,10 +6,11 @@ written, it is sent all the same.
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 import structlog
@@ -19,6 +20,7 @@ from ntlstream.config.schema import Config
 from ntlstream.daemon.health import log_alert
 from ntlstream.notify.channels import open_channel
 from ntlstream.notify.routes import rules_for
+from ntlstream.notify.threads import in_thread
 from ntlstream.records import Alert
 from ntlstream.store import clock
 from ntlstream.store.durable import draft_of
@@ -28,6 +30,9 @@ from ntlstream.times import SECOND
 FORMAT = 1
 LASTS_SECONDS = 30.0
 RETRY_SECONDS = 30.0
+DISK_SECONDS = 10.0
+
+Result = TypeVar("Result")
 
 log = structlog.get_logger()
 
@@ -44,6 +49,7 @@ class Alarms:
         self._since: dict[str, float] = {}
         self._own: dict[str, tuple[Config, _Alarm]] = {}
         self._tried_at: dict[tuple[str, str], float] = {}
+        self._hung: set[asyncio.Future[Any]] = set()
 
     async def review(
         self, down: Mapping[str, tuple[Config, str]], up: Mapping[str, Config], known: set[str]
@@ -51,7 +57,7 @@ class Alarms:
         """By plant: those that are down, with the cause; those that run steadily here; and all."""
         now = time.monotonic()
         self._since = {name: self._since.get(name, now) for name in down}
-        stored = await asyncio.to_thread(self._stored)
+        stored = await self._on_disk(self._stored) or {}
         over = {name: config for name, (config, _) in self._own.items() if name not in known}
         over |= {name: up[name] for name in up if name in stored or name in self._own}
         for name, (_, alarm) in list(self._own.items()):
@@ -76,7 +82,7 @@ class Alarms:
             )
             with structlog.contextvars.bound_contextvars(plant=config.plant):
                 log_alert(alarm.alert)
-            await asyncio.to_thread(self._store, alarm)
+            await self._on_disk(lambda: self._store(alarm))
         self._own[config.plant] = config, alarm
         waiting = [
             name
@@ -89,20 +95,20 @@ class Alarms:
         ]
         if told := await self._tell(config, alarm.alert, waiting):
             alarm.told += told
-            await asyncio.to_thread(self._store, alarm)
+            await self._on_disk(lambda: self._store(alarm))
 
     async def _end(self, config: Config, alarm: _Alarm) -> None:
         told = await self._tell(config, ended(alarm.alert), alarm.told)
         alarm.told = [name for name in alarm.told if name in config.channels and name not in told]
         if alarm.told:
-            await asyncio.to_thread(self._store, alarm)
+            await self._on_disk(lambda: self._store(alarm))
             return
         log.info("alert resolved", plant=config.plant, id=alarm.alert.id, kind=alarm.alert.kind)
         self._own.pop(config.plant, None)
         for state in ("firing", "resolved"):
             self._tried_at.pop((config.plant, state), None)
         with suppress(OSError):
-            await asyncio.to_thread(self._path(config.plant).unlink)
+            await self._on_disk(self._path(config.plant).unlink)
 
     async def _tell(self, config: Config, alert: Alert, channels: list[str]) -> list[str]:
         key, now = (config.plant, alert.state), time.monotonic()
@@ -111,6 +117,17 @@ class Alarms:
         self._tried_at[key] = now
         done = await asyncio.gather(*(tell(config, name, alert, self._link) for name in channels))
         return [name for name, settled in zip(channels, done, strict=True) if settled]
+
+    async def _on_disk(self, job: Callable[[], Result]) -> Result | None:
+        """None while the folder hangs, which may be the very reason for an alarm."""
+        if self._hung:
+            return None
+        await asyncio.wait([running := in_thread(job)], timeout=DISK_SECONDS)
+        if running.done():
+            return running.result()
+        self._hung.add(running)
+        running.add_done_callback(self._hung.discard)
+        return None
 
     def _stored(self) -> dict[str, _Alarm]:
         found = {}

@@ -22,6 +22,7 @@ from ntlstream.store import requests
 from ntlstream.store.state import sole_daemon
 
 FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0  # seconds, doubling
+STARTING_SECONDS = 120.0  # until then the plant has no checkups of its own
 STEADY_SECONDS = 10.0  # a plant that fails again sooner has not recovered
 
 OpenPlantSource = Callable[[Config, dict[str, int]], Source]
@@ -41,6 +42,7 @@ class Keeper:
         self._host, self._open_source = host, open_source
         self._plant: RunningPlant | None = None
         self._up_since: float | None = None
+        self._seen_at = time.monotonic()
         self._models: object = None
         self._delay = FIRST_DELAY
         self._interrupt = asyncio.Event()
@@ -63,6 +65,11 @@ class Keeper:
     def look(self) -> None:
         """Called about once a second."""
         plant = self._plant
+        if plant:
+            self._seen_at = time.monotonic()
+        elif self.failure is None and time.monotonic() - self._seen_at > STARTING_SECONDS:
+            self.failure = "It does not finish starting. Check its disks, and the worker's log."
+            log.error("plant is not watched", plant=self.file.config.plant, cause=self.failure)
         if plant and plant.reporting:
             self._up_since = self._up_since or time.monotonic()
             if time.monotonic() - self._up_since >= STEADY_SECONDS:
