@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 
 
@@ -38,7 +39,7 @@ def backtest(
     config = load_config(config_path)
     intervals = None if labels is None else read_intervals(labels, config)
     recording = read_recording(files, config)
-    bundle = active_bundle(config)
+    bundle = active_bundle(plant_state.to_read(config_path))
 
     from ntlstream.backtest import run
     from ntlstream.backtest.summary import print_summary

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ntlstream.cli import plant_state
 from ntlstream.cli.inspect import some
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
@@ -27,10 +28,9 @@ def check(config_path: Path) -> None:
 
     It changes nothing, and fails if it finds a problem.
     """
-    from ntlstream.config.load import load_config
     from ntlstream.sources.kafka_sample import decode_sample, take_sample
 
-    config = load_config(config_path)
+    config = plant_state.to_read(config_path)
     if config.source is None:
         raise UserError(
             f"{config_path}: source is missing. Add source.kafka with its servers and topics, "

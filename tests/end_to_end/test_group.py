@@ -4,10 +4,12 @@ import json
 import shutil
 import time
 
+import numpy as np
 import pytest
 
 from ntlstream.daemon.fleet.membership import Assignor
 from ntlstream.store.history import read_rows
+from ntlstream.times import SECOND
 from tests.plants import small_plant
 from tools.fleet.group import Group
 from tools.fleet.trial import OPEN, ROWS, Trial
@@ -20,7 +22,15 @@ def test_a_kill_during_an_alert_and_a_freeze_lose_nothing(tmp_path, kafka_bootst
     with Group(tmp_path, kafka_bootstrap, 3, TIMEOUT) as group:
         trial = Trial(group, small_bundle, [small_plant(ROWS, seed) for seed in (1, 2, 3)])
         assert trial.run() == []
-    assert trial.figures["plants"] == 3
+        assert trial.figures["plants"] == 3
+
+        worker, rows = group.workers[0], small_plant(300, 4)
+        shutil.rmtree(worker.folder / "state")  # it finds the model in the shared folder
+        assert f"{len(rows.tags)} are expected" in worker.command("plant-00", "check").output
+        table = np.column_stack([rows.time // SECOND, rows.values])
+        header, recording = ",".join(("time", *rows.tags)), tmp_path / "recording.csv"
+        np.savetxt(recording, table, "%.10g", ",", header=header, comments="")
+        said(worker, "plant-00", "backtest", recording, "--out", tmp_path / "report")
 
 
 @pytest.fixture
