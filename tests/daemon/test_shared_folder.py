@@ -1,5 +1,6 @@
 """A group's shared folder when it is away, or will not be changed."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,21 @@ async def test_a_restore_counts_once_even_if_its_files_cannot_be_deleted(
     restored = custody.tenure.copy
     await custody.fetch(intake)
     assert custody.tenure.copy == restored
+
+
+async def test_a_restart_does_not_deadlock_with_a_copy_that_waits_its_turn(group, intake):
+    enrol(group, intake)
+    turns = asyncio.Semaphore(1)
+    place = Workplace(group, membership.Membership(group, "", "", list), urgent=turns)
+    custody = Custody(place, Trusted(None), intake.plant)
+    await custody.fetch(intake)
+    async with turns:  # another plant's copy
+        custody.news = True
+        custody.copy_if_due()
+        restart = asyncio.create_task(custody.fetch(intake))
+        await asyncio.wait([restart], timeout=0.5)
+    before = custody.tenure.copy
+    async with asyncio.timeout(20):
+        await restart
+        await custody.hand_over()
+    assert custody.tenure.copy != before

@@ -14,6 +14,7 @@ import random
 import shutil
 import time
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,6 +50,8 @@ class Workplace:
     # Apart, so that an acknowledgement does not queue behind a thousand routine copies.
     routine: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)
     urgent: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+    # Apart too: a copy takes its turn before the plant's lock, and a fetch takes it after.
+    fetching: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
 
 
 class Custody:
@@ -75,7 +78,7 @@ class Custody:
             await self._acceptance()
             await in_thread(lambda: shared.withdraw(offers))
             if tenure.copy:
-                async with self._place.urgent:
+                async with self._place.fetching:
                     await in_thread(lambda: self._carry_on(config, str(tenure.copy)))
             else:
                 self.news = True
@@ -160,9 +163,9 @@ class Custody:
             )
 
     async def _copy(self, turn: asyncio.Semaphore) -> None:
-        await turn.acquire()  # before the lock, or an urgent copy would wait for a routine turn
-        async with self._lock:
-            try:
+        async with AsyncExitStack() as until_accepted:
+            async with turn:  # before the lock, or an urgent copy would wait for a routine turn
+                await until_accepted.enter_async_context(self._lock)
                 config, previous = self._config, self.tenure.copy
                 if config is None or self.tenure.state == "ended":
                     return
@@ -170,8 +173,6 @@ class Custody:
                 asked, sent = requests.waiting(config) - self._void, set(self._unshared)
                 listed = await in_thread(self._copies.everything)
                 name = await in_thread(lambda: self._copies.take(config, previous))
-            finally:
-                turn.release()
             self.tenure.copy = name
             await self._acceptance()
             self.copied_at, self._due_at = began, self._next_due(1)
