@@ -278,7 +278,7 @@ class KafkaSource:
         behind = self._names() - caught_up - ahead
         if not behind:
             self._progress_at = time.monotonic()
-        elif time.monotonic() - self._progress_at > STALL_SECONDS:
+        elif self._watch.latest.asked_at - self._progress_at > STALL_SECONDS:  # so not in an outage
             self._complain(
                 "Kafka has messages but delivers none; is a producer's transaction left open?",
                 partitions=sorted(behind),

@@ -1,14 +1,16 @@
 """Plants that share a consumer, against a real broker."""
 
+import time
 import uuid
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
-from ntlstream.sources import kafka_client, kafka_reader, kafka_shared, kafka_survey, pacing
+from ntlstream.sources import kafka, kafka_client, kafka_reader, kafka_shared, kafka_survey, pacing
 from ntlstream.sources.kafka import KafkaSource
 from tests.kafka_reader import Reader, row, settings
 
@@ -133,3 +135,19 @@ def test_a_wrong_or_recreated_topic_concerns_its_own_plant_alone(plants):
     plants.send(kept, map(row, range(3)))
     assert upset.values(12) == list(range(12))
     assert (steady.values(3), steady.batch.trouble) == ([0, 1, 2], None)
+
+
+def test_an_outage_does_not_give_each_plant_with_a_backlog_its_own_consumer(plants, monkeypatch):
+    """With many plants, the limit for a stall runs out before the broker counts as lost."""
+    [topic] = plants.topics(1)
+    reader = plants.reader(topic)
+    monkeypatch.setattr(kafka, "LOST_SECONDS", 600)
+    monkeypatch.setattr(kafka_survey._Admin, "survey", lambda *_: None)
+    plants.send(topic, map(row, range(5)))
+    reader.until(lambda: len(reader.rows))
+    watch = reader.source._watch
+    watch.latest = replace(watch.latest, offsets=dict.fromkeys(watch.latest.offsets, (0, 99)))
+    monkeypatch.setattr(kafka, "STALL_SECONDS", 0)
+    assert [reader.source.poll(0.05).trouble for _ in range(3)] == [None] * 3
+    watch.latest = replace(watch.latest, asked_at=time.monotonic())
+    assert "delivers none" in reader.source.poll(0.05).trouble
