@@ -14,7 +14,7 @@ from ntlstream.inference.ntl import POOLED
 from ntlstream.models.graph import GraphNtl, Objective
 from ntlstream.models.lnt import Lnt
 from ntlstream.models.losses import Losses
-from ntlstream.models.ntl import RowNtl, SequenceNtl
+from ntlstream.models.ntl import RowNtl, SequenceNtl, anchored
 from ntlstream.models.sizes import PLANT
 from ntlstream.records import Floats
 
@@ -68,7 +68,7 @@ class RowMember(Member):
         self.model = RowNtl(CHANNELS * tags + 1, VIEWS)
 
     def forward(self, samples: Tensor) -> Losses:
-        losses: Losses = self.model(_anchored(samples[:, 0].flatten(1)))
+        losses: Losses = self.model(anchored(samples[:, 0].flatten(1)))
         return losses
 
     def lesson(self, windows: Tensor, labels: Tensor) -> tuple[Losses, Tensor]:
@@ -85,7 +85,7 @@ class WindowMember(Member):
 
     def forward(self, samples: Tensor) -> Losses:
         steps = torch.unflatten(samples.flatten(2), 1, (-1, POOLED)).mean(2)
-        losses: Losses = self.model(_anchored(steps))
+        losses: Losses = self.model(anchored(steps))
         return losses
 
 
@@ -128,8 +128,3 @@ def build(name: str, tags: int) -> Member:
     if name == "ntl-windows":
         return WindowMember(tags)
     return GraphMember(tags, cast(Objective, name))
-
-
-def _anchored(x: Tensor) -> Tensor:
-    """With no bias and a cosine score, a network sees size only against a constant input."""
-    return torch.cat([x, torch.full_like(x[..., :1], x.shape[-1] ** 0.5 / 2)], -1)

@@ -1,7 +1,7 @@
 """Transformation learning on graphs (thesis 3.2): OCGTL, MOCC, and their ablation GTL."""
 
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,39 @@ from ntlstream.models.losses import (
 Objective = Literal["ocgtl", "mocc", "gtl"]
 
 
+class Alike(NamedTuple):
+    """Graphs that share their nodes and edges. A state is (count, graphs, nodes, width)."""
+
+    edges: Tensor  # (nodes, nodes)
+
+    def neighbours(self, state: Tensor) -> Tensor:
+        return self.edges @ state
+
+    def mean(self, state: Tensor) -> Tensor:
+        return state.mean(2, keepdim=True)
+
+    def total(self, state: Tensor) -> Tensor:
+        return state.sum(2)
+
+
+class Packed(NamedTuple):
+    """Graphs of any sizes, laid end to end. A state is (count, 1, all their nodes, width)."""
+
+    edges: Tensor  # sparse (nodes, nodes)
+    members: Tensor  # (graphs, nodes): 1 where the node is the graph's
+
+    def neighbours(self, state: Tensor) -> Tensor:
+        side_by_side = state[:, 0].transpose(0, 1)  # one sparse product serves every network
+        summed = self.edges @ side_by_side.flatten(1)
+        return summed.view(side_by_side.shape).transpose(0, 1)[:, None]
+
+    def mean(self, state: Tensor) -> Tensor:
+        return self.members.T @ (self.members / self.members.sum(1, keepdim=True) @ state)
+
+    def total(self, state: Tensor) -> Tensor:
+        return self.members @ state[:, 0]
+
+
 class Gins(nn.Module):
     """`count` graph isomorphism networks, each with graph normalisation and add pooling."""
 
@@ -35,22 +68,31 @@ class Gins(nn.Module):
         self.scale = nn.Parameter(torch.ones(shape))
         self.shift = nn.Parameter(torch.zeros(shape))
 
-    def forward(self, nodes: Tensor, edges: Tensor) -> Tensor:
-        """(graphs, nodes, features) and (nodes, nodes) -> (graphs, count, layers * width)"""
+    def forward(self, nodes: Tensor, edges: Tensor | Packed) -> Tensor:
+        """(graphs, nodes, features) and (nodes, nodes) -> (graphs, count, layers * width)
+
+        Packed graphs come as (1, all their nodes, features).
+        """
+        graphs = edges if isinstance(edges, Packed) else Alike(edges)
         state, pooled = nodes[None], []
         for layer, (update, readout) in enumerate(zip(self.updates, self.readouts, strict=True)):
-            gathered = state + edges @ state
+            gathered = state + graphs.neighbours(state)
             state = update(gathered.flatten(1, 2)).unflatten(1, nodes.shape[:2])
-            centred = state - self.mean_share[layer] * state.mean(2, keepdim=True)
-            scale = self.scale[layer] * (centred.square().mean(2, keepdim=True) + 1e-3).rsqrt()
+            centred = state - self.mean_share[layer] * graphs.mean(state)
+            scale = self.scale[layer] * (graphs.mean(centred.square()) + 1e-3).rsqrt()
             state = torch.addcmul(self.shift[layer], centred, scale).relu()
-            pooled.append(readout(state.flatten(1, 2)).view_as(state).sum(2))
+            pooled.append(graphs.total(readout(state.flatten(1, 2)).view_as(state)))
         return torch.cat(pooled, -1).transpose(0, 1)  # eq. 3.14
 
 
 class GraphNtl(nn.Module):
     """The thesis gives these no anomalous loss. Ours is eq. 4.8 on their softmax terms, and an
-    inverse distance for the one-class term."""
+    inverse distance for the one-class term.
+
+    Eq. 3.15 falls as embeddings grow, and they grow with the graph, so it takes every large graph
+    for normal. `reach` adds to Z a negative at that fixed distance, so that too large an embedding
+    costs as too small a one does. Graphs of one size need none.
+    """
 
     def __init__(
         self,
@@ -60,22 +102,26 @@ class GraphNtl(nn.Module):
         width: int = 12,
         layers: int = 2,
         typical_nodes: int = 1,
+        reach: float | None = None,
     ) -> None:
         super().__init__()
-        self.objective = objective
+        self.objective, self.reach = objective, reach
         self.unit = 1 / (4 * typical_nodes)  # keeps the first distances near the temperature
         self.gins = Gins(1 + views, features, width, layers)
         self.centre = nn.Parameter(torch.zeros(layers * width))
 
-    def embed(self, nodes: Tensor, edges: Tensor) -> Tensor:
+    def embed(self, nodes: Tensor, edges: Tensor | Packed) -> Tensor:
         embeddings: Tensor = self.gins(nodes, edges) * self.unit
         return embeddings
 
-    def forward(self, nodes: Tensor, edges: Tensor) -> Losses:
+    def forward(self, nodes: Tensor, edges: Tensor | Packed) -> Losses:
         embeddings = self.embed(nodes, edges)
         views, reference = embeddings[:, 1:], embeddings[:, :1]
         if self.objective == "mocc":  # eq. 3.15
             odds = distance_contrast(views, reference)
+            if self.reach is not None:
+                beyond = distance(views, reference) - self.reach
+                odds = odds.logaddexp(beyond[..., None] / TEMPERATURE)
             normal, anomalous = TEMPERATURE * normal_loss(odds), TEMPERATURE * anomalous_loss(odds)
         else:  # eq. 3.10
             odds = contrast(views, reference)

@@ -45,15 +45,17 @@ class SequenceNtl(nn.Module):
         encoder: tuple[int, ...] = (32, 32, 32),
         embedding: int = 24,
         form: Form = "multiplicative",
+        kernel: int = 2,  # of the encoder's convolutions, whose stride is 2; an even number
     ) -> None:
         super().__init__()
         self.form: Form = form
+        self.kernel = kernel
         self.bottom = Parallel(views, width, mask)
         self.blocks = nn.ModuleList(Parallel(views, 3 * mask, mask, mask) for _ in range(blocks))
         self.top = Parallel(views, mask, width)
         self.stem = nn.Linear(width, encoder[0], bias=False)
         self.halvings = nn.ModuleList(
-            nn.Linear(2 * wide, narrow, bias=False) for wide, narrow in pairwise(encoder)
+            nn.Linear(kernel * wide, narrow, bias=False) for wide, narrow in pairwise(encoder)
         )
         for _ in self.halvings:
             length = -(-length // 2)
@@ -70,9 +72,39 @@ class SequenceNtl(nn.Module):
         learned = self.top(hidden.flatten(1, 2)).unflatten(1, x.shape[:2])
         z = self.stem(torch.cat([x[None], transform(x, learned, self.form)]))
         for halving in self.halvings:
-            pairs = fn.pad(z.relu(), (0, 0, z.shape[2] % 2, 0))
-            z = halving(pairs.reshape(*z.shape[:2], -1, 2 * z.shape[3]))
+            pairs = fn.pad(z.relu(), (0, 0, z.shape[2] % 2 + self.kernel - 2, 0))
+            pairs = pairs.reshape(*z.shape[:2], -1, 2 * z.shape[3])
+            z = halving(
+                pairs if self.kernel == 2 else torch.cat(shifted(pairs, self.kernel // 2), -1)
+            )
         return _dcl(self.head(z.relu().flatten(2)))
+
+
+class TokenNtl(nn.Module):
+    """On texts, as their tokens' embeddings (thesis 2.3.6.2)."""
+
+    def __init__(
+        self, width: int, views: int, mask: int, encoder: tuple[int, ...], form: Form
+    ) -> None:
+        super().__init__()
+        self.form: Form = form
+        self.transformations = Parallel(views, width, mask, width)
+        self.attention = nn.Sequential(
+            nn.Linear(width, mask, bias=False), nn.Tanh(), nn.Linear(mask, 1, bias=False)
+        )
+        self.encoder = Parallel(1, width, *encoder)
+
+    def forward(self, tokens: Tensor, members: Tensor) -> Losses:
+        """(all tokens, width), and (texts, all tokens) with 1 where the token is the text's"""
+        weights = members * self.attention(tokens).sigmoid().T  # eq. 2.18
+        views = weights @ transform(tokens, self.transformations(tokens), self.form)
+        pooled = torch.cat([(weights @ tokens)[None], views])
+        return _dcl(self.encoder(pooled.flatten(0, 1)).view(*pooled.shape[:2], -1))
+
+
+def anchored(x: Tensor, size: float = 0.5) -> Tensor:
+    """With no bias and a cosine score, a network sees size only against a constant input."""
+    return torch.cat([x, torch.full_like(x[..., :1], size * x.shape[-1] ** 0.5)], -1)
 
 
 def _normalised(x: Tensor) -> Tensor:

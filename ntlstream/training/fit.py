@@ -26,7 +26,11 @@ def joint_loss(losses: Losses, labels: Tensor) -> Tensor:
 
 
 def fit(
-    model: nn.Module, loss: Callable[[], Tensor], steps: int, seconds: float = math.inf
+    model: nn.Module,
+    loss: Callable[[], Tensor],
+    steps: int,
+    seconds: float = math.inf,
+    learning_rate: float = LEARNING_RATE,
 ) -> Iterator[float]:
     """Takes steps on `loss`, and yields the share that is done after each.
 
@@ -36,7 +40,7 @@ def fit(
     started, step, done = time.monotonic(), 0, 0.0
     while done < 1:
         rate = (done + 1 / steps) / _WARM_UP if done < _WARM_UP else _cosine(done)
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(rate, 1)
+        optimiser.param_groups[0]["lr"] = learning_rate * min(rate, 1)
         model.train()
         optimiser.zero_grad()
         loss().backward()  # type: ignore[no-untyped-call]

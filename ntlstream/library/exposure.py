@@ -1,0 +1,57 @@
+"""Latent outlier exposure on mini-batches (thesis, algorithm 2), with people's answers (4.2)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ntlstream.models.losses import Losses
+from ntlstream.records import Ints
+from ntlstream.training.fit import joint_loss
+from ntlstream.training.networks import LATENT_LABEL
+
+Strategy = Literal["loe-soft", "loe-hard", "refine", "blind"]
+
+_LABEL = LATENT_LABEL | {"refine": torch.nan, "blind": 0.0}
+
+
+def latent_labels(losses: Losses, count: int, strategy: Strategy, among: int) -> Tensor:
+    """Labels for the first `among` samples, of which `count` are taken for anomalies (eq. 4.4)."""
+    ranked = losses.normal - losses.anomalous
+    labels = torch.zeros(among)
+    labels[ranked[:among].topk(count).indices] = _LABEL[strategy]
+    return labels
+
+
+@dataclass
+class Exposure:
+    pool: Ints  # the samples without an answer that batches are drawn from
+    answers: dict[int, bool]
+    strategy: Strategy
+    rng: np.random.Generator
+    share: float | None = None  # of the pool that is anomalous; None during the warm-up
+
+    def begin(self, contamination: float, samples: int) -> None:
+        """Ends the warm-up. Anomalies that an answer names are no longer among the rest."""
+        hidden = contamination * samples - sum(self.answers.values())
+        self.share = min(max(hidden / max(samples - len(self.answers), 1), 0), 1)
+
+    def draw(self, size: int) -> Ints:
+        """A batch from the pool, and then samples that have an answer."""
+        answered = np.array(list(self.answers if self.share is not None else ()), np.int64)
+        return np.concatenate(
+            [self.rng.choice(each, min(size, len(each)), False) for each in (self.pool, answered)]
+        )
+
+    def loss(self, losses: Losses, chosen: Ints) -> Tensor:
+        """Eq. 4.10: the mean over the pool's samples, and the mean over those with an answer."""
+        given = torch.tensor([self.answers.get(i, torch.nan) for i in chosen.tolist()]).float()
+        unasked = int(given.isnan().sum())
+        # Rounding at random keeps the share right in small batches too.
+        count = int((self.share or 0) * unasked + self.rng.random())
+        labels = torch.full_like(given, torch.nan)
+        labels[:unasked] = latent_labels(losses, count, self.strategy, unasked)
+        total = joint_loss(losses, labels)
+        return total + joint_loss(losses, given) if unasked < len(chosen) else total

@@ -1,0 +1,73 @@
+"""Neural Transformation Learning on rows and on whole sequences (thesis 2.3.2 and 2.3.3)."""
+
+from typing import Any
+
+from torch import nn
+
+from ntlstream.library.estimator import Contamination, Estimator, Pace, Seed
+from ntlstream.library.exposure import Strategy
+from ntlstream.library.samples import Samples, numbers, regular
+from ntlstream.models.layers import Form
+from ntlstream.models.losses import Losses
+from ntlstream.models.ntl import RowNtl, SequenceNtl, anchored
+from ntlstream.records import Ints
+
+_LINEAR = 3  # deviations; beyond about that, a value grows only as its logarithm
+
+
+class NTL(Estimator):
+    """X is a table, (samples, features), or whole sequences, (samples, time, features).
+
+    >>> scores = NTL(contamination=0.1, random_state=0).fit(history).decision_function(new)
+    """
+
+    def __init__(
+        self,
+        *,
+        contamination: Contamination = 0.0,
+        strategy: Strategy = "loe-soft",
+        form: Form = "residual",
+        views: int = 9,
+        steps: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.contamination = contamination
+        self.strategy = strategy
+        self.form = form
+        self.views = views
+        self.steps = steps
+        self.random_state = random_state
+
+    def _samples(self, X: Any) -> Samples:
+        values = numbers(X, "X", ("samples", "features"), ("samples", "time", "features"))
+        return regular(values, 1, X)
+
+    def _sizes(self, samples: Samples) -> dict[str, Any]:
+        sizes = {"width": samples.shape[-1] + 1, "views": int(self.views), "form": self.form}
+        if len(samples.shape) == 1:
+            hidden = min(max(samples.shape[0] // 8, 32), 128)
+            return sizes | {"mask": 32, "encoder": (hidden, hidden, hidden), "anchor": 8}
+        length = samples.shape[0]
+        encoder = (16, *[32] * min(max((length - 1).bit_length() - 1, 1), 4))
+        return sizes | {
+            "length": length,
+            "encoder": encoder,
+            "kernel": 4,
+            "embedding": 32,
+            "anchor": 4,
+        }
+
+    def _network(self, sizes: dict[str, Any]) -> nn.Module:
+        sizes = {name: each for name, each in sizes.items() if name != "anchor"}
+        return SequenceNtl(**sizes) if "length" in sizes else RowNtl(**sizes)
+
+    def _pace(self, samples: Samples) -> Pace:
+        if len(samples.shape) > 1:
+            return Pace(400, 16, 6e-3)
+        return Pace(min(max(round(15 * len(samples) ** 0.5), 500), 2500), 128, 6e-3)
+
+    def _losses(self, samples: Samples, chosen: Ints) -> Losses:
+        x = samples.stacked(chosen).view(len(chosen), *samples.shape)
+        tamed = _LINEAR * (x / _LINEAR).asinh()
+        losses: Losses = self.network_(anchored(tamed, self.sizes_["anchor"]))
+        return losses
