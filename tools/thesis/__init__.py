@@ -1,0 +1,1 @@
+"""Reproduces the thesis's tables with the library: python -m tools.thesis"""
