@@ -13,6 +13,7 @@ import structlog
 
 from ntlstream.config.schema import Config
 from ntlstream.daemon.swap import ModelWatch
+from ntlstream.daemon.turns import Turns
 from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.records import Step
@@ -26,8 +27,7 @@ RETRY_SECONDS = 5.0
 
 OpenSource = Callable[[dict[str, int]], Source]
 
-# Plants take turns to compute. Threads that compete for the interpreter slow each other down.
-_TURN = threading.Lock()
+_TURNS = Turns()
 
 log = structlog.get_logger()
 
@@ -82,7 +82,7 @@ class Worker:
 
     def _carry_on(self, db: Database) -> None:
         stored, opened = state.last_checkpoint(db), identity(self._config)
-        with _TURN:
+        with _TURNS.take():
             models = ModelWatch(self._config, db, stored.model_version if stored else None)
             monitor = Monitor(self._config, models.bundle)
         if stored:
@@ -125,7 +125,7 @@ class Worker:
         due = time.monotonic() + COMMIT_SECONDS
         while True:
             batch = source.poll(POLL_SECONDS)
-            with _TURN:
+            with _TURNS.take():
                 step = monitor.step(batch.inputs)
             step = replace(step, rejections=[*batch.rejections, *step.rejections])
             if batch.losses:

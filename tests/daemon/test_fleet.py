@@ -17,6 +17,7 @@ from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
 from ntlstream.daemon import trainer
 from ntlstream.daemon.fleet import alarms, app, keeper
+from ntlstream.errors import UserError
 from ntlstream.sources import kafka_client
 from ntlstream.sources.source import Batch
 from ntlstream.store.history import read_rows
@@ -231,3 +232,10 @@ def test_a_group_that_never_reaches_kafka_tells_the_channels(fleet, monkeypatch)
     fleet.add("a")
     fleet.serve()
     assert "Cannot use the Kafka broker" in fleet.told("a", "firing")["summary"]
+
+
+def test_a_worker_of_a_group_cannot_be_a_shadow(tmp_path):
+    group = "group: {bootstrap_servers: ['127.0.0.1:1'], shared_dir: shared}"
+    (tmp_path / "fleet.yaml").write_text(group)
+    with pytest.raises(UserError, match="notify nobody"):
+        asyncio.run(app.serve_fleet(tmp_path, None, shadow=True))

@@ -51,6 +51,11 @@ async def serve_fleet(
 ) -> None:
     given = load_fleet(path)
     settings, folder = given or Fleet(state_dir=path / "state"), Folder(path, given)
+    if shadow and settings.group:
+        raise UserError(
+            "--shadow would take plants from the other workers and notify nobody of them. "
+            "Try the plants in a folder whose fleet.yaml has no group."
+        )
     if not plant_files(path):
         raise UserError(f"{path}: holds no plant's .yaml file. `ntlstream init` drafts one.")
     if not (settings.state_dir / "state.db").exists():

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +20,25 @@ from ntlstream.times import DAY, SECOND, format_instant
 from tools.benchmarks.speed.bench import LATENESS, NTLSTREAM, START, Bench, running, wait_for
 from tools.benchmarks.speed.hook import Hook, webhook
 
-TRIALS = 300
-REST_SECONDS = 0.15
+TRIALS, WARM_TRIALS = 300, 20  # the broker compiles its code as it runs
+REST_SECONDS = 0.1
 CALM_ROWS = 240  # enough for the last alert to end
 FAULTY_ROWS = 3  # the fewest that open an alert at 1 Hz
 
 
 class _Plant:
-    def __init__(self, bench: Bench, producer: Any, hook: Hook) -> None:
-        self._arrivals = hook.arrivals
+    def __init__(self, bench: Bench, producer: Any, hook: Hook, state: Path) -> None:
+        self._arrivals, self._state, self.missed = hook.arrivals, state, 0
         self._bench, self._producer, self.second = bench, producer, START
         self._calm = bench.rows[1][:900_000]
 
     def run(self, rows: int, fault: float = 0) -> None:
         for _ in range(rows):
             self._producer.send("delay", self._next(fault))
+
+    def catch_up(self, rows: int) -> None:
+        self.run(rows)
+        wait_for(self._state, self.second - LATENESS - 2)
 
     def trial(self) -> tuple[float, float] | None:
         """The daemon's delay and the relay's, unless the alert came with another message."""
@@ -44,6 +49,7 @@ class _Plant:
         message = self._next(0)  # the first that is more than the lateness past that row
         ours = self._timed("delay", message, "detected_at", decided_at)
         theirs = self._timed("relay", message, "time", json.loads(message)["time"])
+        self.missed += not (ours and theirs)
         return (ours, theirs) if ours and theirs else None
 
     def _next(self, fault: float) -> bytes:
@@ -68,44 +74,45 @@ class _Plant:
 
 
 def against_a_relay(bench: Bench) -> Iterator[str]:
-    """The retraining is the daemon's own, set off by letting a day of event time go by."""
-    folder, missed = bench.folder(), 0
-    delays: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
+    """So many faults pass for drift, so retraining is off until it is wanted.
+
+    Then it is the daemon's own, set off by letting a day of event time go by.
+    """
+    folder, worst = bench.folder(), []
     with ExitStack() as stack:
         hook = stack.enter_context(webhook())
         broker, producer = stack.enter_context(bench.kafka(["delay", "relay"]))
         bench.plant(config := folder / "delay.yaml", folder / "state", broker, hook.setting)
         relay = [sys.executable, "-m", "tools.benchmarks.speed.scripts", broker, "relay", hook.url]
         stack.enter_context(running(relay, folder / "relay.log"))
-        serve = [*NTLSTREAM, "serve", "--config", str(config)]
-        pid = stack.enter_context(running(serve, folder / "log"))
-        plant = _Plant(bench, producer, hook)
-        plant.run(1000)
-        wait_for(folder / "state", plant.second - LATENESS - 2)
-        for _ in range(20):  # the broker compiles its code as it runs
-            plant.trial()
-        while min(map(len, delays.values())) < TRIALS:
-            if len(delays[False]) >= TRIALS and not _trains(pid):
-                plant.run(DAY // SECOND)
-                wait_for(folder / "state", plant.second - LATENESS - 2)
-                time.sleep(3)
-            training, found = _trains(pid), plant.trial()
-            missed += found is None
-            if found and training == _trains(pid):
-                delays[training].append(found)
-            if missed > TRIALS:
-                raise RuntimeError("The alerts do not come as they should.")
-    calm, busy = (np.quantile(delays[key], [0.5, 0.99], axis=0) * 1000 for key in (False, True))
-    for name, key, (median, worst) in (("not retraining", False, calm), ("retraining", True, busy)):
-        yield (
-            f"{name}, {len(delays[key])} alerts: "
-            f"median {median[0]:.1f} against {median[1]:.1f} ms; "
-            f"99th percentile {worst[0]:.1f} against {worst[1]:.1f} ms, "
-            f"{worst[0] / worst[1]:.1f} times"
-        )
-    yield f"retraining against not: {busy[1, 0] / calm[1, 0]:.2f} times"
-    yield f"{missed} trials left out, as another message decided their alert"
+        plant, usual = _Plant(bench, producer, hook, folder / "state"), config.read_text()
+        for training in (False, True):
+            config.write_text(usual if training else f"{usual}\ntraining: {{retrain_every: never}}")
+            with running([*NTLSTREAM, "serve", "--config", str(config)], folder / "log") as pid:
+                delays = np.array(list(islice(_trials(plant, pid, training), TRIALS))) * 1000
+            median, rare = np.quantile(delays, [0.5, 0.99], axis=0)
+            worst.append(rare[0])
+            yield (
+                f"{'' if training else 'not '}retraining: "
+                f"median {median[0]:.1f} against {median[1]:.1f} ms; "
+                f"99th percentile {rare[0]:.1f} against {rare[1]:.1f} ms, "
+                f"{rare[0] / rare[1]:.1f} times"
+            )
+    yield f"retraining against not: {worst[1] / worst[0]:.2f} times"
+    yield f"{plant.missed} trials left out, as another message decided their alert"
 
 
-def _trains(pid: int) -> bool:
-    return bool(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+def _trials(plant: _Plant, pid: int, training: bool) -> Iterator[tuple[float, float]]:
+    def trains() -> bool:
+        return bool(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+    plant.catch_up(1000)
+    for _ in range(WARM_TRIALS):
+        plant.trial()
+    while plant.missed < TRIALS:
+        if training and not trains():
+            plant.catch_up(DAY // SECOND)
+            time.sleep(2)
+        elif (found := plant.trial()) and trains() == training:
+            yield found
+    raise RuntimeError("The alerts do not come as they should.")
