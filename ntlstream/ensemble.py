@@ -57,7 +57,7 @@ class Scoring:
 
     def __call__(self, rows: Rows, count: int) -> tuple[Floats, Floats, Codes]:
         """The score, DDCL and status of the last `count` rows, which follow the last call's."""
-        size = max(_CELLS_AT_ONCE // len(rows.tags), 512)
+        size = max(_CELLS_AT_ONCE // len(rows.tags), 128)
         start = max(len(rows) - count - (0 if len(self._views) else WINDOW), 0)
         parts = [
             self._next(rows[max(first - WINDOW, 0) : first + size], min(size, len(rows) - first))

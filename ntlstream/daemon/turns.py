@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,21 +10,34 @@ LONGEST_SECONDS = 5.0
 
 
 class Turns:
-    """One that takes too long is no longer waited for, so a plant that hangs stops no other."""
+    """In order of asking. One that takes too long is passed over, as it may hang."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._taken_at = time.monotonic()
+        self._queue: deque[threading.Event] = deque()  # the first has the turn
+        self._given_at = 0.0
 
     @contextmanager
     def take(self) -> Iterator[None]:
-        taken = self._lock.acquire(blocking=False)
-        while not taken and time.monotonic() - self._taken_at < LONGEST_SECONDS:
-            taken = self._lock.acquire(timeout=LONGEST_SECONDS)
-        if taken:
-            self._taken_at = time.monotonic()
+        own = threading.Event()
+        with self._lock:
+            self._queue.append(own)
+            if len(self._queue) == 1:
+                self._give()
+        while not own.wait(LONGEST_SECONDS):
+            with self._lock:
+                if not own.is_set() and time.monotonic() - self._given_at >= LONGEST_SECONDS:
+                    self._queue.popleft()
+                    self._give()
         try:
             yield
         finally:
-            if taken:
-                self._lock.release()
+            with self._lock:
+                if self._queue and self._queue[0] is own:
+                    self._queue.popleft()
+                    self._give()
+
+    def _give(self) -> None:
+        if self._queue:
+            self._given_at = time.monotonic()
+            self._queue[0].set()

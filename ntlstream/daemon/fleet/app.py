@@ -32,6 +32,7 @@ from ntlstream.store.state import sole_daemon
 LOOK_SECONDS = 1.0
 SCAN_SECONDS = 5.0
 CHECK_SECONDS = 5.0  # between a plant's checkups; a health alert needs a minute's trouble anyway
+CHECKED_OFTEN = 200  # plants; more are checked up to four times as seldom
 STOP_SECONDS = 45.0
 THREADS = 32  # for short calls; a few that wait for a locked store must leave enough for the rest
 
@@ -73,7 +74,8 @@ async def serve_fleet(
         if console:
             stack.callback(console.close)
             log.info("console listening", url=console.url, token_from=console.token_place)
-        host = Host(shadow, console.url if console else None, CHECK_SECONDS)
+        rarer = min(max(len(folder.plants) / CHECKED_OFTEN, 1), 4)
+        host = Host(shadow, console.url if console else None, rarer * CHECK_SECONDS)
         fleet = _Fleet(
             settings, folder, host, open_source, console, Alarms(common / "alarms", host.link)
         )
