@@ -8,8 +8,8 @@ route:
       group_interval: 1m
 
 inhibit_rules:
-  # The daemon's own alert gives the cause.
-  - source_matchers: ['kind=~"no_data|stale|stalled|falling_behind"']
+  # The daemon's own alert gives the cause. Not `stalled`, whose ending a restart may lose.
+  - source_matchers: ['kind=~"no_data|stale"']
     target_matchers: ['alertname="NtlstreamNotWatching"']
     equal: [plant]
 
