@@ -66,16 +66,16 @@ def expire(config: Config) -> list[str]:
         for path in _folder(config).glob("????-??-??_????-??-??.*"):
             if path.stem not in kept and path.stem[-10:] <= str(day.date()):
                 path.unlink()
-        judged = verdicts.given(db)
+        judged, horizon = verdicts.given(db), retention.horizon(db, config, newest)
         old = [
             name
             for name, first, last in listed
-            if last < newest - config.retention
+            if last < horizon
             and not any(each.start <= last and each.end >= first for each in judged)
         ]
         with transaction(db):
             db.executemany("DELETE FROM archive WHERE name = ?", [(name,) for name in old])
-            retention.forget(db, config, newest)
+            retention.forget(db, config, horizon)
         return old
 
 

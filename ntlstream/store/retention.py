@@ -1,21 +1,47 @@
-"""Forgets what `retention` no longer covers in SQLite. Verdicts stay, with what they are about."""
+"""What `retention` no longer covers. Verdicts stay, with what they are about."""
+
+from itertools import pairwise
 
 from ntlstream.config.schema import Config
 from ntlstream.store.clock import now
 from ntlstream.store.database import Database
+from ntlstream.times import DAY
 
 
-def forget(db: Database, config: Config, newest_tick: int) -> None:
-    """Anomalies and reviews go by event time, and the rest by the wall clock.
+def horizon(db: Database, config: Config, newest_tick: int) -> int:
+    """The oldest tick to keep.
 
-    The wall clock counts only as far as the rows bear it out, so one that leaps erases nothing.
+    A gap in the readings counts as a day at most, or stamps that leap ahead with a wrong clock
+    would erase the whole history.
     """
     assert config.retention is not None
-    tick, wall = newest_tick - config.retention, min(now(), newest_tick) - config.retention
+    spans = db.execute(
+        """SELECT min(first), max(last) FROM chunks WHERE usable GROUP BY day
+        UNION ALL SELECT first, last FROM archive WHERE usable ORDER BY 1 DESC"""
+    ).fetchall()
+    tick = newest_tick - config.retention
+    for (resumed, _), (_, paused) in pairwise([(newest_tick, newest_tick), *spans]):
+        if resumed > tick:
+            tick -= max(resumed - paused - max(DAY, config.period), 0)
+    return tick
+
+
+def forget(db: Database, config: Config, tick: int) -> None:
+    """Anomalies and reviews before the horizon `tick` go, and the rest by the wall clock.
+
+    The wall clock counts only as far as the rows bear it out, so one that leaps erases nothing.
+    An anomaly stays as long as its rows, which training would otherwise take for normal.
+    """
+    assert config.retention is not None
+    wall = min(now() - config.retention, tick)
     channels = list(config.channels)
     db.execute(
         f"""DELETE FROM alerts WHERE ended_at < iif(kind = 'anomaly', ?, ?)
         AND NOT EXISTS (SELECT 1 FROM verdicts WHERE alert_id = alerts.id)
+        AND NOT (kind = 'anomaly' AND EXISTS (
+            SELECT 1 FROM archive WHERE first <= ended_at AND last >= started_at
+            UNION ALL SELECT 1 FROM chunks WHERE first <= ended_at AND last >= started_at
+        ))
         AND NOT EXISTS (
             SELECT 1 FROM outbox WHERE alert_id = alerts.id AND outcome IS NULL
             AND channel IN ({", ".join("?" * len(channels))})

@@ -22,7 +22,6 @@ from tests.stored import activate, record
 def config(config_path, small_bundle):
     config_path.write_text(
         "plant: tank\nperiod: 1s\nalerts: {budget: 1/day}\ntraining: {members: [lnt]}\n"
-        "retention: 50d"
     )
     config = load_config(config_path)
     activate(config, small_bundle)
@@ -193,6 +192,7 @@ def test_a_model_does_not_overrule_a_choice_made_while_it_trained(config, other_
 
 
 def test_old_history_expires_unless_it_holds_a_verdict(config, small_bundle, run):
+    config = config.model_copy(update={"retention": 3 * DAY // 2})  # each gap counts as a day
     for month in range(5):
         record(config, small_bundle, small_plant(50, 1, START + 31 * month * DAY))
     run("feedback", "--true", "--from", format_instant(START), "--to", format_instant(START + DAY))

@@ -1,10 +1,12 @@
 import time
 
 import numpy as np
+import pytest
 
 from ntlstream.records import Alert, Query, Rejection
-from ntlstream.store import alerts, archive, operators, outbox, verdicts
+from ntlstream.store import alerts, archive, history, operators, outbox, verdicts
 from ntlstream.store.database import reading, writing
+from ntlstream.store.past import stored_past
 from ntlstream.times import DAY, HOUR, SECOND
 from tests.notify.delivery import plant
 from tests.stored import START, commit, firing, made_up_step, resolved
@@ -28,7 +30,8 @@ def live_a_day(config, day, monkeypatch):
     operators.acknowledge(config, anomaly, "ann")
     operators.silence(config, operators.Scope(), HOUR, "ann", "work")
     verdicts.open_review(config, [Query(at, at + SECOND, 1)], [1])
-    archive.seal_next(config)
+    while archive.seal_next(config):
+        pass
     archive.expire(config)
 
 
@@ -68,3 +71,32 @@ def test_a_clock_that_leaps_ahead_erases_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time_ns", lambda: (START + 4000 * DAY) * 1000)
     archive.expire(config)
     assert sizes(config) == before
+
+
+@pytest.mark.parametrize("empty_days", [0, 10])
+def test_stamps_that_leap_ahead_with_the_clock_erase_nothing(tmp_path, monkeypatch, empty_days):
+    """The grid begins a gap with empty rows, which last for a year if the period is long."""
+    monkeypatch.setattr(archive, "FILE_ROWS", 24)
+    config = plant(tmp_path, CHANNELS, retention="5d")
+    for day in range(3):
+        live_a_day(config, day, monkeypatch)
+    empty = made_up_step(START + 3 * DAY + HOUR * np.arange(24 * empty_days))
+    empty.rows.values[:] = np.nan
+    commit(config, empty)
+    live_a_day(config, 4000, monkeypatch)
+    assert history.read_rows(config).time[0] == START
+    assert len(alerts.list_alerts(config)) == 8
+    for day in range(4001, 4008):
+        live_a_day(config, day, monkeypatch)
+    assert history.read_rows(config).time[0] > START + 4000 * DAY
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_an_anomaly_stays_as_long_as_its_rows_or_they_would_be_learned_as_normal(tmp_path, sealed):
+    config = plant(tmp_path, CHANNELS, retention="7d")
+    hours = START + HOUR * np.arange(24 * 31)
+    commit(config, made_up_step(hours, notices=[resolved(firing())]))
+    assert not sealed or archive.seal_next(config)
+    archive.expire(config)
+    past = stored_past(config)
+    assert (past.first, [label.start for label in past.labels]) == (START, [START])
