@@ -184,14 +184,17 @@ class RunningPlant:
     async def _seal(self) -> None:
         while True:
             self._new_day.clear()
-            try:
-                async with self._host.sealing:  # every plant's day ends at the same moment
+            async with self._host.sealing:  # every plant's day ends at the same moment
+                try:
                     while path := await self._archiving(archive.seal_next):
                         log.info("history sealed", file=path.name)
+                except (OSError, UserError) as error:
+                    log.error("history not sealed; it stays in SQLite for now", cause=str(error))
+                try:  # all the more if sealing failed, as that may have been for want of room
                     for name in await self._archiving(archive.expire):
                         log.info("history expired", file=name)
-            except (OSError, UserError) as error:
-                log.error("history not sealed; it stays in SQLite for now", cause=str(error))
+                except (OSError, UserError) as error:
+                    log.error("old history not deleted for now", cause=str(error))
             await self._new_day.wait()
 
     def _archiving(self, job: Callable[[Config], Any]) -> asyncio.Future[Any]:

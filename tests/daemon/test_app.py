@@ -1,13 +1,18 @@
+import asyncio
 import sqlite3
 
+import numpy as np
 import pytest
 
 from ntlstream.daemon import worker
 from ntlstream.daemon.running import Host, RunningPlant
 from ntlstream.errors import UserError
 from ntlstream.sources.source import Batch
-from ntlstream.store import state
+from ntlstream.store import archive, history, state
 from ntlstream.store.alerts import list_alerts
+from ntlstream.times import DAY, HOUR
+from tests.notify.delivery import until
+from tests.stored import START, commit, made_up_step
 
 
 class Lossy:
@@ -53,3 +58,13 @@ def test_a_model_trained_by_hand_ends_a_failure_to_train(intake, config_path):
     assert daemon._trainer.failure
     daemon._record(worker.Progress([], True, "m1", ()))
     assert daemon._trainer.failure is None
+
+
+async def test_old_history_is_deleted_though_new_history_cannot_be_sealed(intake, config_path):
+    config = intake.model_copy(update={"retention": 7 * DAY})
+    commit(config, made_up_step(START + HOUR * np.arange(24 * 61)))
+    assert archive.seal_next(config)
+    (config.state_dir / "archive" / "2026-04-01_2026-04-30.parquet").mkdir()  # in the way
+    sealing = asyncio.create_task(RunningPlant(config, config_path, Lossy, Host())._seal())
+    await until(lambda: history.read_rows(config).time[0] == START + 30 * DAY, "the expiry")
+    sealing.cancel()
