@@ -157,7 +157,8 @@ class KafkaSource:
             return []
         if self._not_after() < self._newest_tick:  # every reading would be rejected for good
             self._complain(
-                "this machine's clock is behind the stored rows; not reading until it is set",
+                "this machine's clock is behind the stored rows; not reading until it is set or, "
+                "if it is right, until a backup from before those rows is restored",
                 newest_row=format_instant(self._newest_tick),
             )
             return []

@@ -8,16 +8,17 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from kafka import TopicPartition
 
 from ntlstream.records import Rows
-from ntlstream.store import alerts, history, rejections
+from ntlstream.store import alerts, archive, backup, history, rejections
 from ntlstream.store.database import writing
 from ntlstream.store.overview import overview, stored_vitals
-from ntlstream.times import format_instant
+from ntlstream.times import SECOND, format_instant
 from tools.broker import Broker
 from tools.faults.scene import Scene
 
@@ -195,6 +196,30 @@ def clock_steps(scene: Scene) -> None:
     scene.ends_undisturbed()
 
 
+def clock_and_stamps_step_ahead(scene: Scene) -> None:
+    """The sender shares the wrong clock, so its stamps are believed. Only a backup undoes that."""
+    scene.begin()
+    saved, told = scene.config_path.with_name("backup"), len(scene.notices)
+    scene.daemon.stop()
+    backup.write(scene.config, saved)
+    rows, leap = scene.left[-1], round(time.time() - scene.left[-1].time[0] / SECOND) + 10 * YEAR
+    scene.clock_error.value = 11 * YEAR
+    scene.publish(replace(rows, time=rows.time + leap * SECOND))
+    scene.start().wait_for("history sealed")
+    scene.settle()
+    scene.daemon.stop()
+    archive.expire(scene.config)
+    assert scene.holds(scene.script.parts[0])
+    scene.clock_error.value = 0
+    scene.start()
+    scene.hears("falling_behind", "a backup from before those rows")
+    scene.daemon.stop()
+    backup.restore(scene.config, saved)
+    del scene.notices[told:]
+    scene.start()
+    scene.ends_undisturbed()
+
+
 def poison_messages(scene: Scene) -> None:
     scene.begin()
     stamp, tag = format_instant(scene.left[0].time[0]), scene.left[0].tags[0]
@@ -229,6 +254,7 @@ CASES: list[Callable[[Scene], None]] = [
     state_folder_removed,
     two_daemons,
     clock_steps,
+    clock_and_stamps_step_ahead,
     poison_messages,
 ]
 
