@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ntlstream.detection.trailing import runs
+from ntlstream.detection.views import LEAD
 from ntlstream.records import Floats, Ints, Rows
 
 Read = Callable[[int, int], Rows]  # the rows of a span, both ends included
@@ -53,11 +54,14 @@ def rare_spans(rows: Rows, period: int) -> list[Span]:
 
 
 def with_breaks(rows: Rows, period: int) -> Rows:
-    """One empty row wherever time jumps, so that no window spans a cut."""
+    """Empty rows wherever time jumps: enough that no view takes a cut for a leap of the plant."""
     rows = rows[rows.has_reading]
     cuts = np.flatnonzero(np.diff(rows.time) > period) + 1
-    time = np.insert(rows.time, cuts, rows.time[cuts - 1] + period)
-    return replace(rows, time=time, values=np.insert(rows.values, cuts, np.nan, 0))
+    counts = np.minimum((rows.time[cuts] - rows.time[cuts - 1] - 1) // period, LEAD)
+    within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    places = cuts.repeat(counts)
+    time = np.insert(rows.time, places, rows.time[places - 1] + (within + 1) * period)
+    return replace(rows, time=time, values=np.insert(rows.values, places, np.nan, 0))
 
 
 def _extremes(read: Read, span: Span, period: int) -> tuple[Ints, Floats]:

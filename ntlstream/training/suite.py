@@ -22,8 +22,9 @@ from ntlstream.records import Flags, Floats, Ints, Label, Rows
 from ntlstream.times import SECOND
 from ntlstream.training import latent
 from ntlstream.training.examples import Examples
-from ntlstream.training.history import History
-from ntlstream.training.limits import max_rows
+from ntlstream.training.history import History, marked
+from ntlstream.training.labels import AROUND
+from ntlstream.training.limits import MIN_ROWS, max_rows
 from ntlstream.training.networks import LATENT_LABEL, Course, steps_for, teach
 from ntlstream.training.sampling import gather, reader
 from ntlstream.training.weighing import weigh
@@ -111,9 +112,21 @@ def fit(
     )
     progress("done", 1)
     ensemble = Ensemble(config.period, profile, networks, voices)
-    learned, most = history.rows[normal], max_rows(len(rows.tags)) // 10
-    memory = gather(reader(learned), (origin.start, origin.end), config.period, most, rare=0.5)
-    return Fitted(ensemble, raw, held_out, _reference(learned), memory, origin)
+    memory = _memory(
+        history, normal, [*labels, *(Label(*f, "fault") for f in origin.faults)], config
+    )
+    return Fitted(ensemble, raw, held_out, _reference(history.rows[normal]), memory, origin)
+
+
+def _memory(history: History, normal: Flags, labels: list[Label], config: Config) -> Rows:
+    """It is never doubted again, so it keeps well clear of any trouble where it can."""
+    reach = max(AROUND, 10 * config.period)
+    troubles = [each for each in labels if each.verdict not in ("normal", "familiar")]
+    near = [Label(each.start - reach, each.end + reach, "unfit") for each in troubles]
+    lasting = normal & (history.normal | ~marked(history.rows, near, "unfit"))
+    rows = history.rows[lasting if lasting.sum() >= MIN_ROWS else normal]
+    span, most = (int(rows.time[0]), int(rows.time[-1])), max_rows(len(rows.tags)) // 10
+    return gather(reader(rows), span, config.period, most, rare=0.5)
 
 
 def _check(history: History, device: str) -> None:

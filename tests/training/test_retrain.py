@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ntlstream.detection.views import MOTION
 from ntlstream.records import Label
 from ntlstream.times import HOUR, SECOND
 from ntlstream.training.history import History
@@ -36,3 +37,14 @@ def test_many_alerts_leave_most_of_the_history():
     alerts = [Label(at, at, "suspect") for at in rows.time[100::500].tolist()]
     lengths = [each.end - each.start for each in surroundings(alerts, rows, SECOND)]
     assert 1000 * SECOND < np.sum(lengths) < 5000 / 3 * SECOND
+
+
+def test_a_cut_in_a_sample_is_not_taken_for_a_leap(small_config):
+    rows = small_plant(6000, 0)
+    sample = rows[np.arange(6000) // 150 % 2 == 0]
+
+    def size(rows):
+        history = History.prepare(rows, small_config, [Label(0, 2 * START, "normal")])
+        return history.profile(history.usable, SECOND)[0].views.spread[MOTION, 0]
+
+    assert size(sample) < 1.2 * size(rows)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from ntlstream.detection.views import LEAD
 from ntlstream.records import Rows
 from ntlstream.training.sampling import gather, reader, with_breaks
 
@@ -31,6 +32,6 @@ def test_gaps_do_not_count_against_the_limit(month):
 
 
 def test_no_window_spans_a_cut(month):
-    parted = with_breaks(month[np.isin(month.time, [3, 4, 9])], 1)
-    assert parted.time.tolist() == [3, 4, 5, 9]
-    assert np.isnan(parted.values[:, 0]).tolist() == [False, False, True, False]
+    parted = with_breaks(month[np.isin(month.time, [3, 4, 7, 90])], 1)
+    assert parted.time.tolist() == [*range(3, 8 + LEAD), 90]
+    assert parted.time[parted.has_reading].tolist() == [3, 4, 7, 90]
