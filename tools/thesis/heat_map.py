@@ -19,6 +19,7 @@ from tools.thesis.extractors import SIDE, patch_features
 
 DEFECTS = ("stain", "scratch", "blur", "twist")
 TRAINING, EACH = 60, 15  # images
+_SHADES = 24
 _Y, _X = np.mgrid[:SIDE, :SIDE]
 
 
@@ -53,13 +54,15 @@ def _smooth(rng: np.random.Generator, width: float) -> Floats:
 
 
 def _draw(images: Floats, heat: Floats, path: Path) -> None:
-    """The images, and under each its heat in red. All share one colour scale."""
-    share = ((heat - heat.min()) / np.ptp(heat))[..., None]
-    grey = images[..., None].repeat(3, -1)
-    panels = np.stack([grey, (1 - share) * grey + share * [1, 0.1, 0]])
-    panels = np.pad(panels, [(0, 0), (0, 0), (2, 2), (2, 2), (0, 0)], constant_values=1)
-    pixels = (255 * np.vstack([np.hstack(list(row)) for row in panels])).astype(np.uint8)
-    Image.fromarray(pixels).quantize(48).save(path, optimize=True)
+    """The images, and under them their heat from black through red to white, on one log scale."""
+    share = (np.log(heat / np.median(heat)) / np.log(heat.max() / np.median(heat))).clip(0)
+    shades = np.linspace(0, 1, _SHADES)[:, None]
+    palette = np.vstack([shades.repeat(3, 1), (3 * shades - [0, 1, 2]).clip(0, 1)])
+    panels = np.rint([images * (_SHADES - 1), _SHADES + share * (_SHADES - 1)])
+    panels = np.pad(panels, [(0, 0), (0, 0), (2, 2), (2, 2)], constant_values=_SHADES - 1)
+    picture = Image.fromarray(np.vstack([np.hstack(list(row)) for row in panels]).astype(np.uint8))
+    picture.putpalette((255 * palette).astype(np.uint8).tobytes())
+    picture.save(path, optimize=True)
 
 
 @click.command(help=__doc__)
