@@ -40,8 +40,8 @@ def test_the_command_makes_only_the_runs_that_are_missing(public_data, tmp_path)
     (tmp_path / "results").mkdir()
     for seed in range(1, 5):
         result = json.dumps({"classes": [50], "seconds": 0})
-        (tmp_path / f"results/4.3-soft-loe-wine-{seed}.json").write_text(result)
-    said = CliRunner().invoke(main, ["soft-loe-wine", "--out", str(tmp_path)]).output
-    (made,) = json.loads((tmp_path / "results/4.3-soft-loe-wine-0.json").read_text())["classes"]
+        (tmp_path / f"results/4.3-soft-loe-breastw-{seed}.json").write_text(result)
+    said = CliRunner().invoke(main, ["soft-loe-breastw", "--out", str(tmp_path)]).output
+    (made,) = json.loads((tmp_path / "results/4.3-soft-loe-breastw-0.json").read_text())["classes"]
     assert made > 50
-    assert f"| 92.0 ± 4.0 | {(made + 200) / 5:.1f} ± " in said
+    assert f"| 95.3 ± 0.4 | {(made + 200) / 5:.1f} ± " in said
