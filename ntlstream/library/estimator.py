@@ -19,6 +19,7 @@ from ntlstream.library import saved
 from ntlstream.library.exposure import Exposure, Strategy
 from ntlstream.library.samples import Samples
 from ntlstream.library.scaling import Scaling
+from ntlstream.library.torch_state import torch_defaults
 from ntlstream.models.layers import Form
 from ntlstream.models.losses import Losses
 from ntlstream.records import Floats, Ints
@@ -83,6 +84,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         chosen = exposure.draw(self._pace(samples).batch)
         return exposure.loss(self._losses(samples, chosen), chosen)
 
+    @torch_defaults()
     def fit(self, X: Any, y: Any = None, *, answers: Mapping[Place, bool] | None = None) -> Self:
         """Learns what is normal. `y` is ignored, so a pipeline's labels never reach the model.
 
@@ -98,6 +100,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self.__dict__.update({name: each for name, each in vars(fitted).items() if name[-1] == "_"})
         return self
 
+    @torch_defaults()
     def query(self, X: Any, count: int = 10) -> list[Place]:
         """The places of `count` diverse samples to judge (algorithm 3), for `fit`'s `answers`."""
         self._check_parameters()
@@ -110,6 +113,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         picked = aloe.diverse(embeddings.double().numpy(), count, [], rng)
         return [samples.place(index) for index in candidates[picked]]
 
+    @torch_defaults()
     def decision_function(self, X: Any) -> Floats:
         """Each sample's anomaly score, which is its normal loss (eq. 2.4 and 4.6)."""
         check_is_fitted(self)
@@ -121,9 +125,17 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """1 where the score is above `threshold_`, else 0."""
         return (self.decision_function(X) > self.threshold_).astype(np.int64)
 
+    def fit_predict(
+        self, X: Any, y: Any = None, *, answers: Mapping[Place, bool] | None = None
+    ) -> Ints:
+        """Fits, and gives the training samples' flags."""
+        return self.fit(X, answers=answers).labels_
+
     def save(self, path: str | Path) -> None:
         """Writes one safetensors file. It holds no training sample."""
         check_is_fitted(self)
+        if not np.isfinite(self.threshold_):
+            raise ValueError(f"threshold_ is {self.threshold_}. Set a finite one before saving.")
         parameters = self.get_params(deep=False)
         if not isinstance(self.random_state, Integral):
             parameters["random_state"] = None
@@ -140,6 +152,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         saved.write(Path(path), description, weights | self.scaling_._asdict())
 
     @classmethod
+    @torch_defaults()
     def load(cls, path: str | Path) -> Self:
         """What `save` wrote, ready to score."""
         description, arrays = saved.read(Path(path))
@@ -221,6 +234,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self, samples: Samples, rng: np.random.Generator, answers: Mapping[Place, bool]
     ) -> None:
         known = {samples.index(place): _verdict(place, each) for place, each in answers.items()}
+        faults = [index for index, anomalous in known.items() if anomalous]
+        if len(faults) == len(samples):
+            raise ValueError("answers calls every sample an anomaly. Add normal samples to X.")
         given = self.contamination
         share = self._estimate(samples, rng, known) if given == "auto" else float(given)
         unasked = np.setdiff1d(np.arange(len(samples)), list(known))
@@ -235,7 +251,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
                 margin = self._margin(samples, exposure.pool, held, max(2 * share, _TOLERATED))
                 exposure.pool = unasked
         self.contamination_, self.decision_scores_ = share, self._scores(samples)
-        typical, highest = np.quantile(self.decision_scores_, [_TYPICAL, 1 - share])
+        # An answered anomaly must not lift the threshold above itself.
+        others = np.delete(self.decision_scores_, faults)
+        hidden = max(share * len(samples) - len(faults), 0) / len(others)
+        typical, highest = np.quantile(others, [_TYPICAL, 1 - hidden])
         self.threshold_ = float(max(highest, margin * typical)) * (1 + _ROUNDING)
         self.labels_ = (self.decision_scores_ > self.threshold_).astype(np.int64)
 

@@ -40,7 +40,8 @@ class Exposure:
 
     def draw(self, size: int) -> Ints:
         """A batch from the pool, and then samples that have an answer."""
-        answered = np.array(list(self.answers if self.share is not None else ()), np.int64)
+        blind = self.share is None and len(self.pool) > 0
+        answered = np.array(list(() if blind else self.answers), np.int64)
         return np.concatenate(
             [self.rng.choice(each, min(size, len(each)), False) for each in (self.pool, answered)]
         )

@@ -1,6 +1,6 @@
 """OCGTL and MOCC: anomalies among whole graphs (thesis 3.2)."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, ClassVar
 
 import numpy as np
@@ -99,7 +99,7 @@ class MOCC(_OnGraphs):
 
 def _both_ways(given: Any, nodes: int, name: str) -> Ints:
     """Each edge once in each direction, in order."""
-    if not len(given):
+    if isinstance(given, Sized) and not len(given):
         return np.zeros((0, 2), np.int64)
     pairs: Array = numbers(given, name, ("edges", "2"))
     if pairs.shape[1] != 2:

@@ -121,6 +121,8 @@ def numbers(given: Any, name: str, *layouts: tuple[str, ...]) -> Array:
         raise ValueError(f"{name} must be numbers in the shape {wanted}: {cause}") from None
     if values.ndim not in map(len, layouts) or not values.size:
         raise ValueError(f"{name} has shape {values.shape}. Reshape your data to {wanted}.")
+    if np.ma.isMaskedArray(given):  # what lies under a mask is a filler, such as -9999
+        values = np.where(np.ma.getmaskarray(given), np.nan, values)
     if not (finite := np.isfinite(values)).all():
         place = ", ".join(map(str, np.unravel_index(finite.argmin(), values.shape)))
         raise ValueError(

@@ -30,6 +30,9 @@ class Description(msgspec.Struct):
 
 
 def write(path: Path, description: Description, arrays: dict[str, Array]) -> None:
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"{path.parent}: is no folder. Make it, or save somewhere else.")
+    _refuse_folder(path)
     # safetensors writes an array's memory as it lies, whatever its strides.
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     text = msgspec.json.encode(description, enc_hook=np.generic.item).decode()
@@ -39,6 +42,7 @@ def write(path: Path, description: Description, arrays: dict[str, Array]) -> Non
 
 
 def read(path: Path) -> tuple[Description, dict[str, Array]]:
+    _refuse_folder(path)
     damaged = ValueError(
         f"{path}: is damaged, or is not a saved estimator. Restore it from a backup, or fit again."
     )
@@ -56,6 +60,11 @@ def read(path: Path) -> tuple[Description, dict[str, Array]]:
     if _checksum(text, arrays) != metadata.get("sha256"):
         raise damaged
     return msgspec.json.decode(text, type=Description), arrays
+
+
+def _refuse_folder(path: Path) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path}: is a folder. An estimator is one file, so name that.")
 
 
 def _checksum(description: str, arrays: dict[str, Array]) -> str:

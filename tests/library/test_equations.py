@@ -75,8 +75,9 @@ def test_moccs_reach_is_one_more_negative_in_equation_3_15():
         ((np.ones((3, 2)), [(0, 1, 2), (1, 2, 0)]), r"Reshape your data to \(edges, 2\)"),
         ((np.ones((3, 5)), []), r"X\[4\] has 5 features, and X\[0\] has 2"),
         (np.ones((3, 2)), r"X\[4\] is no graph"),
+        ((np.ones((3, 2)), None), r"X\[4\]\[1\] has shape \(\)"),
     ],
-    ids=["node", "transposed", "features", "pair"],
+    ids=["node", "transposed", "features", "pair", "none"],
 )
 def test_a_wrong_graph_is_named(graph, message):
     with pytest.raises(ValueError, match=message):

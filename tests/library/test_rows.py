@@ -1,9 +1,12 @@
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score
@@ -19,6 +22,19 @@ def plant(seed, count=400):
     faulty = np.arange(count) % 10 == 0
     rows = np.random.default_rng(seed).normal(size=(count, 6))
     return rows + np.outer(faulty, [4, -4, 0, 0, 0, 0]), faulty
+
+
+@contextmanager
+def double():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def elsewhere():
+    return torch.device("meta")
 
 
 def test_the_package_loads_estimators_only_when_asked():
@@ -75,6 +91,42 @@ def test_a_glitch_in_the_history_does_not_blind_its_feature_and_nor_does_constan
     assert model.predict(new)[3:].mean() < 0.05
 
 
+def test_an_answered_anomaly_does_not_lift_the_threshold_above_itself():
+    rows = np.random.default_rng(0).normal(size=(150, 4))
+    rows[:3] += 8
+    pipeline = make_pipeline(SimpleImputer(), NTL(steps=100, random_state=0))
+    flags = pipeline.fit_predict(rows, ntl__answers=dict.fromkeys(range(3), True))
+    assert np.flatnonzero(flags).tolist() == [0, 1, 2]
+
+
+def test_a_small_history_may_be_answered_whole():
+    rows, faulty = plant(0, 30)
+    flags = NTL(steps=100, random_state=0).fit_predict(rows, answers=dict(enumerate(faulty)))
+    assert (flags == faulty).all()
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu"), double, elsewhere],
+    ids=["no_grad", "inference_mode", "autocast", "double", "device"],
+)
+def test_the_callers_torch_settings_change_nothing_and_stay(setting, tmp_path):
+    def use():
+        model, rows = NTL(steps=3, random_state=0), plant(0, 30)[0]
+        model.fit(rows).save(tmp_path / "model")
+        return model.query(rows, 3), NTL.load(tmp_path / "model").decision_function(rows).tolist()
+
+    def state():
+        product = torch.ones(1, 1, requires_grad=True) @ torch.ones(1, 1)
+        return product.dtype, product.device, product.requires_grad
+
+    expected = use()
+    with setting():
+        before = state()
+        assert use() == expected
+        assert state() == before
+
+
 def test_the_threshold_allows_for_a_network_that_knows_its_few_samples_by_heart():
     history, new = np.split(np.random.default_rng(0).normal(size=(240, 12, 2)), [40])
     model = NTL(steps=300, views=4, random_state=0).fit(history)
@@ -92,12 +144,13 @@ def test_the_threshold_allows_for_a_network_that_knows_its_few_samples_by_heart(
         ([[1, 2], [3]], "X must be numbers"),
         ([[1, "open"]], "X must be numbers.*'open'"),
         ([[1, 2], [3, np.inf]], r"X\[1, 1\] is NaN or infinite"),
+        (np.ma.masked_equal([[1, 2], [-9999, 4]], -9999), r"X\[1, 0\] is NaN"),
         (
             pa.table({"level": [1.0], "flow": [2.0]}),
             "column 'level' where NTL was fitted on 'flow'",
         ),
     ],
-    ids=["features", "sequences", "flat", "ragged", "words", "infinite", "columns"],
+    ids=["features", "sequences", "flat", "ragged", "words", "infinite", "masked", "columns"],
 )
 def test_wrong_input_is_named(X, message):
     model = NTL(steps=1).fit(pa.table({"flow": np.arange(9.0), "level": np.ones(9)}))
@@ -116,6 +169,7 @@ def test_wrong_input_is_named(X, message):
         ({"steps": 0}, None, "at least 1"),
         ({}, {400: True}, "key 400.*400 samples"),
         ({}, {3: "yes"}, r"answers\[3\] is 'yes'"),
+        ({}, dict.fromkeys(range(400), True), "every sample an anomaly"),
         ({}, [True, False], "answers is a list"),
     ],
 )

@@ -57,6 +57,20 @@ def test_another_estimators_file_and_a_missing_one_are_named(path):
         NTL.load(path).save(path.with_name("elsewhere") / "model")
 
 
+def test_a_folder_is_no_file(path):
+    for use in (NTL.load, NTL.load(path).save):
+        with pytest.raises(IsADirectoryError, match="is a folder"):
+            use(path.parent)
+
+
+def test_a_threshold_that_the_file_cannot_hold_leaves_the_last_file(path):
+    model = NTL.load(path)
+    model.threshold_ = np.inf
+    with pytest.raises(ValueError, match="threshold_ is inf"):
+        model.save(path)
+    assert np.isfinite(NTL.load(path).threshold_)
+
+
 def test_lnt_keeps_its_sizes(path):
     sizes = Sizes(kernels=(3, 2), strides=(2, 1), views=3)
     model = LNT(sizes=sizes, inject_faults=False, steps=1).fit(ROWS)
