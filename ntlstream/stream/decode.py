@@ -14,7 +14,7 @@ import numpy as np
 from ntlstream.config.inputs import Payload
 from ntlstream.config.schema import Config
 from ntlstream.records import Ints, Readings, Rejection
-from ntlstream.stream.flat_rows import FlatRows
+from ntlstream.stream.flat_rows import MAX_NAMES, FlatRows
 from ntlstream.stream.grid import MAX_TAGS
 from ntlstream.stream.mapper import NUMBERS, USUAL_QUALITY, Mapper
 from ntlstream.stream.message import Message, Parser, UnreadableError
@@ -79,7 +79,7 @@ class Decoder:
     def _expect_more_like(self, names: list[str], places: list[int], tags: tuple[str, ...]) -> None:
         """Once two batches have ended on the same names."""
         known = self._flat and self._flat[0].names == names
-        plain = names and not set(names) & set(USUAL_QUALITY)
+        plain = 0 < len(names) <= MAX_NAMES and not set(names) & set(USUAL_QUALITY)
         if self._time_field and plain and names == self._last_names and not known:
             with suppress(ValueError):
                 self._flat = FlatRows(self._time_field, names), tags, np.array(places)

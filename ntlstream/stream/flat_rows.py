@@ -13,6 +13,8 @@ from msgspec.structs import astuple
 
 from ntlstream.records import Floats
 
+MAX_NAMES = 1_000  # msgspec searches them all for each name that comes out of order
+
 
 class FlatRows:
     def __init__(self, time_field: str, names: list[str]) -> None:

@@ -5,6 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ntlstream.stream.flat_rows import MAX_NAMES, FlatRows
 from ntlstream.stream.mapper import Mapper
 from ntlstream.stream.message import Message
 from ntlstream.times import SECOND
@@ -46,3 +47,11 @@ def test_rows_like_the_last_ones_skip_the_mapper(monkeypatch):
     monkeypatch.delattr(Mapper, "groups")
     found = decoder.decode([as_json({"b": None, "a": 3.5, "time": iso(T0 + 2)})], NOT_AFTER)
     assert listed(*found) == ([((T0 + 2) * SECOND, "a", 3.5)], {"a"}, [])
+
+
+def test_very_wide_rows_stay_with_the_mapper_whose_cost_ignores_their_order(monkeypatch):
+    monkeypatch.delattr(FlatRows, "read")
+    decoder, names = decoder_for(settings("json")), [f"t{n}" for n in range(MAX_NAMES + 1)]
+    for order in (names, names, names[::-1]):
+        found, _ = decoder.decode([as_json({"time": T0} | dict.fromkeys(order, 1))], NOT_AFTER)
+        assert found.tags == tuple(order)
