@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 from ntlstream.times import SECOND
 from tools.benchmarks.speed.bench import MILLION, Bench, cpu_seconds
@@ -19,11 +20,15 @@ def against_river(bench: Bench) -> Iterator[str]:
     rows = [dict(zip(tags, row, strict=True)) for row in values[:RIVER_ROWS].tolist()]
     usual, tuned = (_rate(model, rows) for model in (river_model(), tuned_river_model()))
     yield f"river: {usual:,.0f} rows a CPU second, and {tuned:,.0f} if it scales a row only once"
-    for recording in (bench.million, bench.besieged):
+    csv.write_csv(pq.read_table(bench.million), text := bench.folder() / "million.csv")
+    for recording in (bench.million, text, bench.besieged):
         out = bench.folder()
         ours = MILLION / cpu_seconds("backtest", "--config", bench.trained, recording, "--out", out)
         alerts = len((out / "alerts.jsonl").read_text().splitlines())
-        yield f"with {alerts} alerts: {ours:,.0f}, {ours / usual:.1f} and {ours / tuned:.1f} times"
+        yield (
+            f"{recording.name}, {alerts} alerts: {ours:,.0f}, "
+            f"{ours / usual:.1f} and {ours / tuned:.1f} times"
+        )
 
 
 def _rate(score: Model, rows: list[dict[str, float]]) -> float:

@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from ntlstream.config.load import load_config
+from ntlstream.store.alerts import list_alerts
 from ntlstream.times import DAY, SECOND, format_instant
 from tools.benchmarks.speed.bench import LATENESS, NTLSTREAM, START, Bench, running, wait_for
 from tools.benchmarks.speed.hook import Hook, webhook
@@ -41,7 +43,7 @@ class _Plant:
         wait_for(self._state, self.second - LATENESS - 2)
 
     def trial(self) -> tuple[float, float] | None:
-        """The daemon's delay and the relay's, unless the alert came with another message."""
+        """The daemon's delay and the relay's, unless another message decided the alert."""
         self.run(CALM_ROWS)
         self.run(FAULTY_ROWS, fault=1e4)
         decided_at = format_instant((self.second - 1) * SECOND)
@@ -65,12 +67,21 @@ class _Plant:
                 self._arrivals.get(timeout=REST_SECONDS)
         sent_at = time.perf_counter()
         self._producer.send(topic, message)
-        with suppress(queue.Empty):
-            while True:
+        while True:
+            try:
                 at, body = self._arrivals.get(timeout=2)
+            except queue.Empty:
+                if topic == "delay" and self._has_no_alert(expected):
+                    return None
+            else:
                 if json.loads(body).get(field) == expected:
                     return at - sent_at
-        return None
+
+    def _has_no_alert(self, detected_at: str) -> bool:
+        """An alert that is only slow is waited for, and counts."""
+        wait_for(self._state, self.second - LATENESS - 2)
+        stored = list_alerts(load_config(self._state.with_name("delay.yaml")))
+        return all(format_instant(alert.detected_at) != detected_at for alert in stored)
 
 
 def against_a_relay(bench: Bench) -> Iterator[str]:

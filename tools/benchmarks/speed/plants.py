@@ -20,7 +20,7 @@ from tools.benchmarks.speed.bench import (
 )
 from tools.benchmarks.speed.hook import webhook
 
-COUNTS = (20, 200, 500, 1000)
+COUNTS = (20, 200, 1000)
 WARM_ROWS = 100
 SETTLE_SECONDS, HALF_SECONDS = 30, 30
 SAMPLED = 40  # plants

@@ -44,7 +44,7 @@ def against_the_limit(bench: Bench) -> Iterator[str]:
         samples = np.arange(network.lead, CHUNK, network.hop(config.period))
         cost = _seconds(partial(network.assess, inputs, samples)) / CHUNK
         flops = _flops(name, inputs.shape[1:], network.lead) * len(samples) / CHUNK
-        all_flops += flops
+        all_flops += flops * bool(name == "lnt" or bundle.ensemble.voices[name].weight)
         yield (
             f"{name}: {cost * 1e6:.2f} µs a row; {flops / 1e3:.0f} kFLOP, "
             f"{flops / cost / limit:.0%} of the limit"

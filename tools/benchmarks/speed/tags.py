@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ntlstream.config.load import load_config
+from ntlstream.store.registry import active_bundle
 from ntlstream.times import SECOND
 from tools.benchmarks.speed.bench import START, Bench, cpu_seconds
 from tools.benchmarks.week import write_plant
 
-TRAINED_ON, SHORT, LONG = 20_000, 10_000, 110_000
-# How well the networks have learnt does not change what they cost.
-HASTY = "training: {time_limit: 1m}\n"
+TRAINED_ON, SHORT, LONG = 20_000, 20_000, 120_000  # the baselines take equal samples of these
+HASTY = "training: {time_limit: 90s}\n"
 
 
 def ten_times_the_tags(bench: Bench) -> Iterator[str]:
@@ -28,7 +29,11 @@ def ten_times_the_tags(bench: Bench) -> Iterator[str]:
             pq.write_table(table[:rows], path := folder / f"{rows}.parquet")
             seconds.append(cpu_seconds("backtest", "--config", config, path, "--out", folder))
         costs.append((seconds[1] - seconds[0]) / (LONG - SHORT) * 1e6)
-        yield f"{50 * plants} tags: {costs[-1]:.1f} µs a row; {seconds[1]:.1f} s for {LONG:,} rows"
+        voices = active_bundle(load_config(config)).ensemble.voices
+        yield (
+            f"{50 * plants} tags: {costs[-1]:.1f} µs a row; {seconds[1]:.1f} s for {LONG:,} rows; "
+            f"scored by {', '.join(name for name, voice in voices.items() if voice.weight)}"
+        )
     yield f"{costs[1] / costs[0]:.1f} times"
 
 
