@@ -78,8 +78,8 @@ class Summary:
     def remarks(self) -> list[str]:
         promoted = sum(each.promoted for each in self.retrainings)
         retrained = (
-            f"Retrained {len(self.retrainings)} times, and {promoted} of the models passed the "
-            "gate; metrics.json has the reasons. The level and ranges drawn are the first model's."
+            f"Retrainings: {len(self.retrainings)}, of which {promoted} passed the gate; "
+            "metrics.json has the reasons. The level and ranges drawn are the first model's."
         )
         return [retrained] * bool(self.retrainings) + [
             f"{item.name} is slow, so it scored one tick in {item.every:,}."

@@ -34,6 +34,7 @@ FEWEST_SAMPLES = 4
 MOST_CONTAMINATION = 0.5
 # Shares of the training schedule:
 WARM_UP = 0.03  # blind; any longer, and a fault that keeps coming back is learned as normal
+SEEDING = 0.2  # with the most remote samples as the anomalies; there is then no warm-up
 SCOUTING = 0.2  # of a blind network that picks the queries and weighs their answers
 HELD_UNTIL = 0.6  # without a quarter of the samples, whose scores then show what new ones will get
 _BLOCKS = 40  # samples are held out in runs, since neighbours in time or in an image are alike
@@ -79,6 +80,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _scaling(self, samples: Samples) -> Scaling:
         return Scaling.each_feature(samples.values)
+
+    def _remoteness(
+        self, samples: Samples, share: float, rng: np.random.Generator
+    ) -> Floats | None:
+        """None where plain distances between samples mean little."""
+        return None
 
     def _loss(self, samples: Samples, exposure: Exposure) -> torch.Tensor:
         chosen = exposure.draw(self._pace(samples).batch)
@@ -243,8 +250,13 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         blocks = np.array_split(unasked, max(min(_BLOCKS, len(unasked)), 1))
         held = np.concatenate([unasked[:0], *blocks[3::4]])
         exposure = Exposure(np.setdiff1d(unasked, held), known, self.strategy, rng)
-        margin = 0.0
+        if share and not known and self.strategy != "blind":
+            exposure.remoteness = self._remoteness(samples, share, rng)
+        if exposure.remoteness is not None:
+            exposure.begin(share, len(samples))
+        exposure.seeding, margin = True, 0.0
         for done in self._steps(samples, exposure):
+            exposure.seeding = done < SEEDING
             if done >= WARM_UP and exposure.share is None:
                 exposure.begin(share, len(samples))
             if done >= HELD_UNTIL and len(exposure.pool) < len(unasked):

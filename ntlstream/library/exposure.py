@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from ntlstream.models.losses import Losses
-from ntlstream.records import Ints
+from ntlstream.records import Floats, Ints
 from ntlstream.training.fit import joint_loss
 from ntlstream.training.networks import LATENT_LABEL
 
 Strategy = Literal["loe-soft", "loe-hard", "refine", "blind"]
 
 _LABEL = LATENT_LABEL | {"refine": torch.nan, "blind": 0.0}
+_ELIGIBLE = 2.5  # times the share: so many of the most remote samples may be taken for anomalies
 
 
 def latent_labels(losses: Losses, count: int, strategy: Strategy, among: int) -> Tensor:
@@ -32,11 +33,16 @@ class Exposure:
     strategy: Strategy
     rng: np.random.Generator
     share: float | None = None  # of the pool that is anomalous; None during the warm-up
+    # Of every sample, where it is known. Left to itself, a network confirms its first guesses.
+    remoteness: Floats | None = None
+    seeding: bool = False  # whether the remoteness alone picks the anomalies
+    _least_remote: float = 0.0
 
     def begin(self, contamination: float, samples: int) -> None:
         """Ends the warm-up. Anomalies that an answer names are no longer among the rest."""
         hidden = contamination * samples - sum(self.answers.values())
         self.share = min(max(hidden / max(samples - len(self.answers), 1), 0), 1)
+        self._least_remote = 1 - _ELIGIBLE * contamination
 
     def draw(self, size: int) -> Ints:
         """A batch from the pool, and then samples that have an answer."""
@@ -53,6 +59,17 @@ class Exposure:
         # Rounding at random keeps the share right in small batches too.
         count = int((self.share or 0) * unasked + self.rng.random())
         labels = torch.full_like(given, torch.nan)
-        labels[:unasked] = latent_labels(losses, count, self.strategy, unasked)
+        labels[:unasked] = self._labels(losses, count, chosen[:unasked])
         total = joint_loss(losses, labels)
         return total + joint_loss(losses, given) if unasked < len(chosen) else total
+
+    def _labels(self, losses: Losses, count: int, unasked: Ints) -> Tensor:
+        if self.remoteness is None:
+            return latent_labels(losses, count, self.strategy, len(unasked))
+        remote = torch.from_numpy(self.remoteness[unasked])
+        ranked = remote if self.seeding else (losses.normal - losses.anomalous)[: len(unasked)]
+        eligible = remote >= self._least_remote
+        labels = torch.zeros(len(unasked))
+        chosen = ranked.masked_fill(~eligible, -torch.inf).topk(min(count, int(eligible.sum())))
+        labels[chosen.indices] = _LABEL[self.strategy]
+        return labels

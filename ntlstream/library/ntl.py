@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from ntlstream.library.estimator import Contamination, Estimator, Pace, Seed
 from ntlstream.library.exposure import Strategy
+from ntlstream.library.remoteness import remoteness
 from ntlstream.library.samples import Samples, numbers, regular
 from ntlstream.models.layers import Form
 from ntlstream.models.losses import Losses
 from ntlstream.models.ntl import RowNtl, SequenceNtl, anchored
-from ntlstream.records import Ints
+from ntlstream.records import Floats, Ints
 
 _LINEAR = 3  # deviations; beyond about that, a value grows only as its logarithm
 
@@ -65,6 +67,12 @@ class NTL(Estimator):
         if len(samples.shape) > 1:
             return Pace(400, 16, 6e-3)
         return Pace(min(max(round(15 * len(samples) ** 0.5), 500), 2500), 128, 6e-3)
+
+    def _remoteness(
+        self, samples: Samples, share: float, rng: np.random.Generator
+    ) -> Floats | None:
+        is_table = len(samples.shape) == 1
+        return remoteness(np.arcsinh(samples.values / _LINEAR), share, rng) if is_table else None
 
     def _losses(self, samples: Samples, chosen: Ints) -> Losses:
         x = samples.stacked(chosen).view(len(chosen), *samples.shape)

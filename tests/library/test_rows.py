@@ -176,3 +176,9 @@ def test_wrong_input_is_named(X, message):
 def test_wrong_settings_are_named(settings, answers, message):
     with pytest.raises(ValueError, match=message):
         NTL(**settings).fit(plant(0)[0], answers=answers)
+
+
+def test_contamination_on_clean_history_leaves_no_direction_blind():
+    history, spikes = np.random.default_rng(0).normal(size=(2, 1000, 8))
+    spikes[np.arange(1000), np.arange(1000) % 8] += np.where(np.arange(1000) % 16 < 8, 10, -10)
+    assert NTL(contamination=0.1, random_state=0).fit(history).predict(spikes).mean() > 0.8
