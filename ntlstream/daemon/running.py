@@ -43,6 +43,7 @@ class Host:
     shadow: bool = False
     link: str | None = None  # to the console
     check_seconds: float = CHECK_SECONDS
+    slowness: float = 1  # stretches the timers of many plants, which would leave no time to score
     training: asyncio.Lock = field(default_factory=asyncio.Lock)
     sealing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -73,6 +74,8 @@ class RunningPlant:
         self._reports: asyncio.Queue[Progress] = asyncio.Queue()
         self._trainer = Trainer(config, config_path, host.training)
         self._dispatchers = [dispatcher(config, *each) for each in channels.items()]
+        for each in self._dispatchers:
+            each.slowness = host.slowness
         self._checkup = Checkup(
             config, self._health, self._dispatchers, lambda: self._trainer.failure
         )
@@ -156,7 +159,9 @@ class RunningPlant:
         while True:
             await self._checkup.check(time.monotonic())
             # Uneven, so that plants that start together do not all want a thread together.
-            await asyncio.sleep(self._host.check_seconds * random.uniform(0.8, 1.2))
+            await asyncio.sleep(
+                self._host.check_seconds * self._host.slowness * random.uniform(0.8, 1.2)
+            )
 
     def _hand_over(self, progress: Progress) -> None:
         """Runs in the worker's thread."""

@@ -43,6 +43,7 @@ class Dispatcher:
         self.name = name
         self.attempts: Counter[str] = Counter()  # by outcome
         self.catching_up = False
+        self.slowness = 1.0  # in a large fleet it looks less often
         self.failure: str | None = None  # why the store keeps it from its work
         self._config = config
         self._channel = channel
@@ -93,7 +94,9 @@ class Dispatcher:
             return await self._deliver(batch)
         if not closing:
             with suppress(TimeoutError):
-                async with asyncio.timeout(LOOK_SECONDS * (IDLE_LOOKS if self._idle else 1)):
+                async with asyncio.timeout(
+                    LOOK_SECONDS * (IDLE_LOOKS if self._idle else self.slowness)
+                ):
                     await self._news.wait()
         return not closing
 

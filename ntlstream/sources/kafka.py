@@ -227,7 +227,7 @@ class KafkaSource:
 
     def _fetch(self, timeout: float) -> tuple[list[Readings], list[Rejection]]:
         if not self._consumer:
-            time.sleep(timeout)
+            time.sleep(timeout * self._surveyor.slowness)
             return [], []
         try:
             fetched, offsets = self._consumer.fetch(timeout, self._paused)

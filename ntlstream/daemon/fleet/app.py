@@ -75,7 +75,7 @@ async def serve_fleet(
             stack.callback(console.close)
             log.info("console listening", url=console.url, token_from=console.token_place)
         rarer = min(max(len(folder.plants) / CHECKED_OFTEN, 1), 4)
-        host = Host(shadow, console.url if console else None, rarer * CHECK_SECONDS)
+        host = Host(shadow, console.url if console else None, CHECK_SECONDS, rarer)
         fleet = _Fleet(
             settings, folder, host, open_source, console, Alarms(common / "alarms", host.link)
         )

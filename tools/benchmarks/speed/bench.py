@@ -104,7 +104,10 @@ class Bench:
             with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
                 wanted = {topic: {"num_partitions": 1} for topic in topics}
                 admin.create_topics(wanted, timeout_ms=120_000, wait_for_metadata=True)
-            with KafkaProducer(bootstrap_servers=broker.address, linger_ms=linger_ms) as producer:
+            options = {"linger_ms": linger_ms, "retry_backoff_ms": 5}
+            with KafkaProducer(bootstrap_servers=broker.address, **options) as producer:
+                for topic in topics:  # or each first message would wait for this
+                    producer.partitions_for(topic)
                 yield broker.address, producer
 
     def _recording(self, name: str, seconds: int, seed: int, attacks: bool) -> Path:
