@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ntlstream.errors import UserError
 from ntlstream.sources.tables import table
@@ -26,6 +27,7 @@ TIME_NAME = re.compile(
 )
 
 Line = tuple[int, list[str]]
+Unsplit = tuple[int, str]  # a row of data, with as many cells as the header
 
 _STAMP = re.compile(rf"({DATE})([ T_,][-+\d:., APMZUTCGapm]{{1,40}})?|\d{{9,19}}")
 _NUMBER = re.compile(r"[-+]?[\d.,]{1,40}([eE][-+]?\d+)?")
@@ -76,13 +78,17 @@ def find_header(place: str, lines: Iterator[Line], time_column: str | None) -> H
 
 
 def blocks_under(
-    place: str, header: Header, lines: Callable[[], Iterator[Line]], unit: str
+    place: str,
+    header: Header,
+    lines: Callable[[], Iterator[Line | Unsplit]],
+    unit: str,
+    separator: str = "",
 ) -> Iterator[list[Column]]:
     width = len(header.names)
     rows = _rows(place, header, lines(), unit)
     while block := list(islice(rows, max(table.BLOCK_CELLS // width, 1))):
         count, numbers = len(block), np.array([line for line, _ in block])
-        cells = trimmed(pa.array(list(chain.from_iterable(row for _, row in block)), pa.string()))
+        cells = trimmed(_cells([row for _, row in block], separator))
         cells = cells.take(np.arange(count * width).reshape(count, width).T.ravel())
         yield [
             Column(place, name, cells.slice(index * count, count), numbers, unit)
@@ -90,9 +96,21 @@ def blocks_under(
         ]
 
 
-def _rows(place: str, header: Header, lines: Iterator[Line], unit: str) -> Iterator[Line]:
+def _cells(rows: list[list[str] | str], separator: str) -> pa.Array:
+    if all(isinstance(row, str) for row in rows):
+        return pc.split_pattern(pa.array(rows, pa.string()), separator).flatten()
+    split = (row.split(separator) if isinstance(row, str) else row for row in rows)
+    return pa.array(list(chain.from_iterable(split)), pa.string())
+
+
+def _rows(
+    place: str, header: Header, lines: Iterator[Line | Unsplit], unit: str
+) -> Iterator[Line | Unsplit]:
     width, first = len(header.names), header.names[0]
     for line, row in lines:
+        if isinstance(row, str):
+            yield line, row
+            continue
         lead = row[0].strip().lstrip("\ufeff") if row else ""
         if line <= header.line or not (lead or "".join(row).strip()):
             continue

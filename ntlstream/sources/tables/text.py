@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,10 +15,11 @@ import charset_normalizer
 
 from ntlstream.config.inputs import Files
 from ntlstream.errors import UserError
-from ntlstream.sources.tables.header import Line, blocks_under, find_header
+from ntlstream.sources.tables.header import Header, Line, Unsplit, blocks_under, find_header
 from ntlstream.sources.tables.table import Table
 
 MAX_LINE = 2 << 20
+_LONGEST_UNSPLIT = csv.field_size_limit()
 # The comma is last: it also stands in names and decimals.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 # Other code pages cannot be told from the last by a few names, and are left to files.encoding.
@@ -41,11 +43,13 @@ def text_table(path: Path, zipped: bool, settings: Files) -> Table:
             f"It was read as {encoding}; another is set under files.encoding."
         )
     separator = max(headers, key=lambda each: headers[each].body is not None)
-    header, lines = headers[separator], partial(_lines, path, zipped, encoding, separator)
-    form = f"text in {encoding}, with {SEPARATORS[separator]}, header on line {header.line}"
-    return Table(
-        str(path), form, header.names, partial(blocks_under, str(path), header, lines, "line")
+    header, lines = (
+        headers[separator],
+        partial(_lines, path, zipped, encoding, separator, headers[separator]),
     )
+    form = f"text in {encoding}, with {SEPARATORS[separator]}, header on line {header.line}"
+    blocks = partial(blocks_under, str(path), header, lines, "line", separator)
+    return Table(str(path), form, header.names, blocks)
 
 
 def _encoding(path: Path, head: bytes) -> str:
@@ -78,20 +82,36 @@ def _head_lines(text: str, separator: str) -> Iterator[Line]:
         yield from ((reader.line_num, row) for row in reader)
 
 
-def _lines(path: Path, zipped: bool, encoding: str, separator: str) -> Iterator[Line]:
-    def bounded(text: IO[str]) -> Iterator[str]:
-        while line := text.readline(MAX_LINE):
-            if len(line) == MAX_LINE:
-                raise csv.Error
-            yield line
+def _lines(
+    path: Path, zipped: bool, encoding: str, separator: str, header: Header
+) -> Iterator[Line | Unsplit]:
+    """A full row that starts with a figure and has no quotes is left for Arrow to split."""
+    read, body, separators = 0, header.body or math.inf, len(header.names) - 1
+    figures = "" if header.names[0][:1].isdigit() else "0123456789"
+    waiting: list[str] = []
+
+    def next_line() -> str:
+        nonlocal read
+        if waiting:
+            return waiting.pop()
+        if len(found := text.readline(MAX_LINE)) == MAX_LINE:
+            raise csv.Error
+        read += 1
+        return found
 
     with _opened(path, zipped) as file, io.TextIOWrapper(file, encoding, newline="") as text:
-        reader = csv.reader(bounded(text), delimiter=separator, skipinitialspace=True, strict=True)
+        source = iter(next_line, "")
+        reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
         line = 0
         try:
-            for row in reader:
-                line = reader.line_num
-                yield line, row
+            for row in source:
+                plain = row[0] in figures and '"' not in row and len(row) < _LONGEST_UNSPLIT
+                if plain and read >= body and row.count(separator) == separators:
+                    yield (line := read), row
+                else:
+                    waiting.append(row)
+                    cells = next(reader)
+                    yield (line := read), cells
         except csv.Error:
             raise UserError(
                 f"{path}, line {line + 1}: a quote is out of place, or the line is too long. "
