@@ -52,11 +52,6 @@ class Checkup:
         with reading(config) as db:
             self._logged = max((action.id for action in operators.journal(db)), default=0)
 
-    async def run(self) -> None:
-        while True:
-            await self.check(time.monotonic())
-            await asyncio.sleep(CHECK_SECONDS)
-
     async def check(self, now: float) -> None:
         self._health.check(now)
         findings, failure = self._health.symptoms.findings(now), None
