@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.alerts import AlertState, Tracker
-from ntlstream.detection.attribution import Suspect
+from ntlstream.detection.alerting.attribution import Suspect
+from ntlstream.detection.alerting.tracker import AlertState, Tracker
+from ntlstream.detection.alerting.viterbi import Hmm
 from ntlstream.detection.profile import WINDOW
-from ntlstream.detection.viterbi import Hmm
 from ntlstream.errors import UserError
 from ntlstream.records import Codes, Floats, Input, Rows, Scores, Status, Step
 from ntlstream.stream.buffer import Buffer

@@ -4,7 +4,7 @@ import numpy as np
 import xlsxwriter
 
 from ntlstream.config.schema import Config
-from ntlstream.sources.files import read_recording
+from ntlstream.sources.files.read import read_recording
 
 
 def settings(**changes):

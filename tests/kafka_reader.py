@@ -5,7 +5,7 @@ import time
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Rows
-from ntlstream.sources.kafka import KafkaSource
+from ntlstream.sources.kafka.source import KafkaSource
 from ntlstream.stream.grid import Grid
 from ntlstream.times import SECOND
 

@@ -9,9 +9,9 @@ import fastavro
 from ntlstream.config.schema import Config
 from ntlstream.records import End
 from ntlstream.sources.payloads import parser_for
-from ntlstream.stream.decode import Decoder
+from ntlstream.sources.payloads.decode import Decoder
+from ntlstream.sources.payloads.message import Message
 from ntlstream.stream.grid import Grid
-from ntlstream.stream.message import Message
 
 T0 = 1_772_431_200  # 2026-03-02T06:00:00Z
 TRUTH = [(T0, 3.5, True), (T0 + 1, 3.25, True), (T0 + 2, -4.0, False)]

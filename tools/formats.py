@@ -20,6 +20,7 @@ from ntlstream.config.schema import Config
 from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.records import Label, Query, Readings, Rejection, Rows
 from ntlstream.sources.payloads import parser_for
+from ntlstream.sources.payloads.message import Message
 from ntlstream.sources.simulator.simulation import simulate
 from ntlstream.store import (
     alerts,
@@ -35,7 +36,6 @@ from ntlstream.store import (
     verdicts,
 )
 from ntlstream.store.database import reading, transaction, verify, writing
-from ntlstream.stream.message import Message
 from ntlstream.times import DAY, SECOND
 
 FOLDER = Path(__file__).parents[1] / "tests" / "formats"

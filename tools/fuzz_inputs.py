@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ntlstream.errors import UserError
-from ntlstream.sources.files import read_export
+from ntlstream.sources.files.read import read_export
 from ntlstream.sources.payloads.memory import Memory
 
 HANG_SECONDS = 20

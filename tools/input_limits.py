@@ -24,9 +24,9 @@ NTLSTREAM = [sys.executable, "-m", "ntlstream"]
 DECODE = """
 from ntlstream.config.inputs import Payload
 from ntlstream.config.schema import Config
-from ntlstream.stream.decode import Decoder
-from ntlstream.stream.mapper import Mapper
-from ntlstream.stream.message import Message
+from ntlstream.sources.payloads.decode import Decoder
+from ntlstream.sources.payloads.mapper import Mapper
+from ntlstream.sources.payloads.message import Message
 decoder = Decoder(Config(plant="p", period="1s"), "t/0", Mapper(Payload()))
 print(decoder.decode([Message({})], 2**62)[1][0].detail)
 """

@@ -28,7 +28,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from ntlstream.config.load import load_config
-from ntlstream.sources.publish import publish
+from ntlstream.sources.kafka.publish import publish
 from ntlstream.sources.recording import Recording
 from ntlstream.sources.simulator import START, TAGS, simulate
 from ntlstream.store import registry

@@ -15,7 +15,7 @@ from ntlstream.backtest.summary import print_summary
 from ntlstream.config.load import load_config
 from ntlstream.daemon.logs import configure_logging
 from ntlstream.errors import UserError
-from ntlstream.sources.files import read_recording
+from ntlstream.sources.files.read import read_recording
 from ntlstream.training.suite import train
 
 SETTINGS = Path(__file__).parents[1] / "configs" / "swat.yaml"

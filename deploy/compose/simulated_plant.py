@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ntlstream.config.load import load_config
-from ntlstream.sources.publish import publish
+from ntlstream.sources.kafka.publish import publish
 from ntlstream.sources.simulator import simulate
 from ntlstream.times import DAY, MINUTE, SECOND
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ntlstream.detection.trailing import runs
+from ntlstream.detection.features.trailing import runs
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.times import SECOND, WEEK
 

@@ -14,8 +14,8 @@ from ntlstream.backtest.baselines import Baselines
 from ntlstream.backtest.metrics import Truth, evaluate
 from ntlstream.backtest.report.page import render
 from ntlstream.backtest.summary import Entrant, Summary
-from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Bundle
 from ntlstream.errors import UserError
 from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Ints, Scores, Status

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from ntlstream.backtest.summary import Retraining
-from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Bundle
 from ntlstream.errors import UserError
 from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Input, Readings, Rows, Step
 from ntlstream.sources.recording import Recording
-from ntlstream.training.labels import from_alerts
+from ntlstream.training.history.labels import from_alerts
+from ntlstream.training.history.past import Past
+from ntlstream.training.history.sampling import reader
 from ntlstream.training.limits import MIN_ROWS, longest_deferral
-from ntlstream.training.past import Past
 from ntlstream.training.retrain import retrain
-from ntlstream.training.sampling import reader
 from ntlstream.training.schedule import Schedule
 
 

@@ -33,7 +33,7 @@ def backtest(
     It notifies nobody and changes no state.
     """
     from ntlstream.config.load import load_config
-    from ntlstream.sources.files import read_intervals, read_recording
+    from ntlstream.sources.files.read import read_intervals, read_recording
     from ntlstream.store.registry import active_bundle
 
     config = load_config(config_path)

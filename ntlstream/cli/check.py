@@ -15,7 +15,7 @@ from ntlstream.wording import printable
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
-    from ntlstream.sources.kafka_sample import Decoded, Sample
+    from ntlstream.sources.kafka.sample import Decoded, Sample
 
 SHOWN = 5
 PROBLEM = "Problem: "
@@ -28,7 +28,7 @@ def check(config_path: Path) -> None:
 
     It changes nothing, and fails if it finds a problem.
     """
-    from ntlstream.sources.kafka_sample import decode_sample, take_sample
+    from ntlstream.sources.kafka.sample import decode_sample, take_sample
 
     config = plant_state.to_read(config_path)
     if config.source is None:
@@ -52,7 +52,7 @@ def check(config_path: Path) -> None:
 
 
 def _readings(sample: "Sample", decoded: "Decoded") -> Iterator[str]:
-    from ntlstream.sources.tables.table import quoted
+    from ntlstream.sources.files.tables.table import quoted
     from ntlstream.stream.words import VOID
 
     for each in decoded.readings:
@@ -71,8 +71,8 @@ def _readings(sample: "Sample", decoded: "Decoded") -> Iterator[str]:
 
 
 def _timing(sample: "Sample", decoded: "Decoded", config: "Config") -> Iterator[str]:
-    from ntlstream.sources import overview
-    from ntlstream.sources.kafka_sample import disorder
+    from ntlstream.sources.files import overview
+    from ntlstream.sources.kafka.sample import disorder
 
     assert config.source
     heard = [each for each in decoded.readings if len(each.time)]

@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from ntlstream.cli.train import train_and_submit
-from ntlstream.detection.trailing import streak
+from ntlstream.detection.features.trailing import streak
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Flags
 from ntlstream.times import DAY, HOUR, SECOND, format_duration
@@ -68,7 +68,7 @@ def demo(out: Path, watch: bool) -> None:
     from ntlstream.config.load import load_config
     from ntlstream.daemon.app import run_daemon
     from ntlstream.daemon.logs import configure_logging
-    from ntlstream.sources.files import read_recording
+    from ntlstream.sources.files.read import read_recording
     from ntlstream.sources.source import RecordingSource
     from ntlstream.store.alerts import list_alerts
     from ntlstream.store.database import erase

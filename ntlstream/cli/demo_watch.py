@@ -9,8 +9,8 @@ import click
 
 from ntlstream.config.channels import Http
 from ntlstream.config.schema import Config
+from ntlstream.console.server import Console
 from ntlstream.daemon.app import run_daemon
-from ntlstream.daemon.console.server import Console
 from ntlstream.records import Input
 from ntlstream.sources.simulator import simulate
 from ntlstream.sources.source import Batch

@@ -10,9 +10,9 @@ from ntlstream.errors import UserError
 from ntlstream.wording import printable
 
 if TYPE_CHECKING:
-    from ntlstream.sources.files import Export
-    from ntlstream.sources.overview import TagFacts
-    from ntlstream.sources.proposal.draft import Draft
+    from ntlstream.cli.proposal.draft import Draft
+    from ntlstream.sources.files.overview import TagFacts
+    from ntlstream.sources.files.read import Export
 
 
 @click.command()
@@ -43,7 +43,7 @@ def init(
     force: bool,
 ) -> None:
     """Write a commented plant.yaml from recordings, a sample of a topic, or both."""
-    from ntlstream.sources.proposal.draft import Draft
+    from ntlstream.cli.proposal.draft import Draft
 
     if not files and not topics:
         raise UserError("Name a recording, as in `ntlstream init march.csv`, or give --topic.")
@@ -72,10 +72,10 @@ def init(
 
 def _propose(draft: "Draft", files: tuple[Path, ...], live: bool) -> tuple[str, list[str]]:
     """The file's text, and what to tell the user."""
-    from ntlstream.sources.files import read_export
-    from ntlstream.sources.kafka_sample import take_sample
-    from ntlstream.sources.proposal import from_data
-    from ntlstream.sources.proposal.text import as_yaml, scalar
+    from ntlstream.cli.proposal import from_data
+    from ntlstream.cli.proposal.text import as_yaml, scalar
+    from ntlstream.sources.files.read import read_export
+    from ntlstream.sources.kafka.sample import take_sample
 
     lines, remarks = [], []
     if live:

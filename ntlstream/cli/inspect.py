@@ -11,8 +11,8 @@ from ntlstream.wording import printable
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
-    from ntlstream.sources.files import Export
-    from ntlstream.sources.overview import TagFacts
+    from ntlstream.sources.files.overview import TagFacts
+    from ntlstream.sources.files.read import Export
 
 SHOWN = 5  # tables, and gaps
 
@@ -49,11 +49,11 @@ def answerable() -> Iterator[None]:
 )
 def inspect(config_path: Path | None, answers: tuple[str, ...], files: tuple[Path, ...]) -> None:
     """Show how files or folders are read: the period, span, gaps and tags."""
+    from ntlstream.cli.proposal.draft import Draft
+    from ntlstream.cli.proposal.from_data import suggest_pace
     from ntlstream.config.load import load_config
-    from ntlstream.sources.files import read_export
-    from ntlstream.sources.overview import tag_facts
-    from ntlstream.sources.proposal.draft import Draft
-    from ntlstream.sources.proposal.from_data import suggest_pace
+    from ntlstream.sources.files.overview import tag_facts
+    from ntlstream.sources.files.read import read_export
 
     if config_path and answers:
         raise UserError("Give --config or --set, not both.")
@@ -85,7 +85,7 @@ def _tables(export: "Export", config: "Config") -> Iterator[str]:
 
 
 def describe(export: "Export", facts: dict[str, "TagFacts"], config: "Config") -> Iterator[str]:
-    from ntlstream.sources import overview
+    from ntlstream.sources.files import overview
 
     recording = export.recording
     first, last = recording.time[[0, -1]].tolist()

@@ -48,7 +48,7 @@ def show(config_path: Path, version: str | None) -> None:
 
     Without VERSION, the active one.
     """
-    from ntlstream.describe import describe
+    from ntlstream.detection.describe import describe
     from ntlstream.store import registry
 
     config, entries, active = _read(plant_state.to_read(config_path))

@@ -12,7 +12,7 @@ from ntlstream.wording import moment, printable
 if TYPE_CHECKING:
     from ntlstream.config.fleet import Group
     from ntlstream.config.schema import Config
-    from ntlstream.daemon.fleet.pointers import Pointer
+    from ntlstream.daemon.group.pointers import Pointer
 
 
 def to_read(path: Path) -> "Config":
@@ -56,7 +56,7 @@ def load(path: Path) -> tuple["Config", "Group | None"]:
 def pointers_of(group: "Group") -> dict[str, "Pointer"]:
     from contextlib import closing
 
-    from ntlstream.daemon.fleet.pointers import Roll
+    from ntlstream.daemon.group.pointers import Roll
 
     with closing(Roll(group)) as roll:
         return roll.read()
@@ -64,9 +64,9 @@ def pointers_of(group: "Group") -> dict[str, "Pointer"]:
 
 def pointer_of(config: "Config", group: "Group") -> "Pointer | None":
     """While Kafka is away no plant changes hands, so one that runs here counts as owned."""
-    from ntlstream.daemon.fleet.pointers import FORMAT, Pointer
-    from ntlstream.store import clock
+    from ntlstream.daemon.group.pointers import FORMAT, Pointer
     from ntlstream.store.state import is_served
+    from ntlstream.system import clock
 
     try:
         return pointers_of(group).get(config.plant)

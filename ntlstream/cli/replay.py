@@ -27,8 +27,8 @@ PROGRESS_SECONDS = 10
 def replay(config_path: Path, files: tuple[Path, ...], speed: float | None, yes: bool) -> None:
     """Publish recordings to the plant's first Kafka topic, with their own stamps."""
     from ntlstream.config.load import load_config
-    from ntlstream.sources.files import read_recording
-    from ntlstream.sources.publish import publish
+    from ntlstream.sources.files.read import read_recording
+    from ntlstream.sources.kafka.publish import publish
 
     config = load_config(config_path)
     if config.source is None:

@@ -11,8 +11,8 @@ from ntlstream.records import Query, Verdict
 from ntlstream.wording import moment, printable, sentence
 
 if TYPE_CHECKING:
-    from ntlstream.bundle import Bundle
     from ntlstream.config.schema import Config
+    from ntlstream.detection.bundle import Bundle
 
 _ANSWERS: dict[str, Verdict] = {"f": "fault", "n": "normal", "s": "unfit"}
 
@@ -34,7 +34,7 @@ def review(config_path: Path, count: int, author: str) -> None:
     faults. Each is kept as you give it, and a review that you quit goes on where it was.
     """
     from ntlstream.store import operators, registry
-    from ntlstream.store.past import estimated_contamination, review_queue
+    from ntlstream.training.history.stored import estimated_contamination, review_queue
 
     config = plant_state.to_change(config_path)
     bundle = registry.active_bundle(config)
@@ -57,7 +57,7 @@ def review(config_path: Path, count: int, author: str) -> None:
 
 def _shown(query: Query, bundle: "Bundle", config: "Config") -> Iterator[str]:
     from ntlstream.cli.trends import trend
-    from ntlstream.store.past import around
+    from ntlstream.training.history.stored import around
 
     rows, evidence = around(config, bundle, query)
     within = (rows.time >= query.start) & (rows.time <= query.end)

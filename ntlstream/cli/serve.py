@@ -26,12 +26,12 @@ def serve(config_path: Path, shadow: bool) -> None:
         signal.signal(number, lambda *_: sys.exit(0))
 
     from ntlstream.daemon.app import run_daemon
-    from ntlstream.sources.kafka import KafkaSource
+    from ntlstream.sources.kafka.source import KafkaSource
 
     gc.freeze()  # or each full collection walks all that was imported, and holds up an alert
     if config_path.is_dir():
-        from ntlstream.daemon.fleet.app import run_fleet
-        from ntlstream.sources.kafka_shared import Clusters
+        from ntlstream.daemon.serve import run_fleet
+        from ntlstream.sources.kafka.shared import Clusters
 
         run_fleet(config_path, partial(KafkaSource, shared=Clusters()), shadow)
         return

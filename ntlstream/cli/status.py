@@ -12,7 +12,7 @@ from ntlstream.wording import printable
 if TYPE_CHECKING:
     from ntlstream.config.fleet import Group
     from ntlstream.config.schema import Config
-    from ntlstream.daemon.fleet.pointers import Pointer
+    from ntlstream.daemon.group.pointers import Pointer
 
 NOT_WATCHING = 3  # the exit status; 1 and 2 are mistakes
 

@@ -15,8 +15,8 @@ from ntlstream.errors import UserError
 from ntlstream.wording import printable
 
 if TYPE_CHECKING:
-    from ntlstream.bundle import Bundle
     from ntlstream.config.schema import Config
+    from ntlstream.detection.bundle import Bundle
     from ntlstream.store.registry import Entry
 
 
@@ -39,7 +39,7 @@ def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None
     config = load_config(config_path) if cause else plant_state.to_change(config_path)
     bundle, entry = train_and_submit(config, files, cause or "command")
 
-    from ntlstream.describe import describe
+    from ntlstream.detection.describe import describe
 
     for line in describe(bundle, config):
         click.echo(printable(line))
@@ -51,14 +51,14 @@ def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None
 def train_and_submit(
     config: "Config", files: Sequence[Path], cause: str = "command"
 ) -> tuple["Bundle", "Entry"]:
-    from ntlstream.sources.files import read_recording
+    from ntlstream.sources.files.read import read_recording
     from ntlstream.store import registry
     from ntlstream.store.database import check_writable, reading
 
     check_writable(config)
     recorded = read_recording(files, config).rows(config) if files else None
 
-    from ntlstream.store.past import estimated_contamination, stored_past
+    from ntlstream.training.history.stored import estimated_contamination, stored_past
     from ntlstream.training.retrain import retrain
 
     now, past = time.time_ns() // 1000, stored_past(config)

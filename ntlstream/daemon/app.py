@@ -9,10 +9,10 @@ from pathlib import Path
 import structlog
 
 from ntlstream.config.schema import Config
-from ntlstream.daemon.console.roster import Roster
-from ntlstream.daemon.console.server import Console
-from ntlstream.daemon.running import Host, RunningPlant
-from ntlstream.daemon.worker import OpenSource
+from ntlstream.console.roster import Roster
+from ntlstream.console.server import Console
+from ntlstream.daemon.plant.running import Host, RunningPlant
+from ntlstream.daemon.plant.worker import OpenSource
 from ntlstream.store.state import sole_daemon
 
 log = structlog.get_logger()

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.trailing import zeroed
+from ntlstream.detection.features.trailing import zeroed
 from ntlstream.records import Floats
 
 GUARD_SCORE = 100.0

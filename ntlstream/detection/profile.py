@@ -5,14 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.detection import doubt, stillness
-from ntlstream.detection.doubt import Doubt
-from ntlstream.detection.guards import Guards, Sensed
-from ntlstream.detection.residuals import Residuals, soften, unseen_time
-from ntlstream.detection.scaling import Scaler
-from ntlstream.detection.stillness import Stillness
-from ntlstream.detection.trailing import streak
-from ntlstream.detection.views import LEVEL, Singles, Views
+from ntlstream.detection.detectors.guards import Guards, Sensed
+from ntlstream.detection.detectors.linear import Residuals, soften, unseen_time
+from ntlstream.detection.features import held_values as stillness
+from ntlstream.detection.features import uncertainty as doubt
+from ntlstream.detection.features.held_values import Stillness
+from ntlstream.detection.features.residuals import LEVEL, Singles, Views
+from ntlstream.detection.features.scaling import Scaler
+from ntlstream.detection.features.trailing import streak
+from ntlstream.detection.features.uncertainty import Doubt
 from ntlstream.records import Codes, Flags, Floats, Ints, Status
 
 WINDOW = stillness.LEAD + 4  # rows before a row that its score depends on

@@ -20,11 +20,11 @@ from ntlstream.library.exposure import Exposure, Strategy
 from ntlstream.library.samples import Samples
 from ntlstream.library.scaling import Scaling
 from ntlstream.library.torch_state import torch_defaults
+from ntlstream.models.fit import fit
 from ntlstream.models.layers import Form
 from ntlstream.models.losses import Losses
 from ntlstream.records import Floats, Ints
-from ntlstream.training import aloe
-from ntlstream.training.fit import fit
+from ntlstream.training import review as aloe
 
 Contamination = float | Literal["auto"]
 Seed = int | np.random.RandomState | None

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ntlstream.models.fit import joint_loss
 from ntlstream.models.losses import Losses
 from ntlstream.records import Floats, Ints
-from ntlstream.training.fit import joint_loss
-from ntlstream.training.networks import LATENT_LABEL
+from ntlstream.training.networks.exposure import LATENT_LABEL
 
 Strategy = Literal["loe-soft", "loe-hard", "refine", "blind"]
 

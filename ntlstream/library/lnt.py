@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from ntlstream.library.estimator import Contamination, Estimator, Pace, Seed
 from ntlstream.library.exposure import Exposure, Strategy
 from ntlstream.library.samples import Array, Samples, numbers, regular
+from ntlstream.models.fit import LEARNING_RATE, joint_loss
 from ntlstream.models.lnt import Lnt
 from ntlstream.models.losses import Losses
 from ntlstream.models.sizes import PLANT, Sizes
 from ntlstream.records import Ints
-from ntlstream.training.faults import inject
-from ntlstream.training.fit import LEARNING_RATE, joint_loss
-from ntlstream.training.networks import steps_for
+from ntlstream.training.networks.exposure import steps_for
+from ntlstream.training.networks.faults import inject
 
 _NOISE = 0.1  # deviations
 _MATERIAL = 0.5  # an injected fault that moves a row by fewer deviations gets no label

@@ -14,7 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from ntlstream.library.samples import Array
-from ntlstream.store.durable import draft_of
+from ntlstream.system.durable import draft_of
 
 FORMAT = 1
 

@@ -18,9 +18,9 @@ from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.notify.routes import Router, rules_for
 from ntlstream.records import Alert
 from ntlstream.store import alerts, outbox
-from ntlstream.store.clock import now
 from ntlstream.store.database import Database, reading, transaction, writing
 from ntlstream.store.outbox import Notice
+from ntlstream.system.clock import now
 from ntlstream.times import SECOND
 
 FIRST_DELAY = 1.0  # seconds, doubling

@@ -10,9 +10,9 @@ from ntlstream.errors import UserError
 from ntlstream.notify.channels import open_channel
 from ntlstream.records import Alert
 from ntlstream.store import outbox
-from ntlstream.store.clock import now
 from ntlstream.store.database import reading, transaction, writing
 from ntlstream.store.outbox import Notice
+from ntlstream.system.clock import now
 from ntlstream.times import SECOND, format_duration
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import structlog
 
 from ntlstream.config.schema import Config
+from ntlstream.sources.payloads.decode import Unused
 from ntlstream.store.registry import active_tags
-from ntlstream.stream.decode import Unused
 from ntlstream.stream.grid import MAX_TAGS
 
 NAMED = 20

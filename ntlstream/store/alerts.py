@@ -8,9 +8,9 @@ import msgspec
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
-from ntlstream.store.checksums import stamped, verified
-from ntlstream.store.clock import now
 from ntlstream.store.database import Database, reading
+from ntlstream.system.checksums import stamped, verified
+from ntlstream.system.clock import now
 
 
 def list_alerts(config: Config) -> list[Alert]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from ntlstream.config.schema import Config
 from ntlstream.store import alerts, chunks, retention, verdicts
 from ntlstream.store.database import Database, transaction, writing
-from ntlstream.store.durable import DRAFTS
 from ntlstream.store.tables import Block, read_parquet, write_parquet
+from ntlstream.system.durable import DRAFTS
 from ntlstream.times import DAY, format_instant, to_datetime
 
 # A day of hourly rows would make a tiny file, so days gather until they reach either size.

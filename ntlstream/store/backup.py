@@ -20,8 +20,9 @@ import msgspec
 from ntlstream.config.inputs import Format
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.store import clock, database
-from ntlstream.store.durable import draft_of
+from ntlstream.store import database
+from ntlstream.system import clock
+from ntlstream.system.durable import draft_of
 from ntlstream.times import format_duration, to_datetime
 
 FORMAT = 1

@@ -10,9 +10,9 @@ import structlog
 from crc32c import crc32c
 
 from ntlstream.records import Rows, Scores
-from ntlstream.store.checksums import stamped, verified
 from ntlstream.store.database import Database
 from ntlstream.store.tables import SCORES, Block, scores_table
+from ntlstream.system.checksums import stamped, verified
 from ntlstream.times import DAY, format_instant
 
 BLOCK_VALUES = 2_000_000  # bounds the memory that reading and sealing take

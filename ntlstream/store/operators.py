@@ -8,8 +8,8 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Label, Query, Verdict
 from ntlstream.store import verdicts
-from ntlstream.store.clock import now
 from ntlstream.store.database import Database, transaction, writing
+from ntlstream.system.clock import now
 from ntlstream.times import DAY, SECOND, format_duration, format_instant
 from ntlstream.wording import moment
 

@@ -10,8 +10,8 @@ from typing import Literal
 
 from ntlstream.records import Alert, Severity
 from ntlstream.store import alerts
-from ntlstream.store.clock import now
 from ntlstream.store.database import Database
+from ntlstream.system.clock import now
 
 Event = Literal["firing", "updated", "reminder", "acknowledged", "resolved"]
 Outcome = Literal["accepted", "rejected", "silenced", "unrouted"]

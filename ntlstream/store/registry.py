@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.store.database import Database, reading, transaction, writing
-from ntlstream.store.durable import draft_of
+from ntlstream.system.durable import draft_of
 
 if TYPE_CHECKING:
-    from ntlstream.bundle import Bundle
+    from ntlstream.detection.bundle import Bundle
 
 KEPT_NEWEST, KEPT_ACTIVE = 10, 5
 ABANDONED_SECONDS = 86_400  # a folder that is not listed may be one that `train` is still writing
@@ -120,7 +120,7 @@ def active_bundle(config: Config) -> "Bundle":
 
 
 def load_bundle(config: Config, version: str) -> "Bundle":
-    from ntlstream.bundle import Bundle  # with scipy, which most commands do without
+    from ntlstream.detection.bundle import Bundle
 
     _manifest(config, version)
     return Bundle.load(_folder(config, version))

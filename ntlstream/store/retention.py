@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from ntlstream.config.schema import Config
-from ntlstream.store.clock import now
 from ntlstream.store.database import Database
+from ntlstream.system.clock import now
 from ntlstream.times import DAY
 
 

@@ -18,8 +18,9 @@ from uuid import uuid4
 from ntlstream.config.fleet import Group, folder_name
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.store import backup, clock
-from ntlstream.store.durable import draft_of
+from ntlstream.store import backup
+from ntlstream.system import clock
+from ntlstream.system.durable import draft_of
 from ntlstream.times import MINUTE, SECOND
 
 _PARTITIONS, _REACHED = "partitions", "kafka-reached"

@@ -13,8 +13,8 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Step
 from ntlstream.store import alerts, chunks, outbox, rejections
-from ntlstream.store.checksums import stamped, verified
 from ntlstream.store.database import Database, transaction
+from ntlstream.system.checksums import stamped, verified
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from crc32c import crc32c
 
 from ntlstream.errors import UserError
 from ntlstream.records import Rows, Scores, Status
-from ntlstream.store.durable import draft_of
+from ntlstream.system.durable import draft_of
 
 FORMAT = 1
 _MARK, _UNSET = b"crc32c:", b"00000000"

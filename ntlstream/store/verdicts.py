@@ -8,7 +8,7 @@ from ntlstream.config.schema import Config
 from ntlstream.records import Label, Query, Verdict
 from ntlstream.store import alerts
 from ntlstream.store.database import Database, reading, transaction, writing
-from ntlstream.training.labels import FOREVER, began
+from ntlstream.training.history.labels import FOREVER, began
 
 
 def judge_alert(config: Config, alert_id: str, verdict: Verdict) -> None:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import poisson
 
-from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Bundle
+from ntlstream.detection.ensemble import LINEAR
+from ntlstream.detection.features.trailing import flags, runs, streak
 from ntlstream.detection.profile import WARM_UP, WINDOW
-from ntlstream.detection.trailing import flags, runs, streak
-from ntlstream.ensemble import LINEAR
 from ntlstream.records import Flags, Rows
 from ntlstream.times import format_duration
-from ntlstream.training.faults import inject
+from ntlstream.training.networks.faults import inject
 from ntlstream.wording import moment
 
 FAULTS, FAULT_ROWS = 150, 24

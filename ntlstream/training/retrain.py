@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Bundle
+from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import WINDOW
-from ntlstream.detection.trailing import runs
 from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision, Stretch
-from ntlstream.training.history import marked
-from ntlstream.training.labels import surroundings
-from ntlstream.training.latent import SUSPECT
+from ntlstream.training.history.labels import surroundings
+from ntlstream.training.history.latent import SUSPECT
+from ntlstream.training.history.past import Past
+from ntlstream.training.history.prepared import marked
+from ntlstream.training.history.sampling import rare_spans, with_breaks
 from ntlstream.training.limits import MIN_ROWS, max_rows
-from ntlstream.training.past import Past
-from ntlstream.training.sampling import rare_spans, with_breaks
 
 HELD_BACK = 0.15  # of the rows
 FEWEST_HELD_BACK, MOST_HELD_BACK = 64, 20_000

@@ -7,27 +7,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from ntlstream.bundle import Bundle, Origin
 from ntlstream.config.schema import Config
-from ntlstream.detection.budget import HeldOut
+from ntlstream.detection.alerting.budget import HeldOut
+from ntlstream.detection.bundle import Bundle, Origin
+from ntlstream.detection.detectors.neural.network import SPAN, Network
+from ntlstream.detection.ensemble import LINEAR, Ensemble
+from ntlstream.detection.features.residuals import LAGS, Singles
+from ntlstream.detection.features.scaling import Scaler
+from ntlstream.detection.features.trailing import held, runs, streak
 from ntlstream.detection.profile import WARM_UP, Profile
-from ntlstream.detection.scaling import Scaler
-from ntlstream.detection.trailing import held, runs, streak
-from ntlstream.detection.views import LAGS, Singles
-from ntlstream.ensemble import LINEAR, Ensemble
 from ntlstream.errors import UserError
-from ntlstream.inference.network import SPAN, Network
-from ntlstream.members import GraphMember, Member, build
 from ntlstream.records import Flags, Floats, Ints, Label, Rows
 from ntlstream.times import SECOND
-from ntlstream.training import latent
-from ntlstream.training.examples import Examples
-from ntlstream.training.history import History, marked
-from ntlstream.training.labels import AROUND
+from ntlstream.training.history import latent
+from ntlstream.training.history.labels import AROUND
+from ntlstream.training.history.prepared import History, marked
+from ntlstream.training.history.sampling import gather, reader
 from ntlstream.training.limits import MIN_ROWS, max_rows
-from ntlstream.training.networks import LATENT_LABEL, Course, steps_for, teach
-from ntlstream.training.sampling import gather, reader
-from ntlstream.training.weighing import weigh
+from ntlstream.training.networks.examples import Examples
+from ntlstream.training.networks.exposure import LATENT_LABEL, Course, steps_for, teach
+from ntlstream.training.networks.members import GraphMember, Member, build
+from ntlstream.training.networks.weighing import weigh
 
 Progress = Callable[[str, float], None]
 

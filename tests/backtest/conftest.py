@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ntlstream.bundle import Bundle
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Bundle
 from ntlstream.sources.recording import Recording
 from ntlstream.training.suite import train
 from tests.plants import small_plant

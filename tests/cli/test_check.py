@@ -7,7 +7,9 @@ from click.testing import CliRunner
 from kafka import KafkaAdminClient, KafkaProducer
 
 from ntlstream.cli.main import main
-from ntlstream.sources import kafka_client, kafka_sample, kafka_survey
+from ntlstream.sources.kafka import client as kafka_client
+from ntlstream.sources.kafka import sample as kafka_sample
+from ntlstream.sources.kafka import survey as kafka_survey
 from tests.messages import SHAPES, T0, as_json, sparkplug
 from tools.broker import free_port
 

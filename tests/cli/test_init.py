@@ -7,13 +7,13 @@ from click.testing import CliRunner
 
 from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
-from ntlstream.sources import kafka_sample
-from ntlstream.sources.files import read_recording
+from ntlstream.sources.files.read import read_recording
+from ntlstream.sources.kafka import sample as kafka_sample
 from ntlstream.store.registry import active_tags
 from ntlstream.times import HOUR, MINUTE, SECOND
 from tests.exports import workbook, write
 from tests.messages import SHAPES, T0, TRUTH, as_json, decoded
-from tests.sources.test_files import TWINS
+from tests.sources.files.test_files import TWINS
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,9 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from ntlstream.cli.replay import replay
 from ntlstream.config.load import load_config
 from ntlstream.errors import UserError
-from ntlstream.sources import kafka_client, pacing
-from ntlstream.sources.files import read_recording
+from ntlstream.sources import pacing
+from ntlstream.sources.files.read import read_recording
+from ntlstream.sources.kafka import client as kafka_client
 from tests.kafka_reader import Reader
 from tools.broker import free_port
 

@@ -12,8 +12,8 @@ from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
 from ntlstream.store import archive, history, registry, verdicts
 from ntlstream.store.database import reading
-from ntlstream.store.past import review_queue
 from ntlstream.times import DAY, SECOND, format_instant
+from ntlstream.training.history.stored import review_queue
 from tests.plants import START, small_plant, watch
 from tests.stored import activate, record
 

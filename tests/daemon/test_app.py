@@ -4,8 +4,8 @@ import sqlite3
 import numpy as np
 import pytest
 
-from ntlstream.daemon import worker
-from ntlstream.daemon.running import Host, RunningPlant
+from ntlstream.daemon.plant import worker
+from ntlstream.daemon.plant.running import Host, RunningPlant
 from ntlstream.errors import UserError
 from ntlstream.sources.source import Batch
 from ntlstream.store import archive, history, state

@@ -15,10 +15,11 @@ from click.testing import CliRunner
 
 from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
-from ntlstream.daemon import trainer
-from ntlstream.daemon.fleet import alarms, app, keeper
+from ntlstream.daemon import serve as app
+from ntlstream.daemon.health import alarms
+from ntlstream.daemon.plant import keeper, trainer
 from ntlstream.errors import UserError
-from ntlstream.sources import kafka_client
+from ntlstream.sources.kafka import client as kafka_client
 from ntlstream.sources.source import Batch
 from ntlstream.store.history import read_rows
 from tests.plants import START, readings, small_plant
@@ -220,7 +221,7 @@ def test_one_plant_at_a_time_is_trained(fleet, monkeypatch):
 
 
 def test_the_daemon_imports_no_torch_of_its_own():
-    code = "import sys, ntlstream.daemon.fleet.app; sys.exit('torch' in sys.modules)"
+    code = "import sys, ntlstream.daemon.serve; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

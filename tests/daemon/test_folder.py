@@ -2,7 +2,7 @@
 
 import pytest
 
-from ntlstream.daemon.fleet.folder import Folder
+from ntlstream.daemon.folder import Folder
 
 SOUND = "period: 1s\nsource: {kafka: {bootstrap_servers: ['127.0.0.1:1'], topics: [t]}}\n"
 CHANNEL = "channels: {ops: {type: webhook, url: 'http://127.0.0.1:1'}}\n"

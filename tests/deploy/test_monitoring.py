@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from ntlstream.daemon.console.roster import Absent
+from ntlstream.console.roster import Absent
 from tests.deploy.shipped import DEPLOY, documents, rules, run
 from tests.end_to_end.conftest import Plant
 from tests.peers import fetch

@@ -14,7 +14,7 @@ from aiohttp.test_utils import make_mocked_request
 from playwright.sync_api import expect
 
 from ntlstream.config.channels import Http
-from ntlstream.daemon.console import access
+from ntlstream.console import access
 from ntlstream.store import verdicts
 from ntlstream.store.database import reading
 from tests.end_to_end.conftest import Plant

@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 
-from ntlstream.daemon.fleet.membership import Assignor
+from ntlstream.daemon.group.membership import Assignor
 from ntlstream.store.history import read_rows
 from ntlstream.times import SECOND
 from tests.plants import small_plant

@@ -5,10 +5,10 @@ import math
 import pytest
 import torch
 
+from ntlstream.models.fit import PREDICTIVE, joint_loss
 from ntlstream.models.graph import GraphNtl
 from ntlstream.models.lnt import THESIS_SWAT, Lnt, Sizes
 from ntlstream.models.ntl import RowNtl, SequenceNtl
-from ntlstream.training.fit import PREDICTIVE, joint_loss
 
 TAU = 0.1
 SMALL = Sizes((3, 2), (2, 1), channels=6, embedding=5, context=4, memory=3, horizons=2, views=3)

@@ -6,8 +6,8 @@ import pytest
 from ntlstream.records import Alert, Query, Rejection
 from ntlstream.store import alerts, archive, history, operators, outbox, verdicts
 from ntlstream.store.database import reading, writing
-from ntlstream.store.past import stored_past
 from ntlstream.times import DAY, HOUR, SECOND
+from ntlstream.training.history.stored import stored_past
 from tests.notify.delivery import plant
 from tests.stored import START, commit, firing, made_up_step, resolved
 

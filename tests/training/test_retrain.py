@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ntlstream.detection.views import MOTION
+from ntlstream.detection.features.residuals import MOTION
 from ntlstream.records import Label
 from ntlstream.times import HOUR, SECOND
-from ntlstream.training.history import History
-from ntlstream.training.labels import surroundings
+from ntlstream.training.history.labels import surroundings
+from ntlstream.training.history.prepared import History
 from tests.plants import START, small_plant
 
 

@@ -6,12 +6,12 @@ from unittest.mock import patch
 
 import numpy as np
 
-from ntlstream.bundle import Bundle
+from ntlstream.detection.bundle import Bundle
+from ntlstream.detection.ensemble import LINEAR
+from ntlstream.detection.features.residuals import BALANCE, Singles
 from ntlstream.detection.profile import Profile
-from ntlstream.detection.views import BALANCE, Singles
-from ntlstream.ensemble import LINEAR
 from ntlstream.records import Floats
-from ntlstream.training import examples, faults
+from ntlstream.training.networks import examples, faults
 from ntlstream.training.suite import Fitted, fit
 from tools.benchmarks.plants import Case
 

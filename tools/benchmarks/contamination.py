@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from ntlstream.backtest.metrics import average_precision
-from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
 from ntlstream.daemon.logs import configure_logging
-from ntlstream.detection.trailing import runs
+from ntlstream.detection.bundle import Bundle
+from ntlstream.detection.features.trailing import runs
 from ntlstream.records import Flags, Label, Query, Rows
 from ntlstream.sources.recording import Recording
-from ntlstream.training import aloe
+from ntlstream.training import review as aloe
 from ntlstream.training.suite import train
 from tools.benchmarks import plants
 from tools.benchmarks.detection import print_table

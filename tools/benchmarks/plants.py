@@ -12,7 +12,7 @@ from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
 from ntlstream.monitor import Monitor, Scorer
 from ntlstream.records import Alert, Flags, Floats, Ints, Rows
-from ntlstream.sources.files import read_recording
+from ntlstream.sources.files.read import read_recording
 from ntlstream.sources.recording import Recording
 from ntlstream.sources.simulator import simulate
 from ntlstream.times import DAY, MINUTE, SECOND

@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from ntlstream.bundle import Bundle
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Rows
 from ntlstream.sources.simulator.simulation import simulate
 from ntlstream.times import SECOND

@@ -49,7 +49,7 @@ BOUNDARIES = {
     "send: before": Boundary("alert", "before", _SEND),
     "send: accepted, not recorded": Boundary("alert", "after", _SEND),
     "send: being recorded": Boundary("alert", "after", "ntlstream.store.outbox.settle"),
-    "seal: written, not renamed": Boundary("seal", "before", "ntlstream.store.durable._sync"),
+    "seal: written, not renamed": Boundary("seal", "before", "ntlstream.system.durable._sync"),
     "seal: renamed, not listed": Boundary("seal", "after", "ntlstream.store.archive.write_parquet"),
     "seal: listed": Boundary(
         "seal", "after", "ntlstream.store.archive.seal_next", lambda call: call["result"]

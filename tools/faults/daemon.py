@@ -19,7 +19,12 @@ Found = TypeVar("Found")
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["ntlstream.bundle", "ntlstream.cli.main", "ntlstream.daemon.app", "ntlstream.sources.kafka"]
+    [
+        "ntlstream.detection.bundle",
+        "ntlstream.cli.main",
+        "ntlstream.daemon.app",
+        "ntlstream.sources.kafka.source",
+    ]
 )
 
 

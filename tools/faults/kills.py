@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ntlstream.bundle import Bundle
+from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Rows
 from ntlstream.store import alerts, history
 from ntlstream.store.database import reading

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from kafka import KafkaAdminClient, KafkaProducer
 
-from ntlstream.bundle import Bundle
 from ntlstream.config.load import load_config
+from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Rows
 from ntlstream.store import history, outbox, registry, state
 from ntlstream.store.database import reading

@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ntlstream.bundle import Bundle
-from ntlstream.daemon import checkup, swap, symptoms, worker
+from ntlstream.daemon.health import checkup, symptoms
+from ntlstream.daemon.plant import swap, worker
+from ntlstream.detection.bundle import Bundle
 from ntlstream.notify import dispatcher
 from ntlstream.records import Rows
-from ntlstream.sources import kafka, kafka_client, kafka_survey
+from ntlstream.sources.kafka import client as kafka_client
+from ntlstream.sources.kafka import source as kafka
+from ntlstream.sources.kafka import survey as kafka_survey
 from ntlstream.times import DAY
 from tools.faults.compare import differences
 from tools.faults.daemon import FORKS, Daemon

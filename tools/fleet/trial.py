@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from ntlstream.bundle import Bundle
+from ntlstream.detection.bundle import Bundle
 from ntlstream.monitor import Monitor
 from ntlstream.records import Readings, Rows, Step
 from ntlstream.store import backup

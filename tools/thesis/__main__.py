@@ -9,7 +9,7 @@ import click
 import numpy as np
 import torch
 
-from ntlstream.store.durable import draft_of
+from ntlstream.system.durable import draft_of
 from tools.thesis.rows import ROWS, Row, Run
 from tools.thesis.splits import HELD_OUT
 

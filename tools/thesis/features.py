@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ntlstream.store.durable import draft_of
+from ntlstream.system.durable import draft_of
 from tools.thesis import data, extractors
 from tools.thesis.data import Array
 

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from ntlstream.backtest.summary import Summary
-from ntlstream.bundle import Bundle
 from ntlstream.charts import series
 from ntlstream.charts.evidence import row
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Bundle
 from ntlstream.monitor import WINDOW
 from ntlstream.records import Alert, Floats, Ints, Rows, Scores
 from ntlstream.sources.recording import Recording

@@ -9,8 +9,8 @@ from ntlstream.config import channels
 from ntlstream.notify.channel import Answer, Channel
 from ntlstream.notify.post import Endpoint
 from ntlstream.notify.render import Renderer, clip
-from ntlstream.store.clock import now
 from ntlstream.store.outbox import Notice
+from ntlstream.system.clock import now
 from ntlstream.times import DAY, MINUTE, format_instant
 
 PATH = "/api/v2/alerts"

@@ -10,7 +10,7 @@ import apprise
 from ntlstream.errors import UserError
 from ntlstream.notify.channel import Answer, PeopleChannel
 from ntlstream.notify.render import Message, Renderer
-from ntlstream.notify.threads import in_thread
+from ntlstream.system.threads import in_thread
 
 TIMEOUT_SECONDS = 90.0  # Apprise's own limits come first
 _TYPES = {"critical": "failure", "warning": "warning", "resolved": "success"}

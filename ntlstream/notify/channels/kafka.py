@@ -14,11 +14,11 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.notify.channel import Answer, Channel
 from ntlstream.notify.render import Renderer
-from ntlstream.notify.threads import in_thread
-from ntlstream.sources.kafka_client import connect
+from ntlstream.sources.kafka.client import connect
 from ntlstream.store import outbox, score_feed
 from ntlstream.store.database import transaction, writing
 from ntlstream.store.outbox import Notice
+from ntlstream.system.threads import in_thread
 from ntlstream.times import from_datetime
 
 FEED_SECONDS, FEED_RETRY_SECONDS = 1.0, 30.0

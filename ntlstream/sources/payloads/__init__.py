@@ -4,10 +4,10 @@ from pathlib import Path
 
 from ntlstream.config.inputs import Payload
 from ntlstream.errors import UserError
+from ntlstream.sources.payloads.influx import Influx
+from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.sources.payloads.memory import Memory
-from ntlstream.stream.influx import Influx
-from ntlstream.stream.mapper import Mapper
-from ntlstream.stream.message import Parser
+from ntlstream.sources.payloads.message import Parser
 
 
 def parser_for(payload: Payload, state_dir: Path, read_only: bool = False) -> Parser:

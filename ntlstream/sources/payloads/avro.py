@@ -14,9 +14,9 @@ import fastavro
 
 from ntlstream.config.inputs import Payload
 from ntlstream.errors import UserError
+from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.sources.payloads.memory import Memory
-from ntlstream.stream.mapper import Mapper
-from ntlstream.stream.message import Group, Message, UnreadableError
+from ntlstream.sources.payloads.message import Group, Message, UnreadableError
 
 TIMEOUT_SECONDS = 5
 MAX_SCHEMA_BYTES = 4 << 20

@@ -6,8 +6,8 @@ from pathlib import Path
 import structlog
 
 from ntlstream.errors import UserError
-from ntlstream.store.checksums import intact, stamped
-from ntlstream.store.durable import draft_of
+from ntlstream.system.checksums import intact, stamped
+from ntlstream.system.durable import draft_of
 
 FORMAT = 1
 

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from ntlstream.config.inputs import Payload
 from ntlstream.sources.payloads.memory import Memory
-from ntlstream.stream.message import Group, Message, UnreadableError
+from ntlstream.sources.payloads.message import Group, Message, UnreadableError
 from ntlstream.stream.words import VOID, is_good
 
 BIRTHS_KEPT = 4

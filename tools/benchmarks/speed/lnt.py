@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as fn
 
-from ntlstream.inference.lnt import LntNetwork
+from ntlstream.detection.detectors.neural.lnt import LntNetwork
+from ntlstream.models.fit import joint_loss
 from ntlstream.models.lnt import Lnt
 from ntlstream.models.losses import Losses
 from ntlstream.models.sizes import TEMPERATURE, THESIS_SWAT
-from ntlstream.training.fit import joint_loss
 from tools.benchmarks.speed.bench import Bench
 
 TAGS, ROWS = 50, 10_000

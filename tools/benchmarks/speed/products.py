@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ntlstream import members
 from ntlstream.config.load import load_config
-from ntlstream.detection import doubt
+from ntlstream.detection.features import uncertainty as doubt
 from ntlstream.monitor import Monitor, limits_of
-from ntlstream.sources.files import read_recording
+from ntlstream.sources.files.read import read_recording
 from ntlstream.store.registry import active_bundle
+from ntlstream.training.networks import members
 from tools.benchmarks.speed.bench import Bench
 
 CHUNK = 2000  # rows, as in scoring

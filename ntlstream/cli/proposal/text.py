@@ -1,0 +1,79 @@
+"""Writes settings as a plant.yaml with comments. Users' text is always quoted."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from ntlstream.cli.proposal.draft import Settings
+
+_ORDER = ("plant", "period", "report_by_exception", "source", "files", "rename", "states")
+_NOTES = {
+    "period": "the spacing of rows",
+    "report_by_exception": "a silent tag is unchanged; false if every tag is sent on a beat",
+    "source.payload.names": "full: with the path or series before each name",
+    "source.lateness": "how long a row waits for readings that come out of order",
+    "files.time_format": "the one spelling that fits the dates",
+    "files.timezone": "of stamps with no offset; for local time, such as Europe/Berlin",
+    "files.label_column": "known faults, for a backtest's figures; never a tag",
+    "files.tag_column": "each row is one reading",
+    "files.quality": "which codes mean good",
+    "files.ignore_columns": "never tags",
+    "tags": "only these are watched; each may have unit, description, limits and max_age",
+}
+_EXAMPLES = {
+    "source": """\
+# `ntlstream serve` reads from Kafka; `ntlstream check` tries these settings.
+# source:
+#   kafka:
+#     bootstrap_servers: [127.0.0.1:9092]
+#     topics: [sensors]
+#   payload: json  # `ntlstream init --topic` finds the shape of the messages""",
+    "alerts": """\
+# How many false alerts you can bear, per hour, day, week or month. It sets the threshold.
+# alerts:
+#   budget: 1/week""",
+    "channels": """\
+# Where alerts go. ${NAME} reads the environment.
+# channels:
+#   ops: {type: webhook, url: "${OPS_WEBHOOK}"}""",
+}
+
+
+def as_yaml(settings: Settings, notes: Mapping[str, str], remarks: list[str]) -> str:
+    """`notes` are comments by the setting's path; `remarks` are comments at the end."""
+    keys = [key for key in _ORDER if key in settings] + [k for k in settings if k not in _ORDER]
+    parts = ["\n".join(_lines({key: settings[key]}, "", 0, _NOTES | dict(notes))) for key in keys]
+    parts += [example for key, example in _EXAMPLES.items() if key not in settings]
+    parts += ["\n".join(f"# {line}" for line in remark.split("\n")) for remark in remarks]
+    return (
+        "# Written by `ntlstream init`. Paths are relative to this file.\n"
+        + "\n\n".join(parts)
+        + "\n"
+    )
+
+
+def _lines(section: Settings, above: str, depth: int, notes: Mapping[str, str]) -> Iterator[str]:
+    for key, value in section.items():
+        nested = isinstance(value, dict)
+        line = f"{'  ' * depth}{scalar(key)}:" + (
+            "" if nested or value is None else f" {scalar(value)}"
+        )
+        note = notes.get(above + key)
+        yield f"{line:<30}  # {note}" if note else line
+        if nested:
+            yield from _lines(value, f"{above}{key}.", depth + 1, notes)
+
+
+def scalar(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(scalar, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    plain = re.fullmatch(r"[A-Za-z][\w./-]*|\d+(ms|s|m|h|d)", value, re.ASCII)
+    if plain and value.lower() not in ("true", "false", "null"):
+        return value
+    escaped = (
+        char if char.isprintable() and char not in '"\\' else f"\\U{ord(char):08x}"
+        for char in value
+    )
+    return '"' + "".join(escaped).replace("\\U00000022", '\\"').replace("\\U0000005c", "\\\\") + '"'

@@ -1,0 +1,64 @@
+"""The plants that the console answers for: those that run here, and why the others do not."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ntlstream.console.plant import Plant
+from ntlstream.errors import UserError
+from ntlstream.store.overview import WATCHING
+
+Sample = tuple[str, dict[str, str], float]  # a metric's name, labels and value
+
+
+@dataclass(frozen=True)
+class Absent:
+    plant: str
+    status: Literal["starting", "failed", "unowned", "elsewhere"]
+    detail: str = ""  # the cause of the failure, or the worker that has it
+    address: str | None = None  # of that worker
+
+    def overview(self) -> dict[str, Any]:
+        """A running plant's fields. Of one elsewhere, what to say if its worker says nothing."""
+        meaning = {
+            "starting": "Not watching yet: starting",
+            "failed": f"Blind: {self.detail}",
+            "unowned": "Blind: no worker is known to own it",
+            "elsewhere": f"Unknown: its worker, {self.detail}, does not answer for it",
+        }
+        return {
+            "plant": self.plant,
+            "status": self.status,
+            "watching": False,
+            "meaning": meaning[self.status],
+            "shadow": False,
+            **dict.fromkeys(("model_version", "newest_row", "score")),
+            **{name: [] for name in ("firing", "silences", "channels")},
+        }
+
+
+@dataclass
+class Roster:
+    running: dict[str, Plant] = field(default_factory=dict)
+    absent: dict[str, Absent] = field(default_factory=dict)
+    samples: Callable[[], Iterable[Sample]] = list
+
+    def overviews(self) -> dict[str, dict[str, Any]]:
+        return {name: overview_of(plant) for name, plant in list(self.running.items())}
+
+    def alive(self) -> bool:
+        """A restart would blind the sound plants for the sake of a stalled one."""
+        return {plant.vitals().status for plant in self.running.values()} != {"stalled"}
+
+    def ready(self) -> bool:
+        return all(plant.vitals().status in WATCHING for plant in self.running.values()) and all(
+            absent.status == "elsewhere" for absent in self.absent.values()
+        )
+
+
+def overview_of(plant: Plant) -> dict[str, Any]:
+    """One plant's damaged store must not take the list and the metrics of all with it."""
+    try:
+        return plant.overview()
+    except UserError as error:
+        return Absent(plant.config.plant, "failed", str(error)).overview()

@@ -1,1 +1,0 @@
-"""Many plants in one process, and many such processes in one Kafka consumer group."""

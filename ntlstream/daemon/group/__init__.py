@@ -1,0 +1,1 @@
+"""Several workers that share a fleet through a Kafka consumer group."""

@@ -1,0 +1,1 @@
+"""Whether the monitor itself works, and the alerts when it does not."""

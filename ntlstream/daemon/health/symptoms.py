@@ -1,0 +1,189 @@
+"""Whether the monitor can see the plant, judged from the worker's reports.
+
+Times named `now` are seconds on a monotonic clock. Event time plays no part, so a replay from
+years ago is as healthy as live data. A trouble must last before it counts, and be gone for a while
+before it ends, so that nothing chatters. Until there is evidence either way it is not judged at
+all: a restart never ends a health alert. Nor does it hide one, as a trouble's age is carried over.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.daemon.plant.worker import Progress
+from ntlstream.records import Status, Step
+from ntlstream.store.overview import Lasting
+from ntlstream.times import MINUTE, SECOND, format_duration
+
+LASTS_SECONDS = 60.0
+GONE_SECONDS = 120.0
+LONG_SECONDS = 300.0  # for a backlog and for rejections, of which a little is normal
+NAMED = 10
+
+
+@dataclass(frozen=True)
+class Finding:
+    summary: str
+    about: tuple[str, ...] = ()  # tags or channels; a new one is news
+
+
+Findings = dict[str, Finding | None]  # by kind; None is all clear, and absent is not known
+
+
+def patience(config: Config) -> float:
+    """Seconds without a row, after which there is no data."""
+    lateness = config.source.lateness if config.source else 0
+    least = 10 * MINUTE if config.by_exception else MINUTE
+    return (config.health.no_data_after or max(least, 3 * config.period + lateness)) / SECOND
+
+
+def listed(names: tuple[str, ...]) -> str:
+    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if names[NAMED:] else "")
+
+
+def _of_the_model(progress: Progress) -> Finding | None:
+    if progress.damage is None:
+        return None
+    meanwhile = f"The active model does not load, so {progress.model_version} watches the plant."
+    return Finding(f"{meanwhile} {progress.damage}", ("model",))
+
+
+class Symptoms:
+    def __init__(self, config: Config, now: float, sound_for: float, lasting: Lasting) -> None:
+        """`sound_for` is from the last run, as a slow plant's next row may be an hour off."""
+        self._patience = patience(config)
+        self.sound_until = now + min(sound_for, self._patience)
+        self.progress: Progress | None = None
+        self._started_at = self._level_at = now
+        self._reported_at = now - lasting.stall
+        self._row_at = now - lasting.silence
+        self._store_failure: tuple[float, str] | None = None  # since when, and why
+        self._newest: Status | None = None
+        self._missing_since = {tag: self._row_at - age for tag, age in lasting.missing.items()}
+        self._stale_since = None if lasting.staleness is None else now - lasting.staleness
+        self._stale_at = now
+        self._rejecting_since = now
+        self._rejected_at: float | None = None
+        self._seen_at: dict[str, float] = {}  # when each kind was last found
+
+    def record(self, progress: Progress, now: float) -> None:
+        self.progress, self._reported_at = progress, now
+        if progress.caught_up:
+            self._level_at = now
+        for step in progress.steps:
+            if step.rejections:
+                if self._rejected_at is None or now - self._rejected_at > LASTS_SECONDS:
+                    self._rejecting_since = now
+                self._rejected_at = now
+            if len(step.rows):
+                self._rows(step, progress.model_tags, now)
+
+    def _rows(self, step: Step, tags: tuple[str, ...], now: float) -> None:
+        self._row_at, self._newest = now, Status(step.scores.status[-1])
+        missing = np.isnan(step.rows.with_tags(tags).values)
+        throughout = np.asarray(missing.all(axis=0))
+        self._missing_since = {
+            tags[n]: self._missing_since.get(tags[n], now) if throughout[n] else now
+            for n in np.flatnonzero(missing[-1])
+        }
+        self.sound_until = now + self._patience if self._newest == Status.OK else now
+        if self._newest == Status.OK:
+            self._stale_since = None
+        elif (step.scores.status == Status.STALE).any():  # warming up after a gap is no trouble
+            self._stale_at = now
+            self._stale_since = now if self._stale_since is None else self._stale_since
+
+    def record_store(self, failure: str | None, now: float) -> None:
+        since = self._store_failure[0] if self._store_failure else now
+        self._store_failure = (since, failure) if failure else None
+
+    def lasting(self, now: float) -> Lasting:
+        return Lasting(
+            now - self._reported_at,
+            max(self._reported_at, self._started_at) - self._row_at,  # a stall hides what has come
+            None if self._stale_since is None else self._stale_at - self._stale_since,
+            {tag: self._row_at - since for tag, since in self._missing_since.items()},
+        )
+
+    def trouble(self) -> str | None:
+        if self._store_failure:
+            return self._store_failure[1]
+        return self.progress.trouble if self.progress else None
+
+    def status(self, now: float) -> str:
+        failing_since = self._store_failure[0] if self._store_failure else now
+        if now - min(self._reported_at, failing_since) > LASTS_SECONDS:
+            return "stalled"
+        if now - self._row_at > self._patience:
+            return "no_data"
+        if now - max(self._level_at, self._row_at) > LASTS_SECONDS:
+            return "cut_off"
+        if self._newest is None:
+            sound = self._level_at > self._started_at and now < self.sound_until
+            return "ok" if sound else "waiting_for_data"
+        if self._newest == Status.OK and now - self._level_at > 10:
+            return "catching_up"
+        return self._newest.name.lower()
+
+    def findings(self, now: float) -> Findings:
+        status = self.status(now)
+        if status == "stalled":
+            cause = self._store_failure[1] if self._store_failure else "Check its disk and its log."
+            return {"stalled": Finding(f"The daemon is stuck or cannot store. {cause}")}
+        found: Findings = {}
+        if self.progress and not self._store_failure:
+            found["stalled"] = None
+        if self.progress:
+            found["damaged_state"] = _of_the_model(self.progress)
+        if status == "no_data":
+            quiet = format_duration(self._patience * SECOND)
+            found["no_data"] = Finding(
+                f"No data for over {quiet}: the plant is not being watched, and open anomaly "
+                "alerts stay open. "
+                + (self.trouble() or "Check the producer, the broker and `ntlstream rejected`.")
+            )
+            return found
+        if now - self._level_at > LONG_SECONDS:
+            found["falling_behind"] = Finding(
+                "Nothing can be read from Kafka, so the plant is not being watched. "
+                + (self.trouble() or "Check the broker and the log.")
+                if status == "cut_off"
+                else "The daemon has not caught up with Kafka for 5 minutes, so alerts come late. "
+                "Check the broker and this machine's load."
+            )
+        elif self._level_at > self._started_at:
+            found["falling_behind"] = None
+        if self._newest is not None:
+            found |= {"no_data": None, **self._of_the_data(now)}
+        return found
+
+    def _of_the_data(self, now: float) -> Findings:
+        """A trouble lasts only as far as a row has shown it."""
+        since = self._missing_since
+        tags = tuple(tag for tag, at in since.items() if self._row_at - at >= LASTS_SECONDS)
+        if self._stale_since is not None and self._stale_at - self._stale_since >= LASTS_SECONDS:
+            self._seen_at["stale"] = self._seen_at["bad_tags"] = now
+            which = f" No reading from {listed(tags)}." if tags else ""
+            blind = f"Too many tags lack a reading, so the plant is not being watched.{which}"
+            return {"stale": Finding(blind, tags)}
+        found: Findings = {}
+        if tags:
+            found["bad_tags"] = Finding(
+                f"No good reading from {listed(tags)}. The other tags are still watched.", tags
+            )
+        rejecting = self._rejected_at is not None and now - self._rejected_at <= LASTS_SECONDS
+        if rejecting and (self._rejected_at or 0) - self._rejecting_since >= LONG_SECONDS:
+            found["rejected_input"] = Finding(
+                "Input has kept being rejected for 5 minutes. `ntlstream rejected` shows why."
+            )
+        self._seen_at |= dict.fromkeys(found, now)
+        signs = {
+            "stale": (self._stale_since is not None, GONE_SECONDS),
+            "bad_tags": (bool(since), GONE_SECONDS),
+            "rejected_input": (rejecting, LONG_SECONDS),
+        }
+        for kind, (sign, wait) in signs.items():
+            if not sign and now - self._seen_at.get(kind, self._started_at) >= wait:
+                found[kind] = None
+        return found

@@ -1,0 +1,144 @@
+"""The one thread that owns the source and the monitor: poll, step, commit.
+
+Nothing is announced, to the shell or to the source, before it is committed.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import structlog
+
+from ntlstream.config.schema import Config
+from ntlstream.daemon.plant.swap import ModelWatch
+from ntlstream.daemon.plant.turns import Turns
+from ntlstream.errors import UserError
+from ntlstream.monitor import WINDOW, Monitor
+from ntlstream.records import Step
+from ntlstream.sources.source import Batch, Source
+from ntlstream.store import alerts, history, state
+from ntlstream.store.database import Database, StoreError, identity, verify, writing
+
+POLL_SECONDS = 0.2
+COMMIT_SECONDS = 1.0
+RETRY_SECONDS = 5.0
+
+OpenSource = Callable[[dict[str, int]], Source]
+
+_TURNS = Turns()
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the worker tells the shell about once a second, even if nothing happened."""
+
+    steps: list[Step]
+    caught_up: bool
+    model_version: str | None
+    model_tags: tuple[str, ...]
+    trouble: str | None = None  # the source's
+    damage: str | None = None  # the active model's
+
+
+class Worker:
+    def __init__(
+        self,
+        config: Config,
+        open_source: OpenSource,
+        report: Callable[[Progress], None],
+        channels: Collection[str],
+    ) -> None:
+        self._config = config
+        self._open_source = open_source
+        self._report = report
+        self._channels = channels
+        self._stopping = threading.Event()
+        self._started = False
+        self._recovering = False
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        """Returns when stopped, or when the source is finished."""
+        verify(self._config)
+        while True:
+            try:
+                with writing(self._config) as db:
+                    return self._carry_on(db)
+            except UserError as error:
+                # Once it runs, the daemon stays up to tell the channels that the store is failing.
+                if not (self._recovering or (self._started and isinstance(error, StoreError))):
+                    raise
+                self._recovering = True
+                # The monitor is ahead of the store now, so it is dropped with the source.
+                log.error("cannot store; not monitoring until it can", cause=str(error))
+                if self._stopping.wait(RETRY_SECONDS):
+                    return None
+
+    def _carry_on(self, db: Database) -> None:
+        stored, opened = state.last_checkpoint(db), identity(self._config)
+        with _TURNS.take():
+            models = ModelWatch(self._config, db, stored.model_version if stored else None)
+            monitor = Monitor(self._config, models.bundle)
+        if stored:
+            monitor.restore(stored.snapshot, history.newest_rows(self._config, WINDOW))
+        positions = dict(stored.positions) if stored else {}
+
+        with closing(self._open_source(dict(positions))) as source:
+            finished, self._started = False, True
+            while not finished and not self._stopping.is_set():
+                models.swap_if_due(monitor, history.newest_tick(db))
+                steps, last = self._gather(db, source, monitor, positions)
+                finished = last.finished
+                if identity(self._config) != opened:  # SQLite would write on, for nobody to read
+                    raise UserError(
+                        f"{self._config.state_dir}: state.db was removed or replaced while in use. "
+                        "Stop the daemon before you change this folder."
+                    )
+                reached = state.Checkpoint(dict(positions), monitor.snapshot(), models.version)
+                if steps or reached != stored or self._recovering:
+                    state.commit(db, reached, steps, self._channels)
+                    source.committed(reached.positions)
+                    stored = reached
+                self._recovering = False
+                self._report(
+                    Progress(
+                        steps,
+                        last.caught_up,
+                        models.version,
+                        models.tags,
+                        last.trouble,
+                        models.damage,
+                    )
+                )
+
+    def _gather(
+        self, db: Database, source: Source, monitor: Monitor, positions: dict[str, int]
+    ) -> tuple[list[Step], Batch]:
+        """Steps until a commit is due, moving `positions` along. The batch is the last."""
+        steps: list[Step] = []
+        due = time.monotonic() + COMMIT_SECONDS
+        while True:
+            batch = source.poll(POLL_SECONDS)
+            with _TURNS.take():
+                step = monitor.step(batch.inputs)
+            step = replace(step, rejections=[*batch.rejections, *step.rejections])
+            if batch.losses:
+                step = self._with_loss(db, step, batch.losses)
+            positions.update(batch.positions)
+            if len(step.rows) or step.alerts or step.notices or step.rejections:
+                steps.append(step)
+            urgent = step.notices or batch.losses or batch.finished or self._stopping.is_set()
+            if urgent or time.monotonic() > due:
+                return steps, batch
+
+    def _with_loss(self, db: Database, step: Step, losses: tuple[str, ...]) -> Step:
+        """Committed with the positions that skip the loss, so that no crash can hide it."""
+        summary = f"Some data was never watched: {'; '.join(losses[:5])}. Check Kafka's retention."
+        alert, new = alerts.of_incident(db, self._config.plant, "lost_offsets", summary)
+        return replace(step, alerts=[*step.alerts, alert], notices=step.notices + [alert] * new)

@@ -1,0 +1,81 @@
+"""A bundle, in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.detection.alerting.budget import FEWEST_ALERTS
+from ntlstream.detection.bundle import Bundle
+from ntlstream.times import format_duration
+from ntlstream.wording import moment
+
+_FAULTS_LISTED = 10
+_TAGS_NAMED = 8
+
+
+def describe(bundle: Bundle, config: Config) -> Iterator[str]:
+    origin = bundle.origin
+    yield (
+        f"Model {bundle.version}: {len(bundle.tags):,} tags, trained on {origin.rows:,} rows from "
+        f"{moment(origin.start)} to {moment(origin.end)} UTC"
+    )
+    if origin.cut_short:
+        yield "training.time_limit cut the training short."
+    yield from _tags(bundle)
+    yield from _faults(bundle)
+    yield ""
+    yield "Detector      Weight  Injected faults caught on held-out time"
+    for name, voice in bundle.ensemble.voices.items():
+        yield f"{name:<12}  {voice.weight:6.2f}  {voice.recall:4.0%}"
+    yield ""
+    yield from _budget(bundle, config)
+
+
+def _tags(bundle: Bundle) -> Iterator[str]:
+    profile = bundle.ensemble.profile
+    unread = np.isnan(profile.guards.low)
+    for flags, what in (
+        (
+            ~profile.scaler.moving & ~profile.scaler.totaliser & ~unread,
+            "Constant, so any change is an alert",
+        ),
+        (profile.scaler.totaliser, "Totalisers, judged by their increase"),
+        (unread, "With too few readings, so only their limits are watched"),
+    ):
+        if tags := [tag for tag, flag in zip(bundle.tags, flags, strict=True) if flag]:
+            more = f" and {len(tags) - _TAGS_NAMED} more" if len(tags) > _TAGS_NAMED else ""
+            yield f"{what}: {', '.join(tags[:_TAGS_NAMED])}{more}"
+
+
+def _faults(bundle: Bundle) -> Iterator[str]:
+    if glitchy := bundle.origin.glitchy:
+        yield f"Left out as glitches: wild or frozen readings of {', '.join(glitchy[:_TAGS_NAMED])}"
+    faults = bundle.origin.faults
+    if not faults:
+        return
+    total = sum(end - start + bundle.period for start, end in faults)
+    yield f"Taken for faults and not learned as normal, {format_duration(total)} in all:"
+    for start, end in faults[:_FAULTS_LISTED]:
+        yield f"  {moment(start)} to {moment(end)}"
+    if len(faults) > _FAULTS_LISTED:
+        yield f"  and {len(faults) - _FAULTS_LISTED} more"
+    yield "If the plant ran normally throughout, set training.contamination to 0 and train again."
+
+
+def _budget(bundle: Bundle, config: Config) -> Iterator[str]:
+    budget, found = config.alerts.budget, bundle.sensitivity(config)
+    rows_a_unit = budget.interval * budget.count / bundle.period
+    expected, at_most = found.expected * rows_a_unit, found.at_most * rows_a_unit
+    yield (
+        f"At a budget of {budget}, alerts open above a score of {found.hmm.level:.1f}. "
+        f"Expect about {expected:.2g} false alerts a {budget.per}."
+    )
+    seen = f"{format_duration(found.rows * bundle.period)} of held-out time raised {found.alerts}"
+    bound = f"the rate is under {at_most:,.1f} a {budget.per} with 90% confidence"
+    if at_most <= budget.count or found.alerts >= FEWEST_ALERTS:
+        yield f"{seen}, so {bound}, while the plant runs as it did."
+    else:
+        proof = format_duration(4 * 2.3 * budget.interval)  # a quarter is held out
+        yield f"That is an extrapolation: {seen}, which only shows that {bound}."
+        yield f"It takes {proof} of history with no alert to prove this budget."

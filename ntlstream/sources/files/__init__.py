@@ -1,0 +1,1 @@
+"""Readings from exports: separated text, workbooks and Parquet."""

@@ -1,0 +1,62 @@
+"""Opens files of any kind as tables, knowing nothing of tags."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import structlog
+
+from ntlstream.config.inputs import Files
+from ntlstream.errors import UserError
+from ntlstream.sources.files.tables.parquet import parquet_table
+from ntlstream.sources.files.tables.table import Table
+from ntlstream.sources.files.tables.text import text_table
+from ntlstream.sources.files.tables.workbook import sheet_tables
+
+SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+log = structlog.get_logger()
+
+
+def open_tables(path: Path, settings: Files) -> list[Table]:
+    """A file's content tells its kind, whatever its name."""
+    try:
+        with path.open("rb") as file:
+            magic = file.read(4) if file.seekable() else None
+    except OSError as error:
+        raise UserError(
+            f"{path}: {error.strerror}. Name a recording, or a folder of them."
+        ) from None
+    if magic is None:
+        raise UserError(f"{path}: is a pipe, which can be read only once. Save it as a file.")
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return sheet_tables(path, settings)
+    if magic == b"PAR1":
+        return [parquet_table(path)]
+    return [text_table(path, magic.startswith(b"\x1f\x8b"), settings)]
+
+
+def files_in(paths: Sequence[Path], state_dir: Path) -> list[Path]:
+    """The files, with each folder's recordings at any depth in its place."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        inside = [
+            each
+            for each in sorted(path.rglob("*"))
+            if each.is_file()
+            and not any(part.startswith((".", "~$")) for part in each.relative_to(path).parts)
+            and state_dir.absolute() not in each.absolute().parents[: -len(path.absolute().parts)]
+        ]
+        found = [each for each in inside if each.suffix.lower() in SUFFIXES] or [
+            each for each in inside if each.suffix.lower() == ".txt"
+        ]
+        if not found:
+            raise UserError(f"{path}: holds no recording ({', '.join(SUFFIXES)}). Name the files.")
+        if others := sorted(set(inside) - set(found)):
+            log.info(
+                "other files in the folder are left out", count=len(others), first=str(others[0])
+            )
+        files += found
+    return list(dict.fromkeys(files))

@@ -1,0 +1,91 @@
+"""Tables in a workbook's sheets. Cells become text, so a sheet reads as its CSV export does."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from functools import partial, reduce
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from ntlstream.config.inputs import Files
+from ntlstream.errors import UserError
+from ntlstream.sources.files.tables.header import Line, blocks_under, find_header
+from ntlstream.sources.files.tables.table import Table, quoted
+
+# A sheet is loaded whole, as one rectangle of about 32 bytes a cell.
+MAX_CELLS = 100_000_000
+MAX_UNPACKED_BYTES = 4 << 30
+
+
+def sheet_tables(path: Path, settings: Files) -> list[Table]:
+    try:
+        _check_size(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            for name in set(settings.sheets) - set(book.sheet_names):
+                raise UserError(
+                    f"{path}: has no sheet {quoted(name)}. Set files.sheets to {_listed(shown)}."
+                )
+            sheets = [book.get_sheet_by_name(name) for name in settings.sheets or shown]
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError):
+        raise UserError(
+            f"{path}: is an archive, or a workbook that is damaged or has a password. "
+            "Unpack it, or save it again as xlsx or CSV."
+        ) from None
+    tables = {sheet.name: table for sheet in sheets if (table := _table(path, sheet, settings))}
+    if len(tables) < max(len(settings.sheets), 1):
+        raise UserError(f"{path}: a sheet holds no table. It needs a header row, and rows below.")
+    if not settings.sheets and len({tuple(table.names) for table in tables.values()}) > 1:
+        raise UserError(
+            f"{path}: its sheets hold different tables. "
+            f"Set files.sheets to one or more of {_listed(list(tables))}."
+        )
+    return list(tables.values())
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(quoted, names[:8]))
+
+
+def _check_size(path: Path) -> None:
+    if not zipfile.is_zipfile(path):  # xls, whose sheets are small
+        return
+    with zipfile.ZipFile(path) as archive:
+        too_large = sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES
+        for name in (name for name in archive.namelist() if "worksheets/" in name):
+            with archive.open(name) as part:
+                corner = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', part.read(4096))
+            if corner:
+                width = reduce(lambda total, letter: 26 * total + letter - 64, corner[1], 0)
+                too_large |= width * int(corner[2]) > MAX_CELLS
+    if too_large:
+        raise UserError(
+            f"{path}: spans over {MAX_CELLS:,} cells a sheet, or {MAX_UNPACKED_BYTES >> 30} GB. "
+            "Delete stray cells outside the table, or save it as CSV."
+        )
+
+
+def _table(path: Path, sheet: CalamineSheet, settings: Files) -> Table | None:
+    place = f"{path}, sheet {quoted(sheet.name)}"
+    lines = partial(_lines, sheet, settings.decimal or ".")
+    header = find_header(place, lines(), settings.time_column) if sheet.height else None
+    if header is None or header.body is None:
+        return None
+    blocks = partial(blocks_under, place, header, lines, "row")
+    return Table(place, f"workbook, header on row {header.line}", header.names, blocks, typed=True)
+
+
+def _lines(sheet: CalamineSheet, decimal: str) -> Iterator[Line]:
+    def text(cell: object) -> str:
+        if type(cell) is float:
+            return repr(cell).removesuffix(".0").replace(".", decimal)
+        if isinstance(cell, datetime) and cell.date() < date.max:  # stored as a fraction of a day
+            rounded = cell + timedelta(microseconds=500)
+            return rounded.isoformat(" ", "milliseconds").removesuffix(" 00:00:00.000")
+        return str(cell)
+
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        yield number, list(map(text, row))

@@ -1,0 +1,188 @@
+"""Reads a table's column of stamps, a block at a time, or refuses to guess."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ntlstream.records import Flags, Ints
+from ntlstream.sources.files import dates
+from ntlstream.sources.files.tables.header import DATE
+from ntlstream.sources.files.tables.table import Column, flags, quoted
+from ntlstream.sources.stamps import LATEST, from_epoch
+from ntlstream.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, from_datetime
+
+SPREADSHEET = "spreadsheet"  # as files.time_format: days since 1900
+
+# What the stamps say, and which of them have no offset and so are in local time.
+Written = tuple[Ints, Flags]
+
+_STAMP = (
+    rf"^(?P<date>{DATE})(?:(?P<gap>,? +|[T_])(?P<hour>\d\d?)"
+    r"(?:[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,](?P<fraction>\d{1,9}))?)?)?"
+    r"[ \x{202f}\x{a0}]?(?:(?P<half>[AaPp])\.?[Mm]\.?)? ?"
+    r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?))?$"
+)
+_USUAL_FORMAT = re.compile(r"(.+?)([ T]%[HI](:%M(:%S(\.%f)?)?)?( ?%p)?( ?%z|Z)?)?")
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?")
+_SAYS_UTC = re.compile(r"(?i)utc[)\]]?$")  # a header such as "Time (UTC)"
+_RUN_TOGETHER = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d(\d\d){0,2}$"
+_EARLIEST_EPOCH = 3_653 * DAY  # 1980; smaller numbers are more likely counts or spreadsheet days
+_SPREADSHEET_EPOCH = 25_569
+_MEND = "Mend or remove the line, or check files.time_format."
+
+
+class Stamps:
+    """`columns` gives the column's blocks; `hint` is how a file with this header spells."""
+
+    def __init__(self, columns: Iterator[Column], setting: str | None, hint: str | None) -> None:
+        self.spelling: str | None = None  # of the dates, where it is certain
+        self.time_format = setting  # what makes a file like this one unambiguous
+        first = _complete(next(columns))
+        self._read: Callable[[Column], Written] = _typed
+        if not pa.types.is_timestamp(first.cells.type) and not pa.types.is_date(first.cells.type):
+            self._read = self._reader(first.as_text(), columns, setting, hint)
+
+    def read(self, column: Column) -> Written:
+        column = _complete(column)
+        time, local = self._read(column if self._read is _typed else column.as_text())
+        if (outside := (time < -DAY) | (time >= LATEST)).any():
+            raise column.refuse(int(outside.argmax()), f"is not between 1970 and 2200. {_MEND}")
+        return time, local & (not _SAYS_UTC.search(column.name))
+
+    def _reader(
+        self, first: Column, rest: Iterator[Column], setting: str | None, hint: str | None
+    ) -> Callable[[Column], Written]:
+        stamp = first.cells[0].as_py()
+        parts = pc.extract_regex(first.cells[:1], _STAMP)[0].as_py()
+        usual = _USUAL_FORMAT.fullmatch(setting or "")
+        if parts and usual and usual[1] in dates.SPELLINGS:
+            if dates.day_number(parts["date"], usual[1]) is not None:
+                return lambda column: _by_parts(column, usual[1])
+        elif setting and _moment(stamp, setting):
+            return lambda column: _by_format(column, setting)
+        if _NUMBER.fullmatch(stamp):
+            return _number_reader(first, setting)
+        if parts and dates.day_number(parts["date"], dates.ISO) is not None:
+            return lambda column: _by_parts(column, dates.ISO)
+        if not parts and _moment(stamp, None):
+            return lambda column: _by_format(column, None)
+        if setting:
+            raise first.refuse(
+                0, f"does not match files.time_format {quoted(setting)}. Correct it."
+            )
+        if not parts:
+            raise first.refuse(0, f"is not a date and time in a usual spelling. {dates.SET_FORMAT}")
+        clock = _clock_format(parts)
+        spelling, certain = dates.settle(chain([first], map(Column.as_text, rest)), clock, hint)
+        if certain:
+            self.spelling, self.time_format = spelling, spelling + clock
+        return lambda column: _by_parts(column, spelling)
+
+
+def _complete(column: Column) -> Column:
+    if column.cells.null_count:
+        first = int(flags(column.cells.is_null()).argmax())
+        raise column.refuse(first, "has no time. Fill it in or remove the line.")
+    return column
+
+
+def _clock_format(parts: dict[str, str]) -> str:
+    codes = {"hour": " %I" if parts["half"] else " %H", "minute": ":%M", "second": ":%S"}
+    codes |= {"fraction": ".%f", "half": " %p", "zone": "%z"}
+    return "".join(code for name, code in codes.items() if parts[name])
+
+
+def _microseconds(cells: pa.Array, zone: str | None) -> Written:
+    stamps = cells.cast(pa.timestamp("us", zone), safe=False)
+    return np.array(stamps.cast(pa.int64()), np.int64), np.full(len(cells), zone is None)
+
+
+def _typed(column: Column) -> Written:
+    return _microseconds(column.cells, getattr(column.cells.type, "tz", None))
+
+
+def _by_parts(column: Column, spelling: str) -> Written:
+    """Dates must keep their spelling. Times of day need not: spreadsheets drop what is zero."""
+    for zone in ("UTC", None) if spelling == dates.ISO else ():
+        with suppress(pa.ArrowInvalid):
+            _microseconds(column.cells[:1], zone)  # failing on a whole block is slow
+            return _microseconds(column.cells, zone)
+    parts = pc.extract_regex(column.cells, _STAMP)
+    text = {field.name: cells for field, cells in zip(parts.type, parts.flatten(), strict=True)}
+
+    def number(name: str, digits: int = 0) -> Ints:
+        padded = pc.utf8_rpad(text[name].fill_null(""), digits or 1, "0")
+        return np.asarray(padded.cast(pa.int64()))
+
+    written = text["date"].fill_null("").dictionary_encode()
+    known = [dates.day_number(each, spelling) for each in written.dictionary.to_pylist()]
+    day = np.array(known, np.float64)[np.asarray(written.indices)]
+    hour, minute, second = number("hour"), number("minute"), number("second")
+    twelve = flags(pc.not_equal(text["half"], ""))
+    wrong = np.isnan(day) | (hour > np.where(twelve, 12, 24)) | (minute > 59) | (second > 60)
+    if wrong.any():
+        problem = f"is not a time with a date like {quoted(spelling)}, as others are. {_MEND}"
+        raise column.refuse(int(wrong.argmax()), problem)
+    hour = np.where(
+        twelve, hour % 12 + 12 * flags(pc.equal(pc.utf8_lower(text["half"]), "p")), hour
+    )
+    offset = number("hours") * HOUR + number("minutes") * MINUTE
+    time = day.astype(np.int64) * DAY + hour * HOUR + minute * MINUTE + second * SECOND
+    time += number("fraction", 9) // 1000
+    time -= np.where(flags(pc.equal(text["sign"], "-")), -offset, offset)
+    return time, flags(pc.equal(text["zone"], ""))
+
+
+def _moment(stamp: str, spelling: str | None) -> datetime | None:
+    try:
+        if spelling is None:
+            return datetime.fromisoformat(stamp)
+        return datetime.strptime(stamp, spelling)  # noqa: DTZ007 (files.timezone follows)
+    except (ValueError, re.error):
+        return None
+
+
+def _by_format(column: Column, spelling: str | None) -> Written:
+    time, local = np.empty(len(column.cells), np.int64), np.empty(len(column.cells), bool)
+    for index, stamp in enumerate(column.cells.to_pylist()):
+        if not (moment := _moment(stamp, spelling)):
+            form = quoted(spelling or "ISO 8601")
+            raise column.refuse(index, f"is not a time of the form {form}. {_MEND}")
+        local[index] = moment.tzinfo is None
+        time[index] = from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    return time, local
+
+
+def _number_reader(first: Column, setting: str | None) -> Callable[[Column], Written]:
+    def instant(number: float) -> int:
+        if setting == SPREADSHEET:
+            return round((number - _SPREADSHEET_EPOCH) * DAY / MILLISECOND) * MILLISECOND
+        return round(number * SECOND) if setting == "%s" else from_epoch(number)
+
+    def read(column: Column) -> Written:
+        time = np.empty(len(column.cells), np.int64)
+        for index, stamp in enumerate(column.cells.to_pylist()):
+            try:
+                time[index] = instant(
+                    int(stamp) if stamp.isdigit() else float(stamp.replace(",", "."))
+                )
+            except (ValueError, OverflowError):
+                raise column.refuse(index, f"is not a time. {_MEND}") from None
+        return time, np.full(len(time), setting == SPREADSHEET)
+
+    if setting not in ("%s", SPREADSHEET) and (
+        np.median(read(first)[0]) < _EARLIEST_EPOCH
+        or pc.all(pc.match_substring_regex(first.cells, _RUN_TOGETHER)).as_py()
+    ):
+        raise first.refuse(
+            0,
+            f'may not be a time since 1970. Set files.time_format to "{SPREADSHEET}" for days '
+            'since 1900, "%s" for seconds, or such as "%Y%m%d%H%M" for digits run together.',
+        )
+    return read

@@ -1,0 +1,203 @@
+"""Reads a table's readings, labels and quality codes as numbers, or refuses to guess."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ntlstream.config.inputs import Scheme
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.records import Flags, Floats, Ints
+from ntlstream.sources.files.tables.table import Column, flags
+from ntlstream.sources.recording import Labels
+from ntlstream.stream.words import SCHEMES, is_good, meanings, squeezed
+
+MAX_WORDS = 8  # kept for a column that holds nothing else
+
+_LABELS = (
+    meanings({})
+    | dict.fromkeys(("attack", "anomaly", "fault", "abnormal"), 1.0)
+    | {"normal": 0.0, "ok": 0.0}
+)
+_PLAIN = r"^[-+]?(\d+[{0}]?\d*|[{0}]\d+)([eE][-+]?\d+)?$"
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
+_SPACES = " '\u00a0\u202f\u2019"  # between thousands, whatever the decimal mark
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+# Such as (1.5), 1.5- or 45 %, but no date with dots. A column of these is no note to leave out.
+_ALMOST = re.compile(r"(?!\d+(\.\d+){2,}$)[(<>~$€£]? ?[-+]?\d[\d.,]{0,40}\D{0,8}")
+_BOTH = {".": r"^[-+]?\d{1,3}(,\d{3})+\.\d+$", ",": r"^[-+]?\d{1,3}(\.\d{3})+,\d+$"}
+
+
+class Values:
+    """One table's readings. Some verdicts need all of it, and come from `finish`."""
+
+    def __init__(self, config: Config, typed: bool) -> None:
+        self._words = meanings(config.states)
+        self._decimal: str | None = config.files.decimal
+        self._adoptable = "" if self._decimal else "." if typed else ".,"
+        self._listed = bool(config.tags)
+        self._comma: UserError | None = None
+        self._points = self._certain = False
+        self.heard: set[int] = set()
+        self._strange: dict[int, UserError] = {}
+        self.words: dict[int, list[str]] = {}  # by tag, those that have no meaning yet
+
+    def read(self, columns: list[Column], tags: Ints) -> Floats:
+        """A column of the result for each. `tags` is, or broadcasts to, the tag of every cell."""
+        values = np.empty((len(columns[0].cells), len(columns)), order="F")
+        by_column = tags.ndim == 1
+        tags, text = np.broadcast_to(tags, values.shape), []
+        for index, column in enumerate(columns):
+            if _is_numeric(column.cells.type):
+                values[:, index] = _floats(column.cells)
+            else:
+                text.append(index)
+        if text:
+            written = [columns[index].as_text() for index in text]
+            values[:, text] = (
+                self._from_text(written, tags[:, text].T.ravel()).reshape(len(text), -1).T
+            )
+        finite = np.isfinite(values)
+        heard = tags[:1, finite.any(0)] if by_column else tags[finite]
+        self.heard.update(np.unique(heard).tolist())
+        return values
+
+    def finish(self) -> None:
+        """Words alone are a note, unless the tag is listed. Among numbers, a word is a mistake."""
+        if self._comma and (self._points or not self._certain):
+            raise self._comma
+        for tag, error in self._strange.items():
+            if tag in self.heard or self._listed:
+                raise error
+
+    def _from_text(self, columns: list[Column], tags: Ints) -> Floats:
+        text, height = pa.concat_arrays([column.cells for column in columns]), len(columns[0].cells)
+        if self._adoptable:  # a number with both marks shows which is which
+            both = text.filter(pc.match_substring(text, ","))
+            marks = [mark for mark in self._adoptable if _matches(both, _BOTH[mark]).any()]
+            self._decimal, self._adoptable = marks[0] if len(marks) == 1 else None, ""
+        if self._decimal != ",":
+            with suppress(pa.ArrowInvalid):
+                _floats(text[:: max(len(text) // 200, 1)])  # failing on a whole block is slow
+                values = _floats(text)
+                self._points = self._points or bool(_has(text, ".").any())
+                return values
+        text = pc.replace_substring(text, "\u2212", "-")
+        numbers, spelled = self._numbers(text)
+        commas = spelled & _has(text, ",")
+        self._points = self._points or bool((spelled & _has(text, ".")).any())
+        if not self._decimal and commas.any():
+            self._certain |= bool((commas & ~_matches(text, _THOUSANDS)).any())
+            column, row = divmod(int(commas.argmax()), height)
+            self._comma = self._comma or columns[column].refuse(
+                row,
+                "has a comma that could mark decimals or thousands. "
+                'Set files.decimal to "," or ".".',
+            )
+        rest = np.flatnonzero(flags(text.is_valid()) & ~spelled)
+        words = text.take(rest).dictionary_encode()
+        known = [self._words.get(squeezed(word)) for word in words.dictionary.to_pylist()]
+        which = np.asarray(words.indices)
+        numbers[rest] = np.array(known, np.float64)[which]
+        strange = np.array([number is None for number in known], bool)[which]
+        _, firsts = np.unique(tags[rest[strange]] * len(known) + which[strange], return_index=True)
+        for place in np.sort(rest[strange][firsts]).tolist():
+            self._note(int(tags[place]), columns[place // height], place % height)
+        return numbers
+
+    def _numbers(self, text: pa.Array) -> tuple[Floats, Flags]:
+        marks = self._decimal or ".,"
+        between = _SPACES + {".": ",", ",": "."}.get(marks, "")
+        spelled = _matches(text, _PLAIN.format(marks))
+        grouped = ~spelled & _matches(text, _GROUPED.format(between, marks))
+        if grouped.any():
+            text = pc.replace_substring_regex(text, f"[{between}]", "")
+        spelled |= grouped
+        return _floats(pc.if_else(spelled, pc.replace_substring(text, ",", "."), None)), spelled
+
+    def _note(self, tag: int, column: Column, row: int) -> None:
+        words = self.words.setdefault(tag, [])
+        if len(words) > MAX_WORDS:
+            return
+        word = column.cells[row].as_py()
+        if _ALMOST.fullmatch(word):
+            raise column.refuse(
+                row,
+                "is not a plain number. Export it as one, set files.decimal if it has a thousands "
+                "separator, or add the tag to files.ignore_columns.",
+            )
+        if tag not in self._strange:
+            self._strange[tag] = column.refuse(
+                row,
+                "is not a number. Mend the cell, give the word a number (or null) under states, "
+                "or add the tag to files.ignore_columns.",
+            )
+        if word not in words:
+            words.append(word)
+
+
+def read_labels(column: Column) -> Labels:
+    """1 for a fault, 0 for normal, and -1 or -2 for unknown; -2 where the cell itself says -1."""
+    words, which = _distinct(column)
+    labels = np.empty(len(words), np.int8)
+    for index, word in enumerate(words):
+        try:
+            known = _LABELS.get(squeezed(word))
+            number = float(word.replace(",", ".")) if known is None else known
+        except ValueError:
+            problem = "is not a label. Write 0 for normal and 1 for a fault, or leave it empty."
+            raise column.refuse(int((which == index).argmax()), problem) from None
+        labels[index] = 1 if number > 0 else {0.0: 0, -1.0: -2}.get(number, -1)
+    return labels[which]
+
+
+def read_quality(column: Column, scheme: Scheme | None) -> Flags:
+    """Which rows are good."""
+    words, which = _distinct(column)
+    good = [is_good(word, scheme) for word in words]
+    if None in good:
+        raise column.refuse(
+            int((which == good.index(None)).argmax()),
+            f"is a quality code that could be good or bad. Set files.quality to one of {SCHEMES}, "
+            "or add the column to files.ignore_columns, or to tags if it is a measurement.",
+        )
+    return np.array(good, bool)[which]
+
+
+def _distinct(column: Column) -> tuple[list[str], Ints]:
+    coded = column.as_text().cells.fill_null("").dictionary_encode()
+    return coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64)
+
+
+def read_names(parts: list[Column]) -> tuple[list[str], Ints]:
+    """The distinct names in a long table's columns of tags, and which of them each row has."""
+    for column in parts:
+        if column.cells.null_count:
+            first = int(flags(column.cells.is_null()).argmax())
+            raise column.refuse(first, "names no tag. Fill it in or remove the line.")
+    names = pc.binary_join_element_wise(*(column.as_text().cells for column in parts), ".")
+    return _distinct(replace(parts[0], cells=names))
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    types = pa.types
+    kinds = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean
+    return any(is_kind(kind) for is_kind in kinds)
+
+
+def _floats(cells: pa.Array) -> Floats:
+    values = np.array(cells.cast(pa.float64(), safe=False), np.float64)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def _matches(text: pa.Array, pattern: str) -> Flags:
+    return flags(pc.match_substring_regex(text, pattern))
+
+
+def _has(text: pa.Array, mark: str) -> Flags:
+    return flags(pc.match_substring(text, mark))

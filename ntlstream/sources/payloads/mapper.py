@@ -1,0 +1,179 @@
+"""Finds tags, values, stamps and quality in a message's objects, where `source.payload` says.
+
+A message holds items. An item is one reading if `tag_field` is set, and else a row: an object of
+names and values, where a value may be an object with a stamp and a quality of its own.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ntlstream.config.inputs import KEY, TIMESTAMP, Payload
+from ntlstream.sources.payloads.message import Group, Message, UnreadableError
+from ntlstream.stream.words import SCHEMES, VOID, is_good
+
+NUMBERS = {float, int, bool}
+USUAL_QUALITY = ("quality", "Quality")
+
+_Object = dict[str, Any]
+
+
+def parse_json(text: bytes) -> Any:
+    try:
+        return json.loads(text)  # stricter parsers refuse NaN, Infinity and 1e999
+    except RecursionError:
+        raise UnreadableError("the message is nested too deeply") from None
+    except ValueError:
+        raise UnreadableError("the message is not JSON. Check source.payload") from None
+
+
+class Mapper:
+    def __init__(self, payload: Payload) -> None:
+        self._payload = payload
+        self._has_series = payload.format in ("telegraf", "influx")
+        self._quality = payload.quality_field or USUAL_QUALITY
+        inside = f"{payload.row_field}." if payload.row_field else ""
+        self._not_values = [
+            path.removeprefix(inside)
+            for path in (*payload.time_field, *payload.quality_field)
+            if path.startswith(inside)
+        ]
+
+    @property
+    def flat_time_field(self) -> str | None:
+        """Where the stamp is, if a message of a stamp and numbers alone is one row of those."""
+        payload = self._payload
+        shaped = payload.items_field or payload.row_field or payload.tag_field or self._has_series
+        return None if shaped or payload.time_field[0] == TIMESTAMP else payload.time_field[0]
+
+    def __call__(self, message: Message) -> Iterator[Group | UnreadableError]:
+        return self.groups(parse_json(message.value), message)
+
+    def groups(self, document: object, message: Message) -> Iterator[Group | UnreadableError]:
+        for envelope in document if isinstance(document, list) else [document]:
+            items = _find(envelope, self._payload.items_field)
+            for item in items if isinstance(items, list) else [envelope]:
+                try:
+                    if not isinstance(item, dict):
+                        raise UnreadableError("the message is not a JSON object")
+                    stamp = self._stamp(item, envelope, message)
+                    if self._payload.tag_field:
+                        yield stamp, {self._tag(item, message): self._value(item)}
+                    else:
+                        yield from self._row(item, stamp)
+                except UnreadableError as error:
+                    yield error
+
+    def _stamp(self, item: _Object, envelope: object, message: Message) -> object:
+        for path in self._payload.time_field:
+            if path == TIMESTAMP:
+                return message.timestamp
+            for holder in (item, envelope):
+                if (stamp := _find(holder, path)) is not None:
+                    return stamp
+        return None
+
+    def _tag(self, item: _Object, message: Message) -> str:
+        path = self._payload.tag_field
+        tag = (message.key or b"").decode(errors="replace") if path == KEY else _find(item, path)
+        if type(tag) not in (str, int) or tag == "":
+            raise UnreadableError(f'no name in "{path}". Check source.payload.tag_field')
+        return str(tag).rpartition(".")[2] if self._payload.names == "short" else str(tag)
+
+    def _value(self, holder: _Object) -> object:
+        if not self._is_good(_first(holder, self._quality)):
+            return VOID
+        path = self._payload.value_field
+        value = _find(holder, path)
+        if isinstance(value, dict):
+            value = value.get("Body", value)  # OPC UA's reversible encoding
+        if isinstance(value, dict | list):
+            raise UnreadableError("the value is nested. Point source.payload.value_field at it")
+        if value is None and path not in holder:
+            raise UnreadableError(f'no "{path}". Check source.payload.value_field')
+        return VOID if value is None else value
+
+    def _is_good(self, quality: object) -> bool:
+        good = quality is None or is_good(quality, self._payload.quality)
+        if good is None:
+            raise UnreadableError(
+                f"the quality code could be good or bad. Set source.payload.quality: {SCHEMES}"
+            )
+        return good
+
+    def _row(self, item: _Object, stamp: object) -> Iterator[Group | UnreadableError]:
+        payload = self._payload
+        found = _find(item, payload.row_field) if payload.row_field else item
+        if not isinstance(found, dict):
+            if found is None and payload.format == "opc-publisher" and "MessageType" in item:
+                return  # metadata, or a keep-alive
+            raise UnreadableError(f'no object in "{payload.row_field}". Check source.payload')
+        row, quality = dict(found), _first(item, payload.quality_field)
+        for name in self._not_values:
+            row.pop(name, None)
+        if not payload.quality_field:
+            quality = self._take_quality(row)
+        if self._has_series:
+            if type(quality) in NUMBERS and not payload.quality:  # a measurement, so named
+                row, quality = dict(found), None
+            row = self._named(item, row)
+        if not NUMBERS.issuperset(map(type, row.values())):
+            if type(row.get("tag")) is str and "value" in row and len(row) <= 4:
+                raise UnreadableError("this is one reading. Set source.payload to reading")
+            yield from self._own_stamps(row, stamp)
+        if row:
+            yield stamp, (row if self._is_good(quality) else dict.fromkeys(row, VOID))
+
+    def _take_quality(self, row: _Object) -> object:
+        """A number with no scheme stays in the row: there, quality may be a measurement."""
+        for name in USUAL_QUALITY:
+            word = row.get(name)
+            if word is not None and (self._payload.quality or _is_verdict(word)):
+                return row.pop(name)
+        return None
+
+    def _named(self, item: _Object, row: _Object) -> _Object:
+        """Many series share a field's name, so only the whole name tells sensors apart."""
+        if self._payload.names == "short":
+            return row
+        tags = item.get("tags")
+        pairs = sorted(tags.items()) if isinstance(tags, dict) else []
+        parts = [item.get("name"), *(value for key, value in pairs if key != "Quality")]
+        series = "".join(f"{part}." for part in parts if isinstance(part, str))[:300]
+        return {series + name: value for name, value in row.items()}
+
+    def _own_stamps(self, row: _Object, stamp: object) -> Iterator[Group | UnreadableError]:
+        """Takes the values that are objects out of the row."""
+        payload = self._payload
+        marks = [payload.value_field, *payload.quality_field]
+        for name, holder in list(row.items()):
+            if isinstance(holder, dict) and any(mark in holder for mark in marks):
+                del row[name]
+                own = _first(holder, payload.time_field)
+                try:
+                    yield stamp if own is None else own, {name: self._value(holder)}
+                except UnreadableError as error:
+                    yield error
+        if row and all(isinstance(value, dict | list) for value in row.values()):
+            raise UnreadableError("the values are nested. Set source.payload, or its row_field")
+
+
+def _is_verdict(word: object) -> bool:
+    return isinstance(word, str) and is_good(word, None) is not None
+
+
+def _find(holder: Any, path: str | None) -> Any:
+    """What is under a key, or under a path of keys such as `meta.time`."""
+    if path is None or not isinstance(holder, dict):
+        return None
+    if path in holder or "." not in path:
+        return holder.get(path)
+    head, _, rest = path.partition(".")
+    return _find(holder.get(head), rest)
+
+
+def _first(holder: _Object, paths: Sequence[str]) -> Any:
+    for path in paths:
+        if (found := _find(holder, path)) is not None:
+            return found
+    return None

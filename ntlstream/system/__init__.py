@@ -1,0 +1,1 @@
+"""What any daemon needs of its machine: the clock, threads, retries and durable files."""

@@ -1,0 +1,1 @@
+"""Which rows are learned from, and what is known about them."""

@@ -1,0 +1,102 @@
+"""Checks the rows that training is given, and cuts them down to what it can hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.detection.features.residuals import Singles
+from ntlstream.detection.features.trailing import streak, widen
+from ntlstream.detection.profile import LARGEST, WARM_UP, Profile
+from ntlstream.errors import UserError
+from ntlstream.records import Flags, Label, Rows, Verdict
+from ntlstream.times import format_duration
+from ntlstream.training.history.glitches import FEWEST_READINGS, glitches
+from ntlstream.training.history.sampling import gather, reader, with_breaks
+from ntlstream.training.limits import MAX_TAGS, MIN_ROWS, max_rows
+
+_BEFORE, _AFTER = 4, 8  # rows
+
+
+@dataclass(frozen=True)
+class History:
+    rows: Rows
+    usable: Flags  # has enough readings, and nobody has called it unfit
+    fault: Flags  # as people have said
+    vouched: Flags  # by people, or by a model that is calm about it
+    normal: Flags  # vouched for, or familiar: it is not doubted
+    suspect: Flags  # as an earlier model has said
+    glitchy: list[str]  # tags that had readings left out
+
+    @classmethod
+    def prepare(cls, rows: Rows, config: Config, labels: Sequence[Label]) -> "History":
+        if len(rows.tags) > MAX_TAGS:
+            raise UserError(
+                f"The history has {len(rows.tags):,} tags, and a model takes {MAX_TAGS:,}. List "
+                "the ones to watch under tags, or split the plant."
+            )
+        rows, glitchy = _cleaned(rows, config, labels)
+        present = (~np.isnan(rows.values)).sum(1)
+        usable = (present > 0) & (
+            2 * present >= np.median(present[present > 0] if present.any() else 1)
+        )
+        _check(usable, config, "")
+        fault, vouched, suspect, unfit = (
+            marked(rows, labels, verdict) for verdict in ("fault", "normal", "suspect", "unfit")
+        )
+        normal = vouched | marked(rows, labels, "familiar")
+        _check(usable & ~unfit & ~fault & ~suspect, config, " outside alerts and maintenance")
+        usable &= ~unfit
+        fault, vouched, normal, suspect = usable & [fault, vouched, normal, suspect]
+        return cls(rows, usable, fault, vouched, normal, suspect, glitchy)
+
+    def profile(self, normal: Flags, period: int) -> tuple[Profile, Singles]:
+        """Only what is vouched for may blunt a feature: a fault that slipped by is familiar."""
+        profile, views = Profile.fit(self.rows.values, normal, period, self.normal)
+        residuals = profile.residuals.covering(views, normal & self.vouched)
+        return replace(profile, residuals=residuals), views
+
+    def clear_of(self, latent: Flags) -> Flags:
+        """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""
+        faults = latent | self.fault
+        after = widen(faults, 1, _AFTER, np.logical_or)
+        near = widen(after[::-1], 1, _BEFORE, np.logical_or)[::-1]
+        return np.asarray(self.usable & ~faults & (~near | self.normal))
+
+
+def _cleaned(rows: Rows, config: Config, labels: Sequence[Label]) -> tuple[Rows, list[str]]:
+    if len(rows) > (most := max_rows(len(rows.tags))):
+        rows = gather(reader(rows), (rows.time[0], rows.time[-1]), config.period, most)
+    rows = with_breaks(rows, config.period)
+    values = rows.values.clip(-LARGEST, LARGEST)
+    if len(rows) < MIN_ROWS:
+        return rows, []
+    values[:, (~np.isnan(values)).sum(0) < FEWEST_READINGS] = np.nan
+    wrong = glitches(values) & (config.training.strategy != "blind")
+    wrong[marked(rows, labels, "normal", "familiar", "fault", "suspect")] = False
+    values[wrong] = np.nan
+    return replace(rows, values=values), [rows.tags[tag] for tag in np.flatnonzero(wrong.any(0))]
+
+
+def marked(rows: Rows, labels: Sequence[Label], *verdicts: Verdict) -> Flags:
+    flags = np.zeros(len(rows), bool)
+    for label in labels:
+        span = slice(*rows.time.searchsorted([label.start, label.end + 1]))
+        flags[span] = label.verdict in verdicts
+    return flags
+
+
+def _check(usable: Flags, config: Config, where: str) -> None:
+    count = int(usable.sum())
+    if count < MIN_ROWS:
+        raise UserError(
+            f"Too little data to train on: {count:,} rows{where}, where {MIN_ROWS} are needed "
+            f"({format_duration(MIN_ROWS * config.period)} at a period of "
+            f"{format_duration(config.period)}). Give a longer recording, or set a shorter period."
+        )
+    if (streak(usable) >= 3 * WARM_UP).sum() < MIN_ROWS / 2:
+        raise UserError(
+            f"The data is too broken up to train on: few of its {count:,} rows{where} lie in "
+            "unbroken runs. If readings come less often than the period, raise period or max_age."
+        )

@@ -1,0 +1,123 @@
+"""Cuts long history down to what fits in memory, without losing what the plant does only rarely.
+
+A sample holds the newest rows, blocks from all over, and the times when a tag went where it seldom
+goes. A bundle keeps a small one, so that a retraining still knows last quarter's standby run.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ntlstream.detection.features.residuals import LEAD
+from ntlstream.detection.features.trailing import runs
+from ntlstream.records import Floats, Ints, Rows
+
+Read = Callable[[int, int], Rows]  # the rows of a span, both ends included
+Span = tuple[int, int]
+
+BLOCK = 128  # ticks
+_EVEN_BLOCKS = 48
+_NEWEST, _WANTED = 0.25, 0.15  # shares of a sample
+_OCCASIONS = 4  # of each rare thing, the newest are kept
+_EDGE = 3  # blocks at either end of a long occasion
+_READ_AT_ONCE = 128 * BLOCK
+
+
+def reader(rows: Rows) -> Read:
+    return lambda start, end: rows[slice(*rows.time.searchsorted([start, end + 1]))]
+
+
+def gather(
+    read: Read, span: Span, period: int, most: int, wanted: Sequence[Span] = (), rare: float = 0.05
+) -> Rows:
+    """At most about `most` rows. The `wanted` spans are taken wherever they lie, newest first."""
+    first, last = -(-span[0] // period), span[1] // period
+    ticks = [(start // period - BLOCK // 4, end // period) for start, end in wanted]
+    chosen = _within(sorted(ticks, reverse=True), int(_WANTED * most))
+    if last - first < most:
+        chosen.append((first, last))
+    else:
+        numbers, extremes = _extremes(read, span, period)
+        if len(numbers) * BLOCK <= most:  # it is mostly gaps
+            chosen.append((first, last))
+        else:
+            chosen += _within(list(_occasions(numbers, extremes)), int(rare * most))
+            chosen += _spread(numbers, int((1 - rare - _WANTED * bool(wanted)) * most))
+    parts = (read(start * period, end * period) for start, end in _merged(chosen))
+    return Rows.concat([part[part.has_reading] for part in parts])
+
+
+def rare_spans(rows: Rows, period: int) -> list[Span]:
+    numbers, extremes = _extremes(reader(rows), (rows.time[0], rows.time[-1]), period)
+    return [(a * period, b * period) for a, b in _merged(list(_occasions(numbers, extremes)))]
+
+
+def with_breaks(rows: Rows, period: int) -> Rows:
+    """Empty rows wherever time jumps: enough that no view takes a cut for a leap of the plant."""
+    rows = rows[rows.has_reading]
+    cuts = np.flatnonzero(np.diff(rows.time) > period) + 1
+    counts = np.minimum((rows.time[cuts] - rows.time[cuts - 1] - 1) // period, LEAD)
+    within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    places = cuts.repeat(counts)
+    time = np.insert(rows.time, places, rows.time[places - 1] + (within + 1) * period)
+    return replace(rows, time=time, values=np.insert(rows.values, places, np.nan, 0))
+
+
+def _extremes(read: Read, span: Span, period: int) -> tuple[Ints, Floats]:
+    """The number of each block that has readings, and there each tag's highest and minus lowest."""
+    highest, lowest, step = [], [], _READ_AT_ONCE * period
+    for start in range(span[0] // step * step, span[1] + 1, step):
+        rows = read(max(start, span[0]), min(start + step - 1, span[1]))
+        if len(rows := rows[rows.has_reading]):
+            numbers, firsts = np.unique(rows.time // period // BLOCK, return_index=True)
+            highest.append(Rows(numbers, rows.tags, np.fmax.reduceat(rows.values, firsts)))
+            lowest.append(Rows(numbers, rows.tags, np.fmin.reduceat(rows.values, firsts)))
+    high, low = Rows.concat(highest), Rows.concat(lowest)
+    return high.time, np.hstack([high.values, -low.values])
+
+
+def _occasions(numbers: Ints, extremes: Floats) -> Iterator[Span]:
+    """Where a tag went well past what three blocks in four reach. Every tag's newest come first."""
+    found = []
+    for column, opposite in zip(
+        extremes.T, np.roll(extremes, extremes.shape[1] // 2, 1).T, strict=True
+    ):
+        if (known := ~np.isnan(column)).any():
+            span = column[known].max() + opposite[known].max()
+            blocks = runs(column > np.quantile(column[known], 0.75) + span / 4)
+            found += list(enumerate(blocks[::-1][:_OCCASIONS].tolist()))
+    for _, (first, last) in sorted(found):
+        within = numbers[max(first - 1, 0) : last + 2].tolist()
+        for number in sorted({*within[:_EDGE], *within[-_EDGE:]}):
+            yield number * BLOCK, (number + 1) * BLOCK - 1
+
+
+def _spread(numbers: Ints, most: int) -> list[Span]:
+    newest = max(int(_NEWEST * most) // BLOCK, 1)
+    count = min(_EVEN_BLOCKS, max(most // BLOCK - newest, 1))
+    size, stride = max((most // BLOCK - newest) // count, 1), (len(numbers) - newest) // count
+    # Golden-ratio offsets, so that the blocks do not all fall at one time of day.
+    starts = [each * stride + int(each * 0.618034 % 1 * (stride - size)) for each in range(count)]
+    places = [(start, start + size - 1) for start in starts] + [(-newest, -1)]
+    return [(int(numbers[a]) * BLOCK, (int(numbers[b]) + 1) * BLOCK - 1) for a, b in places]
+
+
+def _within(spans: list[Span], room: int) -> list[Span]:
+    """The first spans that fit. A long one gives its two ends, and leaves room for others."""
+    chosen, longest = [], max(room // 3, BLOCK)
+    for start, end in dict.fromkeys(spans):
+        if (length := min(end - start + 1, longest, room)) > 0:
+            chosen += [(start, start + length // 2), (end - length // 2, end)]
+            room -= length
+    return chosen
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged

@@ -1,0 +1,71 @@
+"""The stored history, with all that is known of it, as training and reviews take it."""
+
+from functools import partial
+
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.detection.alerting.tracker import evidence_of
+from ntlstream.detection.bundle import Bundle
+from ntlstream.errors import UserError
+from ntlstream.monitor import WINDOW, limits_of
+from ntlstream.records import Evidence, Query, Rows
+from ntlstream.store import alerts, chunks, history, verdicts
+from ntlstream.store.database import reading
+from ntlstream.training import review
+from ntlstream.training.history import labels
+from ntlstream.training.history.past import Past
+
+_SHOWN = 4  # tags
+
+
+def stored_past(config: Config) -> Past:
+    """It has no tags if nothing is stored."""
+    with reading(config) as db:
+        first, last = history.oldest_tick(db) or 0, history.newest_tick(db) or 0
+        stored, given = chunks.all_tags(db), verdicts.given(db)
+    tags = tuple(config.tags) or tuple(tag for tag in stored if tag not in config.not_tags)
+    known = [*labels.from_alerts(alerts.list_alerts(config), config), *given]
+    return Past(partial(history.read_rows, config), tags if stored else (), first, last, known)
+
+
+def estimated_contamination(config: Config) -> float | None:
+    """From the answers to a review. Verdicts on alerts are no fair sample, and do not count."""
+    with reading(config) as db:
+        answers = verdicts.last_answers(db, review.FEWEST_ANSWERS)
+    return None if answers is None else review.contamination(*answers)
+
+
+def review_queue(config: Config, bundle: Bundle, count: int) -> dict[int, Query]:
+    """The queries that wait for an answer, by id. If none do, `count` new ones are drawn."""
+    with reading(config) as db:
+        if waiting := verdicts.waiting(db):
+            return waiting
+        given = verdicts.given(db)
+    past = stored_past(config)
+    rows = past.sample(config) if past.tags else Rows.empty()
+    queries, scores = review.draw(bundle, rows, given, count, config.training.seed)
+    if not queries:
+        raise UserError(
+            f"{config.state_dir}: holds no history that is still to be judged. "
+            "Let `ntlstream serve` record more."
+        )
+    verdicts.open_review(config, queries, scores)
+    with reading(config) as db:
+        return verdicts.waiting(db)
+
+
+def around(config: Config, bundle: Bundle, query: Query) -> tuple[Rows, list[Evidence]]:
+    """The tags that stand out most in a window, and their rows before, in and after it."""
+    period, limits = config.period, limits_of(config, bundle.tags)
+    start, end = query.start - 2 * review.ROWS * period, query.end + review.ROWS * period // 2
+    rows = history.read_rows(config, start - WINDOW * period, end).with_tags(bundle.tags)
+    strongest: dict[str, tuple[float, Evidence]] = {}
+    for row in np.flatnonzero((rows.time >= query.start) & (rows.time <= query.end)):
+        for suspect in bundle.explain(rows[: row + 1], limits):
+            tag = bundle.tags[suspect.column]
+            if tag not in strongest or suspect.strength > strongest[tag][0]:
+                found = evidence_of(suspect, tag, int(rows.time[row]), config)
+                strongest[tag] = suspect.strength, found
+    evidence = [item for _, item in sorted(strongest.values(), key=lambda each: -each[0])][:_SHOWN]
+    return rows[rows.time >= start].with_tags(tuple(item.tag for item in evidence)), evidence

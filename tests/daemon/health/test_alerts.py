@@ -1,0 +1,215 @@
+"""From the worker's reports to stored health alerts, on a clock that the test moves."""
+
+import shutil
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from ntlstream.daemon.health import alerts as health_alerts
+from ntlstream.daemon.health.checkup import Checkup
+from ntlstream.daemon.health.status import Health
+from ntlstream.daemon.plant.worker import Progress
+from ntlstream.errors import UserError
+from ntlstream.notify.channels import open_channel
+from ntlstream.notify.dispatcher import Dispatcher
+from ntlstream.notify.trial import try_channels
+from ntlstream.records import Alert, Rejection, Status
+from ntlstream.store import operators, outbox
+from ntlstream.store.alerts import list_alerts
+from ntlstream.store.database import writing
+from ntlstream.system.clock import now
+from ntlstream.times import HOUR, MINUTE, SECOND
+from tests.notify.delivery import deliver, plant, queue
+from tests.stored import START, firing, made_up_step
+
+
+class Daemon:
+    def __init__(self, config):
+        self.config, self.now, self.failure = config, 0, None
+        self.restart()
+
+    def restart(self):
+        self.health = Health(self.config, self.now)
+        senders = [Dispatcher(self.config, "ops", open_channel(self.config, "ops", None))]
+        self.checkup = Checkup(self.config, self.health, senders, lambda: self.failure)
+
+    async def run(self, seconds, rows=True, reports=True, caught_up=True, missing=(), **more):
+        """Returns the kinds that are firing at the end."""
+        for _ in range(0, seconds, 10):
+            self.now += 10
+            step = made_up_step([START + self.now * SECOND], rejections=more.get("rejections", ()))
+            step.rows.values[:, list(missing)] = np.nan
+            step.scores.status[:] = more.get("status", Status.OK)
+            if reports:
+                self.health.record(Progress([step] * rows, caught_up, "m1", ("a", "b")), self.now)
+            await self.checkup.check(self.now)
+        return [alert.kind for alert in list_alerts(self.config) if alert.state == "firing"]
+
+
+@pytest.fixture
+def free(monkeypatch):
+    disk = SimpleNamespace(free=1e10)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
+    return disk
+
+
+@pytest.fixture
+def daemon(tmp_path, receiver, free):
+    return Daemon(plant(tmp_path, {"ops": receiver}))
+
+
+async def test_a_healthy_replay_with_pauses_and_brief_troubles_raises_nothing(daemon):
+    for trouble in ({"rows": False}, {"missing": [0]}, {"caught_up": False}, {"status": 2}):
+        await daemon.run(60, **trouble)
+        await daemon.run(10)
+    assert list_alerts(daemon.config) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "trouble", "seconds"),
+    [
+        ("no_data", {"rows": False}, 70),
+        ("stalled", {"reports": False}, 70),
+        ("bad_tags", {"missing": [1]}, 70),
+        ("stale", {"missing": [0, 1], "status": Status.STALE}, 70),
+        ("falling_behind", {"caught_up": False}, 310),
+        ("rejected_input", {"rejections": [Rejection("p", "late", "")]}, 310),
+    ],
+)
+async def test_a_trouble_is_one_alert_across_a_restart_and_ends_when_it_is_over(
+    daemon, receiver, kind, trouble, seconds
+):
+    await daemon.run(10)
+    assert await daemon.run(seconds, **trouble) == [kind]
+    daemon.restart()
+    assert await daemon.run(seconds + 60, **trouble) == [kind]
+    assert await daemon.run(seconds + 60) == []
+    await deliver(daemon.config)
+    assert [(a["kind"], a["state"]) for a in receiver.accepted] == [
+        (kind, "firing"),
+        (kind, "resolved"),
+    ]
+
+
+async def test_a_tag_that_comes_and_goes_does_not_chatter_and_a_second_is_news(daemon):
+    for _ in range(4):
+        await daemon.run(90, missing=[0])
+        await daemon.run(20)
+    await daemon.run(90, missing=[1])
+    (alert,) = list_alerts(daemon.config)
+    assert (alert.state, alert.revision, alert.tags) == ("firing", 2, ["a", "b"])
+
+
+async def test_an_anomaly_stays_open_when_the_data_stops(daemon):
+    queue(daemon.config, firing())
+    assert await daemon.run(200, rows=False) == ["anomaly", "no_data"]
+
+
+async def test_low_disk_and_failed_training(daemon, free):
+    free.free, daemon.failure = 4e8, "too few rows"
+    assert sorted(await daemon.run(10)) == ["low_disk", "training_failed"]
+    free.free, daemon.failure = 6e8, None
+    daemon.restart()
+    assert len(await daemon.run(10)) == 2
+    free.free = 9e8
+    with writing(daemon.config) as db:
+        db.execute("INSERT INTO models VALUES (1, 'm2', ?, 0, 'schedule', 1, '')", (now(),))
+    assert await daemon.run(10) == []
+
+
+async def test_a_channel_that_keeps_failing_or_refuses_is_an_alert(daemon, receiver, monkeypatch):
+    with writing(daemon.config) as db:
+        outbox.note_trouble(db, "ops", "HTTP 503", refused=False)
+    assert await daemon.run(10) == []
+    real = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: real() + 5 * MINUTE * 1000)
+    assert await daemon.run(10) == ["channel_failing"]
+    await deliver(daemon.config)
+    assert "ops (HTTP 503)" in receiver.accepted[0]["summary"]
+    assert await daemon.run(10) == []
+    receiver.status = 404
+    await deliver(daemon.config)
+    assert await daemon.run(10) == []  # a refusal of its own ending would loop for ever
+    queue(daemon.config, firing())
+    await deliver(daemon.config)
+    assert await daemon.run(10) == ["anomaly", "channel_failing"]
+    await deliver(daemon.config)
+    receiver.status = 200
+    await try_channels(daemon.config, ["ops"], print)
+    assert await daemon.run(10) == ["anomaly"]
+
+
+async def test_downtime_is_not_held_against_a_channel(daemon):
+    with writing(daemon.config) as db:
+        db.execute("INSERT INTO channel_troubles VALUES ('ops', ?, 'HTTP 503', 0)", (now() - HOUR,))
+    assert await daemon.run(10) == []
+
+
+async def test_warming_up_after_a_brief_gap_is_no_alert(daemon):
+    await daemon.run(10, status=Status.STALE)
+    assert await daemon.run(100, status=Status.WARMING_UP) == []
+    assert await daemon.run(10, status=Status.STALE) == ["stale"]
+
+
+async def test_a_slow_plant_is_watched_across_a_restart_but_not_without_kafka(daemon):
+    daemon.config = daemon.config.model_copy(update={"period": HOUR})
+    daemon.restart()
+    await daemon.run(10)
+    for _ in range(2):
+        daemon.restart()
+        await daemon.run(10, rows=False)
+        assert daemon.health.vitals(daemon.now).status == "ok"
+    await daemon.run(70, rows=False, caught_up=False)
+    assert daemon.health.vitals(daemon.now).status == "cut_off"
+    assert await daemon.run(240, rows=False, caught_up=False) == ["falling_behind"]
+    assert "not being watched" in list_alerts(daemon.config)[0].summary
+
+
+async def test_a_loss_stands_until_it_is_acknowledged(daemon):
+    loss = Alert.of_health("intake", "lost_offsets", now(), "Lost.")
+    queue(daemon.config, loss)
+    assert await daemon.run(10) == ["lost_offsets"]
+    operators.acknowledge(daemon.config, loss, "day shift")
+    assert await daemon.run(10) == []
+
+
+async def test_news_of_a_full_disk_gets_out_though_it_cannot_be_stored(daemon, receiver, free):
+    def full(*_):
+        raise UserError("disk full")
+
+    free.free = 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(health_alerts, "store", full)
+        assert await daemon.run(30) == []
+    assert [body["kind"] for body in receiver.accepted] == ["low_disk"]
+    free.free = 1e10
+    await daemon.run(20)
+    await deliver(daemon.config)
+    assert len({body["id"] for body in receiver.accepted}) == 1
+    assert receiver.accepted[-1]["state"] == "resolved"
+
+
+@pytest.mark.parametrize(
+    ("kind", "trouble"),
+    [
+        ("no_data", {"rows": False}),
+        ("stalled", {"reports": False}),
+        ("bad_tags", {"missing": [1]}),
+        ("stale", {"missing": [0, 1], "status": Status.STALE}),
+    ],
+)
+async def test_frequent_restarts_neither_hide_a_trouble_nor_make_one_up(daemon, kind, trouble):
+    for _ in range(5):
+        daemon.restart()
+        assert await daemon.run(30) == []
+    for _ in range(5):
+        daemon.restart()
+        found = await daemon.run(30, **trouble)
+    assert found == [kind]
+
+
+async def test_a_clock_that_is_set_back_does_not_hold_a_loss_open(daemon):
+    queue(daemon.config, Alert.of_health("intake", "lost_offsets", now() + 24 * HOUR, "Lost."))
+    assert await daemon.run(10) == []

@@ -1,0 +1,26 @@
+import threading
+
+from ntlstream.daemon.plant import turns
+
+
+def waiting_for(shared):
+    done = threading.Event()
+
+    def work():
+        with shared.take():
+            done.set()
+
+    threading.Thread(target=work, daemon=True).start()
+    return done
+
+
+def test_a_plant_waits_for_its_turn():
+    with (shared := turns.Turns()).take():
+        assert not (done := waiting_for(shared)).wait(0.1)
+    assert done.wait(30)
+
+
+def test_one_that_hangs_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(turns, "LONGEST_SECONDS", 0.05)
+    with (shared := turns.Turns()).take():
+        assert waiting_for(shared).wait(30)
