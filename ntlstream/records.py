@@ -27,7 +27,7 @@ KINDS = (
     *("falling_behind", "training_failed", "channel_failing", "low_disk", "damaged_state"),
 )
 _CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
-CRITICAL_SCORE = 10.0
+FOREVER = 2**62  # the end of a span that has not ended
 
 
 @dataclass(frozen=True)
@@ -170,6 +170,7 @@ class Alert:
     resolution: Literal["recovered", "model_changed"] | None = None
     summary: str | None = None  # what a health alert has in place of evidence
     about: tuple[str, ...] = ()  # a health alert's tags or channels
+    severity: Severity = "warning"  # set by whoever raises the alert; 0.1.0's snapshots lack it
 
     @classmethod
     def of_health(
@@ -177,12 +178,13 @@ class Alert:
     ) -> Self:
         name = hashlib.sha256(f"{plant}\0{kind}\0{at}".encode()).hexdigest()[:10]
         at -= at % SECOND
-        return cls(name, plant, kind, "firing", at, at, None, 0, (), None, 1, None, summary, about)
+        alert = cls(name, plant, kind, "firing", at, at, None, 0, (), None, 1, None, summary, about)
+        return replace(alert, severity="critical" if kind in _CRITICAL_KINDS else "warning")
 
     @property
-    def severity(self) -> Severity:
-        clear = self.peak_score >= CRITICAL_SCORE or any(e.reason == "limit" for e in self.evidence)
-        return "critical" if clear or self.kind in _CRITICAL_KINDS else "warning"
+    def onset(self) -> int:
+        """When the fault began: its leading tag often strays a little before `started_at`."""
+        return min([self.started_at, *(item.moved_at for item in self.evidence[:1])])
 
     @property
     def tags(self) -> list[str]:
@@ -202,7 +204,7 @@ class Alert:
         del fields["about"]
         if self.kind != "anomaly":
             fields["peak_score"] = None
-        return fields | {"severity": self.severity, "tags": self.tags, "evidence": evidence}
+        return fields | {"tags": self.tags, "evidence": evidence}
 
 
 # People say "fault" or "normal". "suspect" is an alert's word for it. "unfit" is not to be learned

@@ -210,7 +210,7 @@ def test_an_alert_is_told_once_more_when_it_turns_critical(small_config, small_b
     rows.values[300:400, 2] += 2
 
     def told(critical_score):
-        monkeypatch.setattr("ntlstream.records.CRITICAL_SCORE", critical_score)
+        monkeypatch.setattr("ntlstream.detection.alerting.tracker.CRITICAL_SCORE", critical_score)
         return watch(small_config, small_bundle, rows).notices
 
     plain = told(np.inf)

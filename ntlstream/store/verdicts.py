@@ -5,10 +5,9 @@ import time
 from collections.abc import Sequence
 
 from ntlstream.config.schema import Config
-from ntlstream.records import Label, Query, Verdict
+from ntlstream.records import FOREVER, Label, Query, Verdict
 from ntlstream.store import alerts
 from ntlstream.store.database import Database, reading, transaction, writing
-from ntlstream.training.history.labels import FOREVER, began
 
 
 def judge_alert(config: Config, alert_id: str, verdict: Verdict) -> None:
@@ -36,7 +35,7 @@ def given(db: Database) -> list[Label]:
     for first, last, verdict, stored in found:
         if stored is not None:
             alert = alerts.decode(stored)
-            first, last = began(alert), min(last or FOREVER, alert.ended_at or FOREVER)
+            first, last = alert.onset, min(last or FOREVER, alert.ended_at or FOREVER)
         labels.append(Label(first, last, verdict))
     return labels
 

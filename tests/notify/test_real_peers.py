@@ -73,7 +73,7 @@ async def test_alertmanager_shows_an_alert_firing_staying_and_resolving(
     with alertmanager():  # it has forgotten
         async with dispatching(config):
             await until(lambda: len(shown(url)) == 2, "the alert and the heartbeat")
-            worse = replace(ONE, revision=2, peak_score=30)
+            worse = replace(ONE, revision=2, severity="critical")
             queue(config, worse)
             await until(lambda: "critical" in str(shown(url)), "the update")
             assert len(fetch_json(f"{url}/api/v2/alerts")) == 2

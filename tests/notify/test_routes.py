@@ -35,7 +35,11 @@ def later(monkeypatch):
         ([{"kind": "health", "to": "a"}], ONE, "bc"),
         ([{"tag": "FT[2]*", "to": "a"}, {"tag": "LT*", "to": "b, c"}], ONE, "a"),
         ([{"severity": "critical", "to": "a"}, {"to": ["b", "c"]}], ONE, "bc"),
-        ([{"severity": "critical", "to": "a"}, {"to": "b, c"}], replace(ONE, peak_score=30), "abc"),
+        (
+            [{"severity": "critical", "to": "a"}, {"to": "b, c"}],
+            replace(ONE, severity="critical"),
+            "abc",
+        ),
         ([{"plant": "out*", "to": "a"}, {"plant": "in*", "kind": "anomaly", "to": "b"}], ONE, "bc"),
         ([{"kind": "anomaly", "to": "a, b, c"}], NO_DATA, "abc"),
         ([{"kind": "anomaly", "to": "a, b, c"}, {"kind": "no_data", "to": []}], NO_DATA, ""),
@@ -109,7 +113,7 @@ async def test_an_alert_that_turns_critical_reaches_the_pager(tmp_path, receiver
     queue(config, ONE)
     await deliver(config)
     assert receiver.keys == []
-    queue(config, replace(ONE, peak_score=30), channels=[])
+    queue(config, replace(ONE, severity="critical"), channels=[])
     await deliver(config)
     assert [body["severity"] for body in receiver.accepted] == ["critical"]
 

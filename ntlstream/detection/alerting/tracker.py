@@ -19,10 +19,11 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.attribution import Suspect
 from ntlstream.detection.alerting.viterbi import AT_REST, Decoder, Hmm
-from ntlstream.records import Alert, Evidence, Flags, Floats, Rows
+from ntlstream.records import Alert, Evidence, Flags, Floats, Rows, Severity
 from ntlstream.times import MINUTE
 
 KIND = "anomaly"
+CRITICAL_SCORE = 10.0
 LISTED = 6  # tags by their share; the newest few that were news come on top of these
 _NEWS_LISTED = 3
 _LOOK_EVERY = 16  # ticks, at most, or a minute if that is longer
@@ -91,6 +92,7 @@ class Tracker:
                 state.decoder.lead = AT_REST
             if (current := state.open) is None:
                 continue
+            current.alert = _with_severity(current.alert)  # also of one from a 0.1.0 snapshot
             if state.decoder.normal:
                 news, state.open = self._close(current), None
             else:
@@ -154,7 +156,7 @@ class Tracker:
         alone = [tag for tag, each in found.items() if each.on_its_own and tag not in current.wrong]
         current.wrong += [tag for tag in alone if tag in current.suspected or not alert.revision]
         current.suspected = alone
-        current.alert = replace(alert, evidence=_ranked(current))
+        current.alert = _with_severity(replace(alert, evidence=_ranked(current)))
         quiet = min(alert.revision, 10) * max(hmm.closes_in // 2, 8) * period
         worse = current.alert.severity == "critical" and not current.told_critical
         wider = len(current.wrong) > current.told and tick - current.told_at >= quiet
@@ -192,6 +194,12 @@ def evidence_of(suspect: Suspect, tag: str, tick: int, config: Config) -> Eviden
         moved_at=tick - suspect.strayed_for * config.period,
         moved_first=False,
     )
+
+
+def _with_severity(alert: Alert) -> Alert:
+    clear = alert.peak_score >= CRITICAL_SCORE or any(e.reason == "limit" for e in alert.evidence)
+    severity: Severity = "critical" if clear else "warning"
+    return alert if severity == alert.severity else replace(alert, severity=severity)
 
 
 def _ranked(current: _Open) -> tuple[Evidence, ...]:

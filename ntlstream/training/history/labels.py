@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from ntlstream.config.schema import Config
-from ntlstream.records import Alert, Label, Rows
+from ntlstream.records import FOREVER, Alert, Label, Rows
 from ntlstream.times import HOUR
 from ntlstream.training.limits import MIN_ROWS
 
-FOREVER = 2**62
 CLEAR = 10.0  # a score that no quirk of normal running reaches for long
 AROUND = HOUR
 MOST_AROUND = 1 / 3  # of the rows that training can spare
@@ -22,7 +21,7 @@ def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:
     for alert in alerts:
         if alert.kind != "anomaly":
             continue
-        start = began(alert)
+        start = alert.onset
         if alert.ended_at is None:
             labels.append(Label(start, FOREVER, "unfit"))
         elif config.training.strategy != "blind":
@@ -48,8 +47,3 @@ def surroundings(labels: Sequence[Label], rows: Rows, period: int) -> list[Label
     room = int(MOST_AROUND * max(len(rows) - 2 * MIN_ROWS, 0))
     reach = min(AROUND, room // (2 * max(len(incidents), 1)) * period)
     return [Label(each.start - reach, each.end + reach, "unfit") for each in incidents]
-
-
-def began(alert: Alert) -> int:
-    """Its leading tag often strays a little before the region starts."""
-    return min([alert.started_at, *(item.moved_at for item in alert.evidence[:1])])
