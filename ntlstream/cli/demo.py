@@ -64,7 +64,7 @@ def demo(out: Path, watch: bool) -> None:
     """Watch a simulated plant under attack. Needs no broker and no network."""
     from ntlstream.backtest.run import backtest
     from ntlstream.backtest.summary import print_summary
-    from ntlstream.config.channels import Http
+    from ntlstream.config.http import HttpSettings
     from ntlstream.config.load import load_config
     from ntlstream.daemon.app import run_daemon
     from ntlstream.daemon.logs import configure_logging
@@ -86,7 +86,7 @@ def demo(out: Path, watch: bool) -> None:
     bundle, _ = train_and_submit(config, [out / NORMAL])
     _say("3/4 Running the daemon over the day of attacks")
     recording = read_recording([out / ATTACKS], config)
-    unseen = config.model_copy(update={"http": Http()})  # it is over in seconds
+    unseen = config.model_copy(update={"http": HttpSettings()})  # it is over in seconds
     if not run_daemon(unseen, config_path, partial(RecordingSource, recording)):
         raise click.Abort
     _say("4/4 Backtesting the same day, beside two baselines\n")

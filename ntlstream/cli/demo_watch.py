@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from ntlstream.config.channels import Http
+from ntlstream.config.http import HttpSettings
 from ntlstream.config.schema import Config
 from ntlstream.console.server import Console
 from ntlstream.daemon.app import run_daemon
@@ -23,7 +23,7 @@ def keep_running(config: Config, config_path: Path, after: int) -> None:
     try:
         socket.create_server(config.http.address).close()
     except OSError:  # another demo has the port
-        config = config.model_copy(update={"http": Http(listen="127.0.0.1:0")})
+        config = config.model_copy(update={"http": HttpSettings(listen="127.0.0.1:0")})
     source = partial(_EndlessPlant, config.period, after)
     run_daemon(config, config_path, source, listening=_invite)
 

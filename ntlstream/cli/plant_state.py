@@ -10,7 +10,7 @@ from ntlstream.errors import UserError
 from ntlstream.wording import moment, printable
 
 if TYPE_CHECKING:
-    from ntlstream.config.fleet import Group
+    from ntlstream.config.fleet import GroupSettings
     from ntlstream.config.schema import Config
     from ntlstream.daemon.group.pointers import Pointer
 
@@ -46,14 +46,14 @@ def to_change(path: Path) -> "Config":
     return config
 
 
-def load(path: Path) -> tuple["Config", "Group | None"]:
+def load(path: Path) -> tuple["Config", "GroupSettings | None"]:
     from ntlstream.config.load import load_config, load_fleet
 
     config, fleet = load_config(path), load_fleet(path.parent)
     return config, fleet.group if fleet else None
 
 
-def pointers_of(group: "Group") -> dict[str, "Pointer"]:
+def pointers_of(group: "GroupSettings") -> dict[str, "Pointer"]:
     from contextlib import closing
 
     from ntlstream.daemon.group.pointers import Roll
@@ -62,7 +62,7 @@ def pointers_of(group: "Group") -> dict[str, "Pointer"]:
         return roll.read()
 
 
-def pointer_of(config: "Config", group: "Group") -> "Pointer | None":
+def pointer_of(config: "Config", group: "GroupSettings") -> "Pointer | None":
     """While Kafka is away no plant changes hands, so one that runs here counts as owned."""
     from ntlstream.daemon.group.pointers import FORMAT, Pointer
     from ntlstream.store.state import is_served
@@ -77,13 +77,13 @@ def pointer_of(config: "Config", group: "Group") -> "Pointer | None":
     return None
 
 
-def is_here(config: "Config", group: "Group", pointer: "Pointer | None") -> bool:
+def is_here(config: "Config", group: "GroupSettings", pointer: "Pointer | None") -> bool:
     from ntlstream.store.state import is_served
 
     return bool(pointer and pointer.worker == group.worker and is_served(config))
 
 
-def borrowed(config: "Config", group: "Group", pointer: "Pointer | None") -> "Config":
+def borrowed(config: "Config", group: "GroupSettings", pointer: "Pointer | None") -> "Config":
     from ntlstream.store import backup, shared
 
     copies = shared.Copies(group, config.plant)

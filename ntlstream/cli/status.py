@@ -10,7 +10,7 @@ from ntlstream.errors import UserError
 from ntlstream.wording import printable
 
 if TYPE_CHECKING:
-    from ntlstream.config.fleet import Group
+    from ntlstream.config.fleet import GroupSettings
     from ntlstream.config.schema import Config
     from ntlstream.daemon.group.pointers import Pointer
 
@@ -73,7 +73,9 @@ def _of_the_fleet(folder: Path) -> Iterator[dict[str, Any]]:
             yield _brief(path.name, "failed") | {"meaning": f"Unknown: {error}"}
 
 
-def _as_kafka_has_it(config: "Config", group: "Group", pointer: "Pointer | None") -> dict[str, Any]:
+def _as_kafka_has_it(
+    config: "Config", group: "GroupSettings", pointer: "Pointer | None"
+) -> dict[str, Any]:
     if pointer and pointer.owned(group):
         return _brief(config.plant, pointer.status) | {"worker": pointer.worker}
     return _brief(config.plant, "unowned") | {"worker": None}

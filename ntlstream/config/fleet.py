@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
-from ntlstream.config.channels import Http
 from ntlstream.config.fields import LocalPath, Names, PositiveDuration, Section, written
+from ntlstream.config.http import HttpSettings
 from ntlstream.config.inputs import Kafka, Sasl, TakesTls, Tls
 from ntlstream.times import MINUTE, SECOND
 
@@ -23,7 +23,7 @@ def folder_name(plant: str) -> str:
     return plant if plain == plant else f"{plain}.{digest}"
 
 
-class Group(TakesTls):
+class GroupSettings(TakesTls):
     name: str = Field(default="ntlstream", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     bootstrap_servers: Names = Field(min_length=1)
     tls: Tls | None = None
@@ -59,10 +59,10 @@ class Group(TakesTls):
         )
 
 
-class Fleet(Section):
+class FleetSettings(Section):
     state_dir: LocalPath = Path("state")
-    http: Http = Http()
-    group: Group | None = None
+    http: HttpSettings = HttpSettings()
+    group: GroupSettings | None = None
 
     def state_of(self, plant: str) -> Path:
         return self.state_dir / PLANTS / folder_name(plant)

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from ntlstream.config.fleet import FLEET_FILE, PLANTS, Fleet
+from ntlstream.config.fleet import FLEET_FILE, PLANTS, FleetSettings
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 
@@ -39,24 +39,26 @@ def load_config(path: Path) -> Config:
     return load_plant(path, load_fleet(path.parent))
 
 
-def load_plant(path: Path, fleet: Fleet | None) -> Config:
+def load_plant(path: Path, fleet: FleetSettings | None) -> Config:
     document = _parse(path)
     if not isinstance(document, dict):
         raise UserError(f"{path}: holds no settings. It needs at least `plant:` and `period:`.")
     config = config_from(document, str(path), path.absolute().parent)
     if fleet is None and "state_dir" not in document and (config.state_dir / PLANTS).is_dir():
-        fleet = Fleet(state_dir=config.state_dir, http=config.http)  # `serve` has had the folder
+        fleet = FleetSettings(
+            state_dir=config.state_dir, http=config.http
+        )  # `serve` has had the folder
     if fleet is None:
         return config
     state_dir = config.state_dir if "state_dir" in document else fleet.state_of(config.plant)
     return config.model_copy(update={"state_dir": state_dir, "http": fleet.http})
 
 
-def load_fleet(folder: Path) -> Fleet | None:
+def load_fleet(folder: Path) -> FleetSettings | None:
     path = folder / FLEET_FILE
     if not path.exists():
         return None
-    fleet = _validated(Fleet, _parse(path), str(path), folder.absolute())
+    fleet = _validated(FleetSettings, _parse(path), str(path), folder.absolute())
     if (fleet.state_dir / "state.db").exists():  # or that plant would quietly start afresh
         raise UserError(
             f"{path}: {fleet.state_dir} holds one plant's state. Set another state_dir here, and "
@@ -186,11 +188,17 @@ def _describe(kind: type[BaseModel], problem: ErrorDetails) -> str:
 
 
 def _known_keys(section: type[BaseModel], place: tuple[int | str, ...]) -> list[str]:
-    parts = iter(place)
+    """Where a section can be of several types, the keys of them all."""
+    fields, parts = dict(section.model_fields), iter(place)
     for part in parts:
-        annotation = section.model_fields[str(part)].annotation
-        options = get_args(annotation) or (annotation,)
-        if options[0] is str:  # a mapping: the next part is the user's own name
+        annotation = fields[str(part)].annotation
+        if get_origin(annotation) is dict:  # the next part is the user's own name
             next(parts)
-        section = next(o for o in options if isinstance(o, type) and issubclass(o, BaseModel))
-    return list(section.model_fields)
+        fields = {k: v for each in _sections(annotation) for k, v in each.model_fields.items()}
+    return list(fields)
+
+
+def _sections(annotation: object) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [each for inner in get_args(annotation) for each in _sections(inner)]

@@ -11,9 +11,12 @@ from pydantic import (
     model_validator,
 )
 
-from ntlstream.config.channels import Channel, Health, Http, Routes, check_channels
+from ntlstream.config.channels import Channels, check_kafka_channels
 from ntlstream.config.fields import Duration, LocalPath, PositiveDuration, Section, written
+from ntlstream.config.health import HealthSettings
+from ntlstream.config.http import HttpSettings
 from ntlstream.config.inputs import BY_EXCEPTION, Files, Source, Tag
+from ntlstream.config.routes import Routes, check_routes
 from ntlstream.times import DAY, HOUR, MINUTE, MONTH, WEEK
 
 MemberName = Literal["lnt", "ntl-windows", "ntl-rows", "ocgtl", "mocc", "gtl"]
@@ -86,10 +89,10 @@ class Config(Section):
     files: Files = Files()
     training: Training = Training()
     alerts: Alerts = Field(default_factory=Alerts)
-    channels: dict[str, Channel] = {}
+    channels: Channels = {}
     routes: Routes = []
-    health: Health = Field(default_factory=Health)
-    http: Http = Http()
+    health: HealthSettings = Field(default_factory=HealthSettings)
+    http: HttpSettings = HttpSettings()
 
     @field_validator("tags", "rename", "states", "channels", mode="before")
     @classmethod
@@ -116,7 +119,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _channels_fit(self) -> Self:
-        check_channels(self.channels, self.routes, self.source.kafka if self.source else None)
+        check_routes(self.routes, self.channels)
+        check_kafka_channels(self.channels, self.source.kafka if self.source else None)
         return self
 
     @property

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from ntlstream.config.channels import Http, is_loopback
+from ntlstream.config.http import HttpSettings, is_loopback
 from ntlstream.errors import UserError
 
 HEADERS = {
@@ -43,7 +43,7 @@ def stored_token(path: Path) -> str:
     return token
 
 
-def check(request: web.Request, settings: Http, token: str) -> None:
+def check(request: web.Request, settings: HttpSettings, token: str) -> None:
     headers = request.headers
     origin = headers.get("Origin")
     own = (f"http://{request.host}", f"https://{request.host}", settings.url, None)

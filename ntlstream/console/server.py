@@ -11,7 +11,7 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ntlstream.config.channels import Http
+from ntlstream.config.http import HttpSettings
 from ntlstream.console import access, api, metrics
 from ntlstream.console.peers import Peers
 from ntlstream.console.roster import Roster
@@ -22,7 +22,7 @@ _OPEN = "open"  # the prefix of routes' names that hold no data, and need no tok
 
 
 class Console:
-    def __init__(self, settings: Http, state_dir: Path) -> None:
+    def __init__(self, settings: HttpSettings, state_dir: Path) -> None:
         """Takes the port at once, so that a clash stops the daemon before it has done anything."""
         self._settings = settings
         path = state_dir / "http.token"
@@ -41,7 +41,7 @@ class Console:
             ) from None
         port = self._socket.getsockname()[1]
         self.url = settings.link(port)
-        self.own_url = Http(listen=settings.listen).link(port)  # with no proxy between
+        self.own_url = HttpSettings(listen=settings.listen).link(port)  # with no proxy between
 
     def close(self) -> None:
         self._socket.close()

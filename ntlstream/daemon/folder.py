@@ -6,7 +6,7 @@ from pathlib import Path
 
 import structlog
 
-from ntlstream.config.fleet import FLEET_FILE, Fleet
+from ntlstream.config.fleet import FLEET_FILE, FleetSettings
 from ntlstream.config.load import load_plant, plant_files, salvage
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -28,7 +28,7 @@ class Broken:
 
 
 class Folder:
-    def __init__(self, path: Path, fleet: Fleet | None) -> None:
+    def __init__(self, path: Path, fleet: FleetSettings | None) -> None:
         self._path, self._fleet = path, fleet
         self._stamps: dict[Path, object] = {}
         self._loaded: dict[Path, PlantFile] = {}

@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from ntlstream.config.fleet import PLANTS, Fleet
+from ntlstream.config.fleet import PLANTS, FleetSettings
 from ntlstream.config.load import load_fleet, plant_files
 from ntlstream.config.schema import Config
 from ntlstream.console.roster import Absent, Roster, Sample
@@ -51,7 +51,7 @@ async def serve_fleet(
     path: Path, open_source: OpenPlantSource, shadow: bool, stop: asyncio.Event | None = None
 ) -> None:
     given = load_fleet(path)
-    settings, folder = given or Fleet(state_dir=path / "state"), Folder(path, given)
+    settings, folder = given or FleetSettings(state_dir=path / "state"), Folder(path, given)
     if shadow and settings.group:
         raise UserError(
             "--shadow would take plants from the other workers and notify nobody of them. "
@@ -88,7 +88,7 @@ async def serve_fleet(
 class _Fleet:
     def __init__(
         self,
-        settings: Fleet,
+        settings: FleetSettings,
         folder: Folder,
         host: Host,
         open_source: OpenPlantSource,

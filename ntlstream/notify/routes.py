@@ -11,7 +11,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from ntlstream.config.channels import Route
+from ntlstream.config.routes import Route
 from ntlstream.config.schema import Config
 from ntlstream.notify.channel import Channel, PeopleChannel
 from ntlstream.notify.render import DIGEST_ALERTS

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ntlstream.config.channels import is_kind, known_kind, matches
+from ntlstream.config.routes import is_kind, known_kind, matches
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Label, Query, Verdict

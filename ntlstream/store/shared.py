@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-from ntlstream.config.fleet import Group, folder_name
+from ntlstream.config.fleet import GroupSettings, folder_name
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.store import backup
@@ -29,7 +29,7 @@ _PARTITIONS, _REACHED = "partitions", "kafka-reached"
 class Partitions:
     """A plant takes the next free number when it is first seen, and no other plant ever moves."""
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: GroupSettings) -> None:
         self._group, self._folder = group, group.shared_dir / _PARTITIONS
         self.plants: list[str] = []
         self.numbers: dict[str, int] = {}
@@ -63,7 +63,7 @@ class Partitions:
 
 
 class Copies:
-    def __init__(self, group: Group, plant: str) -> None:
+    def __init__(self, group: GroupSettings, plant: str) -> None:
         self.folder = group.shared_dir / "copies" / folder_name(plant)
         self._restores = group.shared_dir / "restores" / folder_name(plant)
         self._group = group
@@ -109,19 +109,19 @@ class Copies:
         return self.folder / _unique(int(previous.partition("-")[0]) + 1 if previous else 1)
 
 
-def check_mounted(group: Group, in_use: bool = False) -> None:
+def check_mounted(group: GroupSettings, in_use: bool = False) -> None:
     if in_use and not (group.shared_dir / _PARTITIONS).is_dir():  # a mount point stays behind
         raise UserError(f"{group.shared_dir}: group.shared_dir has lost its files. Mount it again.")
     if not group.shared_dir.is_dir():  # making it would hide a volume that is not mounted
         raise UserError(f"{group.shared_dir}: group.shared_dir is missing. Mount it, or make it.")
 
 
-def note_kafka_reached(group: Group) -> None:
+def note_kafka_reached(group: GroupSettings) -> None:
     with suppress(OSError):  # the copies say so if the folder takes no more
         (group.shared_dir / _REACHED).touch()
 
 
-def is_kafka_reached(group: Group) -> bool:
+def is_kafka_reached(group: GroupSettings) -> bool:
     """Lately, by any worker."""
     try:
         return clock.now() - (group.shared_dir / _REACHED).stat().st_mtime * SECOND < MINUTE
@@ -129,7 +129,7 @@ def is_kafka_reached(group: Group) -> bool:
         return False
 
 
-def offers(group: Group) -> dict[str, str]:
+def offers(group: GroupSettings) -> dict[str, str]:
     """The name of the newest that waits, by `folder_name`."""
     found = sorted((group.shared_dir / "restores").glob("*/[0-9]*"))
     return {path.parent.name: path.name for path in found}

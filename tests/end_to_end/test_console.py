@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.test_utils import make_mocked_request
 from playwright.sync_api import expect
 
-from ntlstream.config.channels import Http
+from ntlstream.config.http import HttpSettings
 from ntlstream.console import access
 from ntlstream.store import verdicts
 from ntlstream.store.database import reading
@@ -193,7 +193,7 @@ def test_changes_need_the_token_and_so_do_reads_by_another_name_or_a_proxy(serve
 def test_beyond_loopback_reading_needs_the_token(settings):
     def check(**headers):
         request = make_mocked_request("GET", "/", {"Host": "127.0.0.1:1", **headers})
-        access.check(request, Http(**settings), "token")
+        access.check(request, HttpSettings(**settings), "token")
 
     check(Authorization="Bearer token")
     with pytest.raises(web.HTTPUnauthorized):

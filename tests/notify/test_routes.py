@@ -18,6 +18,7 @@ from tests.stored import START, firing, resolved
 ONE = firing("one", tag="FT[2]01")
 NO_DATA = Alert.of_health("intake", "no_data", START, "No data.")
 HOOK = {"type": "webhook", "url": "http://127.0.0.1:1/"}
+TOPIC = {"type": "kafka", "topic": "t"}
 
 
 @pytest.fixture
@@ -61,7 +62,9 @@ def test_who_is_told(tmp_path, routes, alert, told):
         ({"channels": {"x": {"type": "slack", "url": "s3cr3t"}}}, "channels.x.url: write a whole"),
         ({"channels": {"x": HOOK | {"routing_key": "s3cr3t"}}}, "takes no routing_key"),
         ({"channels": {"x": HOOK | {"secrets": "s3cr3t"}}}, "did you mean secret"),
-        ({"channels": {"x": {"type": "kafka", "topic": "t"}}}, "needs bootstrap_servers"),
+        ({"channels": {"x": {"type": "s3cr3t"}}}, "channels.x.type: should be 'webhook', 'slack'"),
+        ({"channels": {"x": TOPIC | {"tls": {"ca_fil": "s3cr3t"}}}}, "did you mean ca_file"),
+        ({"channels": {"x": TOPIC}}, "needs bootstrap_servers"),
         ({"http": {"listen": "8642"}}, "such as 127.0.0.1:8642"),
         ({"http": {"token": "s3cr3t"}}, "at least 16"),
         ({"http": {"url": "https://me:s3cr3t@plant"}}, "no path or login"),

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import structlog
 
-from ntlstream.config.fleet import Group
+from ntlstream.config.fleet import GroupSettings
 from ntlstream.config.schema import Config
 from ntlstream.daemon.group import pointers
 from ntlstream.daemon.group.membership import Membership, Tenure
@@ -46,7 +46,7 @@ class MovedError(Exception):
 
 @dataclass(frozen=True)
 class Workplace:
-    group: Group
+    group: GroupSettings
     membership: Membership
     # Apart, so that an acknowledgement does not queue behind a thousand routine copies.
     routine: asyncio.Semaphore = field(default_factory=asyncio.Semaphore)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import structlog
 
-from ntlstream.config.fleet import Group, folder_name
+from ntlstream.config.fleet import GroupSettings, folder_name
 from ntlstream.console.roster import Absent
 from ntlstream.console.server import Console
 from ntlstream.daemon.folder import PlantFile
@@ -26,7 +26,9 @@ log = structlog.get_logger()
 
 
 class Colleague:
-    def __init__(self, group: Group, console: Console | None, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, group: GroupSettings, console: Console | None, changed: Callable[[], None]
+    ) -> None:
         self._group, self._changed = group, changed
         self._token = console.token if console else ""
         address = (console and (group.address or console.own_url)) or ""

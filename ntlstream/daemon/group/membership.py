@@ -19,7 +19,7 @@ import structlog
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
-from ntlstream.config.fleet import Group
+from ntlstream.config.fleet import GroupSettings
 from ntlstream.daemon.group import pointers
 from ntlstream.daemon.group.pointers import Pointer
 from ntlstream.sources.kafka.client import connect
@@ -76,7 +76,9 @@ class Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
 
 
 class Membership:
-    def __init__(self, group: Group, address: str, seal: str, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, group: GroupSettings, address: str, seal: str, changed: Callable[[], None]
+    ) -> None:
         self._group, self._address, self._seal, self._changed = group, address, seal, changed
         self._timeout = group.timeout / SECOND
         self._assignor = Assignor(self._joining)

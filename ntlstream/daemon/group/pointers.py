@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 from kafka import KafkaAdminClient, errors
 
-from ntlstream.config.fleet import Group
+from ntlstream.config.fleet import GroupSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.client import CONNECT_SECONDS, connect, unusable
 from ntlstream.system import clock
@@ -25,7 +25,7 @@ class Pointer(msgspec.Struct, frozen=True):
     address: str = ""
     seal: str = ""
 
-    def owned(self, group: Group) -> bool:
+    def owned(self, group: GroupSettings) -> bool:
         return self.status != "stopped" and abs(clock.now() - self.at) < group.timeout
 
 
@@ -45,7 +45,7 @@ def seal(address: str, token: str) -> str:
 class Roll:
     """Reads the group from outside. Every call may wait for the broker."""
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: GroupSettings) -> None:
         self._group = group
         self._admin: KafkaAdminClient | None = None
 
@@ -80,7 +80,7 @@ class Roll:
                 admin.create_partitions({name: partitions})
 
 
-def trouble(group: Group, error: Exception) -> str:
+def trouble(group: GroupSettings, error: Exception) -> str:
     name = type(error).__name__
     if "Authorization" in name:
         return (

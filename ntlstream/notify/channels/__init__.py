@@ -1,5 +1,6 @@
-"""One file for each kind of channel."""
+"""One file for each type of channel."""
 
+from ntlstream.config import channels
 from ntlstream.config.schema import Config
 from ntlstream.notify.channel import Channel
 from ntlstream.notify.channels.alertmanager import Alertmanager
@@ -13,22 +14,20 @@ from ntlstream.notify.render import Renderer
 def open_channel(config: Config, name: str, console: str | None) -> Channel:
     """Connects to nothing yet. `console` is the address that messages link to."""
     settings, renderer = config.channels[name], Renderer(console)
-    url = settings.url.get_secret_value() if settings.url else ""
-    match settings.type:
-        case "webhook":
-            return Webhook(url, settings.secret, renderer)
-        case "slack":
-            return Slack(url, renderer)
-        case "teams":
-            return Teams(url, renderer)
-        case "pagerduty":
-            assert settings.routing_key
-            return PagerDuty(url, settings.routing_key, renderer)
-        case "alertmanager":
-            return Alertmanager(url, settings, config.plant, renderer)
-        case "kafka":
-            return KafkaTopic(config, name, renderer)
-        case "apprise":
+    match settings:
+        case channels.WebhookSettings():
+            return Webhook(settings.url.get_secret_value(), settings.secret, renderer)
+        case channels.SlackSettings():
+            return Slack(settings.url.get_secret_value(), renderer)
+        case channels.TeamsSettings():
+            return Teams(settings.url.get_secret_value(), renderer)
+        case channels.PagerDutySettings():
+            return PagerDuty(settings, renderer)
+        case channels.AlertmanagerSettings():
+            return Alertmanager(settings, config.plant, renderer)
+        case channels.KafkaTopicSettings():
+            return KafkaTopic(settings, config, name, renderer)
+        case channels.AppriseSettings():
             from ntlstream.notify.channels.apprise import AppriseService  # slow to import
 
-            return AppriseService(name, url, renderer)
+            return AppriseService(name, settings.url.get_secret_value(), renderer)

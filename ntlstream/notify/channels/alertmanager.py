@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from ntlstream.config import channels
+from ntlstream.config.channels import AlertmanagerSettings
 from ntlstream.notify.channel import Answer, Channel
 from ntlstream.notify.post import Endpoint
 from ntlstream.notify.render import Renderer, clip
@@ -22,10 +22,8 @@ SKEW = MINUTE  # an ending that is in Alertmanager's future would be overruled b
 
 
 class Alertmanager(Channel):
-    def __init__(
-        self, url: str, settings: channels.Channel, plant: str, renderer: Renderer
-    ) -> None:
-        parts = urlsplit(url)
+    def __init__(self, settings: AlertmanagerSettings, plant: str, renderer: Renderer) -> None:
+        parts = urlsplit(settings.url.get_secret_value())
         path = parts.path.rstrip("/").removesuffix(PATH) + PATH
         self._endpoint = Endpoint(parts._replace(path=path).geturl())
         self._plant = plant

@@ -10,6 +10,7 @@ import structlog
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
+from ntlstream.config.channels import KafkaTopicSettings
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.notify.channel import Answer, Channel
@@ -26,11 +27,12 @@ _LIMITS = {"max_block_ms": 10_000, "request_timeout_ms": 10_000, "delivery_timeo
 
 
 class KafkaTopic(Channel):
-    def __init__(self, config: Config, name: str, renderer: Renderer) -> None:
-        settings = config.channels[name]
+    def __init__(
+        self, settings: KafkaTopicSettings, config: Config, name: str, renderer: Renderer
+    ) -> None:
         cluster = settings.cluster(config.source.kafka if config.source else None)
         assert cluster
-        assert settings.topic
+        self._own_cluster = bool(settings.bootstrap_servers)
         self._config, self._name, self._renderer = config, name, renderer
         self._cluster, self._topic = cluster, settings.topic
         self.scores_topic = settings.scores_topic
@@ -82,8 +84,7 @@ class KafkaTopic(Channel):
             for sent in [producer.send(topic, msgspec.json.encode(each), key) for each in values]:
                 sent.get(timeout=30)
         except UserError as error:
-            own = self._config.channels[self._name].bootstrap_servers
-            place = f"channels.{self._name}." if own else "source.kafka."
+            place = f"channels.{self._name}." if self._own_cluster else "source.kafka."
             return Answer("retry", str(error).replace("source.kafka.", place))
         except (KafkaError, OSError) as error:
             return Answer("retry", f"{type(error).__name__} on topic {topic}")

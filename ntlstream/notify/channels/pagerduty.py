@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pydantic import SecretStr
-
+from ntlstream.config.channels import PagerDutySettings
 from ntlstream.notify.channel import Answer, Channel
 from ntlstream.notify.post import Endpoint
 from ntlstream.notify.render import Renderer, clip
@@ -17,9 +16,10 @@ _ACTIONS = {"acknowledged": "acknowledge", "resolved": "resolve"}
 class PagerDuty(Channel):
     hears_acknowledgements = True
 
-    def __init__(self, url: str, routing_key: SecretStr, renderer: Renderer) -> None:
-        self._endpoint = Endpoint(url or EVENTS_URL, spacing=0.5)  # 120 calls a minute
-        self._routing_key = routing_key
+    def __init__(self, settings: PagerDutySettings, renderer: Renderer) -> None:
+        url = settings.url.get_secret_value() if settings.url else EVENTS_URL
+        self._endpoint = Endpoint(url, spacing=0.5)  # 120 calls a minute
+        self._routing_key = settings.routing_key
         self._renderer = renderer
 
     async def send(self, notice: Notice) -> Answer:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ntlstream.config.fleet import Group
+from ntlstream.config.fleet import GroupSettings
 from ntlstream.config.load import config_from
 from ntlstream.daemon.group import membership
 from ntlstream.daemon.group.custody import Custody, GuardedDispatcher, Workplace
@@ -22,7 +22,7 @@ async def test_a_worker_cut_off_speaks_until_expelled_then_ends_what_only_it_kno
 ):
     channels = {"ops": {"type": "webhook", "url": receiver.url}}
     config = config_from({"plant": "intake", "period": "1s", "channels": channels}, "", tmp_path)
-    group = Group.model_construct(shared_dir=tmp_path, timeout=400_000, copy_every=10**9)
+    group = GroupSettings.model_construct(shared_dir=tmp_path, timeout=400_000, copy_every=10**9)
     tenure = membership.Tenure(None, accepted="")
     custody = Custody(
         Workplace(group, membership.Membership(group, "", "", list)), tenure, "intake"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ntlstream.config.fleet import Group
+from ntlstream.config.fleet import GroupSettings
 from ntlstream.daemon.folder import PlantFile
 from ntlstream.daemon.group import membership
 from ntlstream.daemon.group.custody import Custody, Workplace
@@ -25,7 +25,7 @@ class Trusted(membership.Tenure):
 def group(tmp_path, intake):
     commit(intake, made_up_step())
     (tmp_path / "shared").mkdir()
-    return Group(bootstrap_servers=["127.0.0.1:1"], shared_dir=tmp_path / "shared")
+    return GroupSettings(bootstrap_servers=["127.0.0.1:1"], shared_dir=tmp_path / "shared")
 
 
 def enrol(group, *configs):
