@@ -1,4 +1,4 @@
-"""Makes the tables of docs/detection.md: python -m tools.benchmarks.detection [--ablate]"""
+"""Makes the tables of docs/results.md: python -m tools.benchmarks.detection [--ablate]"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
