@@ -9,8 +9,8 @@ import fastavro
 from ntlstream.config.schema import Config
 from ntlstream.records import End
 from ntlstream.sources.payloads import parser_for
-from ntlstream.sources.payloads.decode import Decoder
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.decode import MessageDecoder
+from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.stream.grid import Grid
 
 T0 = 1_772_431_200  # 2026-03-02T06:00:00Z
@@ -32,7 +32,7 @@ def settings(payload, **changes):
 
 
 def decoder_for(config):
-    return Decoder(config, "t/0", parser_for(config.source.payload, config.state_dir))
+    return MessageDecoder(config, "t/0", parser_for(config.source.payload, config.state_dir))
 
 
 def decoded(config, messages):
@@ -43,7 +43,7 @@ def decoded(config, messages):
 
 
 def as_json(document, key=None):
-    return Message(json.dumps(document).encode(), key and key.encode())
+    return RawMessage(json.dumps(document).encode(), key and key.encode())
 
 
 def iso(second):
@@ -53,7 +53,7 @@ def iso(second):
 def avro(record, schema_id=7):
     body = io.BytesIO()
     fastavro.schemaless_writer(body, SCHEMA, record)
-    return Message(b"\0" + schema_id.to_bytes(4) + body.getvalue())
+    return RawMessage(b"\0" + schema_id.to_bytes(4) + body.getvalue())
 
 
 def field(number, value):
@@ -73,7 +73,7 @@ def field(number, value):
 
 def sparkplug(kind, second, *metrics, device="/plc"):
     body = b"".join(field(2, b"".join(field(*pair) for pair in m.items())) for m in metrics)
-    return Message(field(1, 1000 * second) + body, f"spBv1.0/aqua/{kind}/edge{device}".encode())
+    return RawMessage(field(1, 1000 * second) + body, f"spBv1.0/aqua/{kind}/edge{device}".encode())
 
 
 def _telegraf(time, level, pump):
@@ -102,7 +102,7 @@ SHAPES = {
     "influx": (
         SHORT,
         [
-            Message(rf"pumps,area=raw\ water LT101={v},P101={'ft'[p]} {t}000000000".encode())
+            RawMessage(rf"pumps,area=raw\ water LT101={v},P101={'ft'[p]} {t}000000000".encode())
             for t, v, p in TRUTH
         ],
     ),

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from ntlstream.config.inputs import Payload
+from ntlstream.config.inputs import PayloadSettings
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
 from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.records import Label, Query, Readings, Rejection, Rows
 from ntlstream.sources.payloads import parser_for
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.simulator.simulation import simulate
 from ntlstream.store import (
     alerts,
@@ -42,9 +42,9 @@ FOLDER = Path(__file__).parents[1] / "tests" / "formats"
 SETTINGS = "plant: tank\nperiod: 1s\nalerts: {budget: 1/day}\n"
 TAGS = ("FIT101", "LIT101", "MV101", "FIT201")
 
-_SPARKPLUG = Payload(format="sparkplug")
-_BIRTH = Message(bytes.fromhex("080112090a0161100120025005"), b"spBv1.0/aqua/DBIRTH/edge/plc")
-_BY_ALIAS = Message(bytes.fromhex("0802120410015007"), b"spBv1.0/aqua/DDATA/edge/plc")
+_SPARKPLUG = PayloadSettings(format="sparkplug")
+_BIRTH = RawMessage(bytes.fromhex("080112090a0161100120025005"), b"spBv1.0/aqua/DBIRTH/edge/plc")
+_BY_ALIAS = RawMessage(bytes.fromhex("0802120410015007"), b"spBv1.0/aqua/DDATA/edge/plc")
 
 
 def account(config: Config, coming: Rows) -> Any:

@@ -18,7 +18,7 @@ from typing import Any
 
 from ntlstream.errors import UserError
 from ntlstream.sources.files.read import read_export
-from ntlstream.sources.payloads.memory import Memory
+from ntlstream.sources.payloads.cache import DiskCache
 
 HANG_SECONDS = 20
 SCRAPS = [
@@ -55,7 +55,7 @@ def _targets(folder: Path) -> Iterator[tuple[bytes, Callable[[bytes], bool]]]:
     # The schema is on disk and the damage spares its id, so that no registry is asked.
     url, record = "http://127.0.0.1:1", messages.avro({"time": 1, "LT101": 1.5, "P101": True})
     answer = json.dumps({"schema": json.dumps(messages.SCHEMA)}).encode()
-    Memory(folder / "avro", read_only=False).keep(f"{url} 7", answer)
+    DiskCache(folder / "avro", read_only=False).save(f"{url} 7", answer)
     avro = messages.settings({"format": "avro", "registry": {"url": url}}, state_dir=folder)
     yield record.value[5:], lambda body: decode(avro, [record], record.value[:5] + body)
 

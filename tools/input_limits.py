@@ -22,13 +22,13 @@ from ntlstream.times import SECOND
 CAP = 1 << 30  # bytes of data segment, for the refusals
 NTLSTREAM = [sys.executable, "-m", "ntlstream"]
 DECODE = """
-from ntlstream.config.inputs import Payload
+from ntlstream.config.inputs import PayloadSettings
 from ntlstream.config.schema import Config
-from ntlstream.sources.payloads.decode import Decoder
+from ntlstream.sources.payloads.decode import MessageDecoder
 from ntlstream.sources.payloads.mapper import Mapper
-from ntlstream.sources.payloads.message import Message
-decoder = Decoder(Config(plant="p", period="1s"), "t/0", Mapper(Payload()))
-print(decoder.decode([Message({})], 2**62)[1][0].detail)
+from ntlstream.sources.payloads.message import RawMessage
+decoder = MessageDecoder(Config(plant="p", period="1s"), "t/0", Mapper(PayloadSettings()))
+print(decoder.decode([RawMessage({})], 2**62)[1][0].detail)
 """
 
 

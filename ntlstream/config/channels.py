@@ -13,7 +13,7 @@ from pydantic import (
 
 from ntlstream.config.fields import Duration, Names, Section, written
 from ntlstream.config.http import SecretUrl
-from ntlstream.config.inputs import Kafka, Sasl, TakesTls, Tls
+from ntlstream.config.inputs import KafkaSettings, SaslSettings, TakesTls, TlsSettings
 
 _Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
@@ -52,8 +52,8 @@ class KafkaTopicSettings(TakesTls):
     topic: _Topic
     scores_topic: _Topic | None = None
     bootstrap_servers: Names = []
-    tls: Tls | None = None
-    sasl: Sasl | None = None
+    tls: TlsSettings | None = None
+    sasl: SaslSettings | None = None
 
     @model_validator(mode="after")
     def _logins_need_a_cluster(self) -> Self:
@@ -61,11 +61,11 @@ class KafkaTopicSettings(TakesTls):
             raise ValueError("tls and sasl are for a cluster of its own; add bootstrap_servers")
         return self
 
-    def cluster(self, source: Kafka | None) -> Kafka | None:
+    def cluster(self, source: KafkaSettings | None) -> KafkaSettings | None:
         """Its own, or else the one that the plant is read from."""
         if not self.bootstrap_servers:
             return source
-        return Kafka.model_construct(
+        return KafkaSettings.model_construct(
             bootstrap_servers=self.bootstrap_servers, topics=[], tls=self.tls, sasl=self.sasl
         )
 
@@ -113,7 +113,7 @@ def _of_its_type(value: object, info: ValidationInfo) -> Section:
 Channels = dict[str, Annotated[ChannelSettings, PlainValidator(_of_its_type)]]
 
 
-def check_kafka_channels(channels: Channels, source: Kafka | None) -> None:
+def check_kafka_channels(channels: Channels, source: KafkaSettings | None) -> None:
     for name, channel in channels.items():
         if not isinstance(channel, KafkaTopicSettings):
             continue

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from ntlstream.config.fields import LocalPath, Names, PositiveDuration, Section, written
 from ntlstream.config.http import HttpSettings
-from ntlstream.config.inputs import Kafka, Sasl, TakesTls, Tls
+from ntlstream.config.inputs import KafkaSettings, SaslSettings, TakesTls, TlsSettings
 from ntlstream.times import MINUTE, SECOND
 
 FLEET_FILE = "fleet.yaml"
@@ -26,8 +26,8 @@ def folder_name(plant: str) -> str:
 class GroupSettings(TakesTls):
     name: str = Field(default="ntlstream", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     bootstrap_servers: Names = Field(min_length=1)
-    tls: Tls | None = None
-    sasl: Sasl | None = None
+    tls: TlsSettings | None = None
+    sasl: SaslSettings | None = None
     shared_dir: LocalPath
     worker: str = Field(default_factory=socket.gethostname, min_length=1, max_length=100)
     address: str | None = Field(default=None, max_length=300)
@@ -53,8 +53,8 @@ class GroupSettings(TakesTls):
         return f"{self.name}.owners"
 
     @property
-    def cluster(self) -> Kafka:
-        return Kafka.model_construct(
+    def cluster(self) -> KafkaSettings:
+        return KafkaSettings.model_construct(
             bootstrap_servers=self.bootstrap_servers, topics=[], tls=self.tls, sasl=self.sasl
         )
 

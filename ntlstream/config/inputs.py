@@ -64,7 +64,7 @@ PRESETS: dict[str, dict[str, object]] = {
 }
 
 
-class Tag(Section):
+class TagSettings(Section):
     unit: str | None = None
     description: str | None = None
     limits: tuple[FiniteFloat | None, FiniteFloat | None] = (None, None)
@@ -79,14 +79,14 @@ class Tag(Section):
         return limits
 
 
-class Tls(Section):
+class TlsSettings(Section):
     ca_file: LocalPath | None = None
     cert_file: LocalPath | None = None
     key_file: LocalPath | None = None
     key_password: SecretStr | None = None
 
 
-class Sasl(Section):
+class SaslSettings(Section):
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
     username: str
     password: SecretStr
@@ -102,14 +102,14 @@ class TakesTls(Section):
         return value | {"tls": {}} if isinstance(value, dict) and bare else value
 
 
-class Kafka(TakesTls):
+class KafkaSettings(TakesTls):
     bootstrap_servers: Names = Field(min_length=1)
     topics: Names = Field(min_length=1)
-    tls: Tls | None = None
-    sasl: Sasl | None = None
+    tls: TlsSettings | None = None
+    sasl: SaslSettings | None = None
 
 
-class Registry(Section):
+class RegistrySettings(Section):
     url: SecretStr
     username: str | None = None
     password: SecretStr | None = None
@@ -123,7 +123,7 @@ class Registry(Section):
         return url
 
 
-class Payload(Section):
+class PayloadSettings(Section):
     """Where a message keeps what. A format fills in the fields that are not set."""
 
     format: Format = "json"
@@ -136,7 +136,7 @@ class Payload(Section):
     quality_field: Names = []
     quality: Scheme | None = None
     names: Literal["full", "short"] = "full"
-    registry: Registry | None = None
+    registry: RegistrySettings | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -161,13 +161,13 @@ class Payload(Section):
         return self
 
 
-class Source(Section):
-    kafka: Kafka
-    payload: Payload = Payload()
+class SourceSettings(Section):
+    kafka: KafkaSettings
+    payload: PayloadSettings = PayloadSettings()
     lateness: Duration = written("30s")
 
 
-class Files(Section):
+class FileSettings(Section):
     time_column: str | None = None
     time_format: str | None = None
     timezone: ZoneInfo = ZoneInfo("UTC")

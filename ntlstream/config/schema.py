@@ -15,7 +15,7 @@ from ntlstream.config.channels import Channels, check_kafka_channels
 from ntlstream.config.fields import Duration, LocalPath, PositiveDuration, Section, written
 from ntlstream.config.health import HealthSettings
 from ntlstream.config.http import HttpSettings
-from ntlstream.config.inputs import BY_EXCEPTION, Files, Source, Tag
+from ntlstream.config.inputs import BY_EXCEPTION, FileSettings, SourceSettings, TagSettings
 from ntlstream.config.routes import Routes, check_routes
 from ntlstream.times import DAY, HOUR, MINUTE, MONTH, WEEK
 
@@ -82,11 +82,11 @@ class Config(Section):
     retention: PositiveDuration | None = written("400d")
     max_age: Duration | None = None
     report_by_exception: bool | None = None
-    tags: dict[str, Tag] = {}
+    tags: dict[str, TagSettings] = {}
     rename: dict[str, str] = {}
     states: dict[str, FiniteFloat | None] = {}
-    source: Source | None = None
-    files: Files = Files()
+    source: SourceSettings | None = None
+    files: FileSettings = FileSettings()
     training: Training = Training()
     alerts: Alerts = Field(default_factory=Alerts)
     channels: Channels = {}

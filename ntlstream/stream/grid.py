@@ -21,7 +21,7 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import End, Floats, Idle, Input, Ints, Readings, Rejection, Rows
-from ntlstream.stream.watermark import NEVER, Cells, Clock, run_starts
+from ntlstream.stream.watermark import NEVER, Cells, PartitionClock, run_starts
 from ntlstream.stream.words import VOID
 from ntlstream.times import format_instant
 
@@ -58,7 +58,7 @@ class Grid:
         self._columns = {tag: column for column, tag in enumerate(self._config.tags)}
         self._tags = tuple(self._columns)
         self._ages = np.array([self._config.age_limit(tag) for tag in self._columns], np.int64)
-        self._clocks: dict[str, Clock] = {}
+        self._clocks: dict[str, PartitionClock] = {}
         self._closed = NEVER  # rows up to this instant take no more readings
         self._emitted = NEVER  # rows up to this instant have been handed out
         self._held = Cells.empty()  # each tag's newest reading in those rows
@@ -86,7 +86,7 @@ class Grid:
     def snapshot(self) -> bytes:
         cells = Cells.concat([self._held, self._compacted()])
         clocks = {
-            name: (clock.newest, clock.idle, _pack(clock.doubts))
+            name: (clock.newest, clock.idle, _pack(clock.unconfirmed))
             for name, clock in self._clocks.items()
         }
         state = _Snapshot(list(self._columns), self._closed, self._emitted, _pack(cells), clocks)
@@ -105,15 +105,17 @@ class Grid:
         cells = self._cells(readings, [], np.frombuffer(state.stamps or state.cells[0], "<i8"))
         self._held = cells[cells.time <= self._emitted]
         self._open = [cells[cells.time > self._emitted]]
-        for name, (newest, idle, doubts) in state.clocks.items():
+        for name, (newest, idle, unconfirmed) in state.clocks.items():
             clock = self._clock(name)
             clock.newest, clock.idle = newest, idle
-            clock.doubts = self._cells(_unpack(doubts, state.tags), [])
+            clock.unconfirmed = self._cells(_unpack(unconfirmed, state.tags), [])
 
-    def _clock(self, partition: str) -> Clock:
+    def _clock(self, partition: str) -> PartitionClock:
         if partition not in self._clocks:
             keeps_late = self._config.by_exception
-            self._clocks[partition] = Clock(partition, self._lateness, self._leap, keeps_late)
+            self._clocks[partition] = PartitionClock(
+                partition, self._lateness, self._leap, keeps_late
+            )
         return self._clocks[partition]
 
     def _newest(self) -> int:
@@ -142,7 +144,7 @@ class Grid:
             )
         return cells[known]
 
-    def _take(self, clock: Clock, cells: Cells, rejections: list[Rejection]) -> None:
+    def _take(self, clock: PartitionClock, cells: Cells, rejections: list[Rejection]) -> None:
         last_tick = max(self._closed // self._period * self._period, self._emitted)
         late = cells.time <= last_tick
         if late.any():
@@ -159,10 +161,10 @@ class Grid:
 
     def _advance(self, rejections: list[Rejection]) -> None:
         for clock in self._clocks.values():
-            if clock.idle and len(clock.doubts):
+            if clock.idle and len(clock.unconfirmed):
                 # A quiet partition's lone reading has the other partitions as its witnesses.
                 newest = self._newest()
-                cells = clock.believe(newest + self._leap, newest, rejections)
+                cells = clock.confirm(newest + self._leap, newest, rejections)
                 self._take(clock, cells, rejections)
         marks = [clock.watermark for clock in self._clocks.values() if not clock.idle]
         if marks:
@@ -175,7 +177,7 @@ class Grid:
     def _end(self, rejections: list[Rejection]) -> None:
         newest = self._newest()
         for clock in self._clocks.values():
-            self._take(clock, clock.believe(-NEVER, newest, rejections), rejections)
+            self._take(clock, clock.confirm(-NEVER, newest, rejections), rejections)
         self._closed = max(self._closed, self._newest() + self._period - 1)
 
     def _tick_numbers(self, time: Ints) -> Ints:

@@ -19,11 +19,11 @@ from ntlstream.records import Flags, Floats, Ints, Rejection
 from ntlstream.times import DAY, format_duration, format_instant
 
 NEVER = -(2**62)
-WITNESSES = 3
+CONFIRMING_STAMPS = 3
 STRAY = 365 * DAY
-MAX_DOUBTS = 100_000  # readings; only a clock that is stuck on one stamp gets near it
+MAX_UNCONFIRMED = 100_000  # readings; only a clock that is stuck on one stamp gets near it
 
-_ON_TIME, _LATE, _FUTURE, _DOUBT = range(4)
+_ON_TIME, _LATE, _FUTURE, _UNCONFIRMED = range(4)
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,12 @@ class Cells:
 _NO_CELLS = Cells(_NONE := np.empty(0, np.int64), _NONE, np.empty(0), _NONE)
 
 
-class Clock:
+class PartitionClock:
     def __init__(self, partition: str, lateness: int, leap: int, keeps_late: bool) -> None:
         self.partition = partition
         self.newest = NEVER
         self.idle = False
-        self.doubts = Cells.empty()
+        self.unconfirmed = Cells.empty()
         self._lateness = lateness
         self._leap = leap
         self._keeps_late = keeps_late
@@ -91,14 +91,14 @@ class Clock:
 
     def admit(self, cells: Cells, rejections: list[Rejection]) -> Cells:
         """The readings that count, with earlier doubts that these confirm."""
-        cells = Cells.concat([self.doubts, cells])
+        cells = Cells.concat([self.unconfirmed, cells])
         if not len(cells):
             return cells
         starts = run_starts(cells.time)
         stamps = cells.time[starts]
         if self.newest == NEVER:
             self._start(stamps)
-        self.doubts = Cells.empty()
+        self.unconfirmed = Cells.empty()
         if (
             len(stamps) == 1
             and self.watermark <= (stamp := int(stamps[0])) <= self.newest + self._leap
@@ -109,8 +109,8 @@ class Clock:
         if not verdicts.any():
             return cells
         verdicts, marks = np.repeat([verdicts, marks], np.diff(starts, append=len(cells)), axis=1)
-        verdicts[np.flatnonzero(verdicts == _DOUBT)[MAX_DOUBTS:]] = _FUTURE
-        self.doubts = cells[verdicts == _DOUBT]
+        verdicts[np.flatnonzero(verdicts == _UNCONFIRMED)[MAX_UNCONFIRMED:]] = _FUTURE
+        self.unconfirmed = cells[verdicts == _UNCONFIRMED]
         self._reject_late(cells.time[verdicts == _LATE], self.newest, rejections)
         if len(future := cells.time[verdicts == _FUTURE]):
             detail = (
@@ -121,10 +121,10 @@ class Clock:
         kept = (verdicts == _LATE) & self._keeps_late
         return replace(cells, time=np.where(kept, marks, cells.time))[kept | (verdicts == _ON_TIME)]
 
-    def believe(self, until: int, plant_time: int, rejections: list[Rejection]) -> Cells:
+    def confirm(self, until: int, plant_time: int, rejections: list[Rejection]) -> Cells:
         """Settle the doubts up to an instant, on evidence from outside the partition."""
-        settled = self.doubts.time <= until
-        cells, self.doubts = self.doubts[settled], self.doubts[~settled]
+        settled = self.unconfirmed.time <= until
+        cells, self.unconfirmed = self.unconfirmed[settled], self.unconfirmed[~settled]
         if self.newest == NEVER:
             stray = cells.time < plant_time - STRAY - self._leap
             self._reject_late(cells.time[stray], plant_time, rejections)
@@ -136,15 +136,15 @@ class Clock:
         first: set[int] = set()
         for stamp in stamps:
             first.add(int(stamp))
-            if len(first) == WITNESSES:
-                middle = sorted(first)[WITNESSES // 2]
+            if len(first) == CONFIRMING_STAMPS:
+                middle = sorted(first)[CONFIRMING_STAMPS // 2]
                 self.newest = min(at for at in first if at >= middle - STRAY - self._leap)
                 return
 
     def _judge(self, stamps: Ints) -> tuple[Ints, Ints]:
         """Each stamp's verdict, and the watermark that it met."""
         if self.newest == NEVER:
-            return np.full(len(stamps), _DOUBT), np.full(len(stamps), NEVER)
+            return np.full(len(stamps), _UNCONFIRMED), np.full(len(stamps), NEVER)
         newest = np.maximum.accumulate(np.concatenate([[self.newest], stamps]))
         if (stamps - newest[:-1]).max() > self._leap:
             return self._judge_one_by_one(stamps.tolist())
@@ -165,12 +165,12 @@ class Clock:
                 verdicts[waiting.pop(refuted)] = _FUTURE
             waiting.setdefault(stamp, []).append(place)
             while waiting and (
-                len(waiting) >= WITNESSES or min(waiting) <= self.newest + self._leap
+                len(waiting) >= CONFIRMING_STAMPS or min(waiting) <= self.newest + self._leap
             ):
                 self.newest = min(waiting)
                 del waiting[self.newest]
         for places in waiting.values():
-            verdicts[places] = _DOUBT
+            verdicts[places] = _UNCONFIRMED
         return verdicts, marks
 
     def _reject_late(self, late: Ints, newest: int, rejections: list[Rejection]) -> None:

@@ -8,7 +8,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
-from ntlstream.sources.payloads.memory import Memory
+from ntlstream.sources.payloads.cache import DiskCache
 from ntlstream.store import alerts, archive, history, outbox, registry, state
 from ntlstream.store.database import reading, verify, writing
 from ntlstream.times import HOUR
@@ -68,11 +68,11 @@ def test_in_a_bundle(intake, small_bundle, name):
 
 
 def test_in_a_remembered_schema(tmp_path):
-    memory = Memory(tmp_path, read_only=False)
-    memory.keep("7", b'{"type": "record", "fields": []}')
+    cache = DiskCache(tmp_path, read_only=False)
+    cache.save("7", b'{"type": "record", "fields": []}')
     (path,) = tmp_path.iterdir()
-    assert outcomes(path, lambda: memory.recall("7"), 30) == {"logged": 30}
-    assert memory.recall("7") is None
+    assert outcomes(path, lambda: cache.load("7"), 30) == {"logged": 30}
+    assert cache.load("7") is None
 
 
 def test_damaged_rows_cost_only_themselves_and_raise_an_alert_when_sealed(intake):

@@ -11,7 +11,7 @@ from ntlstream.config.load import load_config
 from ntlstream.errors import UserError
 from ntlstream.monitor import Monitor
 from ntlstream.records import Rows
-from ntlstream.sources.payloads import memory
+from ntlstream.sources.payloads import cache
 from ntlstream.store import backup
 from tools.formats import FOLDER, account
 
@@ -56,7 +56,7 @@ def test_a_newer_snapshot_or_remembered_schema_is_refused(intake, tmp_path, monk
     with pytest.raises(UserError, match="later release"):
         monitor.restore(bytes([snapshot[0] + 1]) + snapshot[1:], Rows.empty())
     with monkeypatch.context() as later:
-        later.setattr(memory, "FORMAT", memory.FORMAT + 1)
-        memory.Memory(tmp_path, False).keep("7", b"schema")
+        later.setattr(cache, "FORMAT", cache.FORMAT + 1)
+        cache.DiskCache(tmp_path, False).save("7", b"schema")
     with pytest.raises(UserError, match="newer ntlstream"):
-        memory.Memory(tmp_path, False).recall("7")
+        cache.DiskCache(tmp_path, False).load("7")

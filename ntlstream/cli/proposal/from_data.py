@@ -15,7 +15,7 @@ from ntlstream.sources.files.tables.header import TIME_NAME
 from ntlstream.sources.files.tables.table import quoted
 from ntlstream.sources.kafka.sample import Decoded, Sample, decode_sample, disorder
 from ntlstream.sources.payloads.mapper import parse_json
-from ntlstream.sources.payloads.message import Message, UnreadableError
+from ntlstream.sources.payloads.message import RawMessage, UnreadableError
 from ntlstream.sources.recording import Recording
 from ntlstream.times import HOUR, SECOND
 
@@ -96,7 +96,7 @@ def suggest_payload(draft: Draft, sample: Sample) -> Decoded:
     return decoded
 
 
-def _shapes(message: Message) -> Iterator[Settings]:
+def _shapes(message: RawMessage) -> Iterator[Settings]:
     """The likeliest first."""
     if (message.key or b"").startswith(b"spBv1.0/"):
         yield {"format": "sparkplug"}
@@ -117,7 +117,7 @@ def _shapes(message: Message) -> Iterator[Settings]:
     yield from ({"format": preset} for preset in _PRESETS)
 
 
-def _own_shape(item: Settings, message: Message) -> Iterator[Settings]:
+def _own_shape(item: Settings, message: RawMessage) -> Iterator[Settings]:
     def named(usual: re.Pattern[str], *others: str) -> str | None:
         return next((name for name in item if usual.fullmatch(name) or name in others), None)
 

@@ -10,9 +10,9 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
-from ntlstream.config.inputs import Kafka, Tls
+from ntlstream.config.inputs import KafkaSettings, TlsSettings
 from ntlstream.errors import UserError
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.message import RawMessage
 
 CONNECT_SECONDS = 5
 REPLAYED = ("ntlstream-replay", b"json")  # the header of a flat row on a topic of another format
@@ -65,7 +65,7 @@ class _Complaints(logging.Handler):
         self.text += record.getMessage().lower()
 
 
-def connect(client: Callable[..., Any], settings: Kafka, **options: object) -> Any:
+def connect(client: Callable[..., Any], settings: KafkaSettings, **options: object) -> Any:
     """A connected consumer, producer or admin client."""
     options = {
         "bootstrap_servers": settings.bootstrap_servers,
@@ -101,21 +101,21 @@ def connect(client: Callable[..., Any], settings: Kafka, **options: object) -> A
         logger.removeHandler(complaints)
 
 
-def as_messages(records: Iterable[Any]) -> list[Message]:
+def as_messages(records: Iterable[Any]) -> list[RawMessage]:
     """A consumer's records, less the tombstones."""
     return [
-        Message(record.value, record.key, record.timestamp, REPLAYED in record.headers)
+        RawMessage(record.value, record.key, record.timestamp, REPLAYED in record.headers)
         for record in records
         if record.value is not None
     ]
 
 
-def unusable(settings: Kafka, cause: str) -> UnusableError:
+def unusable(settings: KafkaSettings, cause: str) -> UnusableError:
     servers = ", ".join(server.rpartition("@")[2] for server in settings.bootstrap_servers)
     return UnusableError(f"Cannot use the Kafka broker at {servers}: {cause}.")
 
 
-def _security(settings: Kafka) -> dict[str, object]:
+def _security(settings: KafkaSettings) -> dict[str, object]:
     protocol = "SSL" if settings.tls else "PLAINTEXT"
     options: dict[str, object] = {"security_protocol": protocol}
     if settings.tls:
@@ -130,7 +130,7 @@ def _security(settings: Kafka) -> dict[str, object]:
     return options
 
 
-def _tls_context(tls: Tls) -> ssl.SSLContext:
+def _tls_context(tls: TlsSettings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
     except OSError:

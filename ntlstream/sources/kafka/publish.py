@@ -9,7 +9,7 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError
 from kafka.producer.future import FutureRecordMetadata
 
-from ntlstream.config.inputs import Payload, Source
+from ntlstream.config.inputs import PayloadSettings, SourceSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.client import REPLAYED, connect, unusable
 from ntlstream.sources.recording import Recording
@@ -21,7 +21,7 @@ MAX_UNCONFIRMED = 5_000
 DELIVERY_SECONDS = 30
 
 
-def is_plain(payload: Payload) -> bool:
+def is_plain(payload: PayloadSettings) -> bool:
     """Whether the plant's own messages are flat objects, which a replay can imitate."""
     paths = [payload.time_field[0], payload.tag_field or ""]
     return (
@@ -31,7 +31,7 @@ def is_plain(payload: Payload) -> bool:
     )
 
 
-def messages(recording: Recording, payload: Payload) -> Iterator[tuple[int, bytes]]:
+def messages(recording: Recording, payload: PayloadSettings) -> Iterator[tuple[int, bytes]]:
     """Each message with its stamp, in order of time."""
     for readings in recording.chunks():
         names = [readings.tags[index] for index in readings.tag.tolist()]
@@ -49,13 +49,18 @@ def messages(recording: Recording, payload: Payload) -> Iterator[tuple[int, byte
 
 
 def publish(
-    recording: Recording, source: Source, speed: float | None, progress: Callable[[int], None]
+    recording: Recording,
+    source: SourceSettings,
+    speed: float | None,
+    progress: Callable[[int], None],
 ) -> int:
     """Send it all to the first topic; return how many messages the broker confirmed.
 
     They go to one partition, because Kafka keeps no order between several.
     """
-    payload, headers = (source.payload, []) if is_plain(source.payload) else (Payload(), [REPLAYED])
+    payload, headers = (
+        (source.payload, []) if is_plain(source.payload) else (PayloadSettings(), [REPLAYED])
+    )
     if not payload.tag_field and payload.time_field[0] in recording.tags:
         raise UserError(
             f'A tag is named "{payload.time_field[0]}", like source.payload.time_field. '

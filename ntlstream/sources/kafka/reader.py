@@ -5,15 +5,15 @@ from typing import Any, NamedTuple, Protocol
 
 from kafka import KafkaConsumer, TopicPartition
 
-from ntlstream.config.inputs import Kafka
+from ntlstream.config.inputs import KafkaSettings
 from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.message import RawMessage
 
 Offsets = dict[TopicPartition, int]
 
 
 class Fetched(NamedTuple):
-    messages: dict[TopicPartition, list[Message]]
+    messages: dict[TopicPartition, list[RawMessage]]
     reached: Offsets  # where each partition goes on
 
 
@@ -25,7 +25,7 @@ class Reader(Protocol):
 
 
 class OwnReader:
-    def __init__(self, settings: Kafka, offsets: Offsets, **options: object) -> None:
+    def __init__(self, settings: KafkaSettings, offsets: Offsets, **options: object) -> None:
         self._consumer = connect(KafkaConsumer, settings, **CONSUMER | options)
         self._paused: set[TopicPartition] = set()
         self.assign(offsets)

@@ -9,7 +9,7 @@ import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
-from ntlstream.config.inputs import Kafka
+from ntlstream.config.inputs import KafkaSettings
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Ints, Readings, Rejection
@@ -17,8 +17,8 @@ from ntlstream.sources.files.spool import Lines, Spool, SpooledRecording
 from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect, unusable
 from ntlstream.sources.kafka.survey import Surveyor
 from ntlstream.sources.payloads import parser_for
-from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, Decoder, Unused
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MessageDecoder, Unused
+from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.recording import Recording
 from ntlstream.stream.grid import MAX_TAGS
 
@@ -29,8 +29,8 @@ WAIT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Sample:
-    messages: dict[str, list[Message]]  # by partition
-    births: list[Message]  # Sparkplug's, from the start of the partitions
+    messages: dict[str, list[RawMessage]]  # by partition
+    births: list[RawMessage]  # Sparkplug's, from the start of the partitions
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Decoded:
         return SpooledRecording(spool, tuple(numbers), np.arange(len(numbers)), False)
 
 
-def take_sample(settings: Kafka) -> Sample:
+def take_sample(settings: KafkaSettings) -> Sample:
     surveyor = Surveyor(settings)
     surveyor.forget(watch := surveyor.watch(settings.topics, ""))
     survey = watch.latest
@@ -80,8 +80,8 @@ def take_sample(settings: Kafka) -> Sample:
 
 def _read(
     consumer: KafkaConsumer, spans: dict[TopicPartition, tuple[int, int]]
-) -> dict[str, list[Message]]:
-    found: dict[TopicPartition, list[Message]] = {place: [] for place in spans}
+) -> dict[str, list[RawMessage]]:
+    found: dict[TopicPartition, list[RawMessage]] = {place: [] for place in spans}
     waiting = {place for place, (start, end) in spans.items() if start < end}
     if waiting:
         consumer.assign(list(waiting))
@@ -107,8 +107,8 @@ def decode_sample(sample: Sample, config: Config, most: int | None = None) -> De
     decoded = Decoded([], [], Unused())
     not_after = time.time_ns() // 1000 + CLOCK_ALLOWANCE
 
-    def decode(partition: str, messages: Sequence[Message]) -> tuple[Readings, list[Rejection]]:
-        decoder = Decoder(config, partition, parser)
+    def decode(partition: str, messages: Sequence[RawMessage]) -> tuple[Readings, list[Rejection]]:
+        decoder = MessageDecoder(config, partition, parser)
         decoder.unused = decoded.unused
         return decoder.decode(messages, not_after)
 

@@ -17,7 +17,7 @@ from contextlib import closing
 
 from kafka import TopicPartition
 
-from ntlstream.config.inputs import Kafka
+from ntlstream.config.inputs import KafkaSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.reader import Fetched, Offsets, OwnReader
 from ntlstream.sources.kafka.survey import Surveyor
@@ -92,7 +92,7 @@ class _Table:
 class Cluster:
     """The brokers, as reached with one login."""
 
-    def __init__(self, settings: Kafka) -> None:
+    def __init__(self, settings: KafkaSettings) -> None:
         self.settings = settings
         self.surveyor = Surveyor(settings)
         self._lock = threading.RLock()
@@ -159,7 +159,7 @@ class Clusters:
         self._lock = threading.Lock()
         self._known: list[Cluster] = []
 
-    def of(self, settings: Kafka) -> Cluster:
+    def of(self, settings: KafkaSettings) -> Cluster:
         access = settings.model_copy(update={"topics": []})
         with self._lock:
             if not (alike := [each for each in self._known if each.settings == access]):

@@ -17,8 +17,8 @@ from ntlstream.sources.kafka.shared import Clusters
 from ntlstream.sources.kafka.survey import Survey, Surveyor
 from ntlstream.sources.pacing import Pacing
 from ntlstream.sources.payloads import parser_for
-from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MAX_SAMPLE, Decoder
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MAX_SAMPLE, MessageDecoder
+from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.source import Batch
 from ntlstream.sources.tag_news import TagNews
 from ntlstream.store import history
@@ -38,7 +38,7 @@ def _name(place: TopicPartition) -> str:
 
 
 def _decoded(
-    decoder: Decoder, partition: str, messages: list[Message], not_after: int
+    decoder: MessageDecoder, partition: str, messages: list[RawMessage], not_after: int
 ) -> list[Readings | Rejection]:
     """A message that trips the decoder up is found by halving, or it would end every restart."""
     try:
@@ -71,7 +71,7 @@ class KafkaSource:
         self._pacing = Pacing(config.source.lateness)
         self._parser = parser_for(config.source.payload, config.state_dir)
         self._news = TagNews(config)
-        self._decoders: dict[TopicPartition, Decoder] = {}
+        self._decoders: dict[TopicPartition, MessageDecoder] = {}
         self._cluster = shared.of(self._settings) if shared else None
         self._consumer: Reader | None = None
         self._paused: set[TopicPartition] = set()
@@ -185,7 +185,8 @@ class KafkaSource:
             return []
         self._paused = set()
         self._decoders = {
-            place: self._decoders.get(place) or Decoder(self._config, _name(place), self._parser)
+            place: self._decoders.get(place)
+            or MessageDecoder(self._config, _name(place), self._parser)
             for place in survey.offsets
         }
         self._opened_for, self._progress_at = survey, time.monotonic()
@@ -253,7 +254,7 @@ class KafkaSource:
         return decoded
 
     def _decode(
-        self, fetched: dict[TopicPartition, list[Message]]
+        self, fetched: dict[TopicPartition, list[RawMessage]]
     ) -> tuple[list[Readings], list[Rejection]]:
         not_after = self._not_after()
         batch, rejections = [], []

@@ -15,7 +15,7 @@ from typing import Any
 import structlog
 from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 
-from ntlstream.config.inputs import Kafka
+from ntlstream.config.inputs import KafkaSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.client import CONNECT_SECONDS, UnusableError, connect, unusable
 
@@ -48,7 +48,7 @@ class Watch:
 
 
 class Surveyor:
-    def __init__(self, settings: Kafka) -> None:
+    def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._watches: list[Watch] = []
         self._lock = threading.Lock()
@@ -109,7 +109,7 @@ class Surveyor:
 
 
 class _Admin:
-    def __init__(self, settings: Kafka) -> None:
+    def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._client: KafkaAdminClient | None = None
 

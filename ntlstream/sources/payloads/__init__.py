@@ -2,26 +2,26 @@
 
 from pathlib import Path
 
-from ntlstream.config.inputs import Payload
+from ntlstream.config.inputs import PayloadSettings
 from ntlstream.errors import UserError
+from ntlstream.sources.payloads.cache import DiskCache
 from ntlstream.sources.payloads.influx import Influx
 from ntlstream.sources.payloads.mapper import Mapper
-from ntlstream.sources.payloads.memory import Memory
 from ntlstream.sources.payloads.message import Parser
 
 
-def parser_for(payload: Payload, state_dir: Path, read_only: bool = False) -> Parser:
+def parser_for(payload: PayloadSettings, state_dir: Path, read_only: bool = False) -> Parser:
     """One serves all partitions."""
-    memory = Memory(state_dir / payload.format, read_only)
+    cache = DiskCache(state_dir / payload.format, read_only)
     try:
         if payload.format == "avro":
             from ntlstream.sources.payloads.avro import Avro
 
-            return Avro(payload, memory)
+            return Avro(payload, cache)
         if payload.format == "sparkplug":
             from ntlstream.sources.payloads.sparkplug import Sparkplug
 
-            return Sparkplug(payload, memory)
+            return Sparkplug(payload, cache)
     except ModuleNotFoundError:
         raise UserError(
             f"source.payload: {payload.format} needs an extra. "

@@ -12,11 +12,11 @@ from urllib.request import Request, urlopen
 
 import fastavro
 
-from ntlstream.config.inputs import Payload
+from ntlstream.config.inputs import PayloadSettings
 from ntlstream.errors import UserError
+from ntlstream.sources.payloads.cache import DiskCache
 from ntlstream.sources.payloads.mapper import Mapper
-from ntlstream.sources.payloads.memory import Memory
-from ntlstream.sources.payloads.message import Group, Message, UnreadableError
+from ntlstream.sources.payloads.message import Group, RawMessage, UnreadableError
 
 TIMEOUT_SECONDS = 5
 MAX_SCHEMA_BYTES = 4 << 20
@@ -26,15 +26,15 @@ MAX_SCHEMAS = 1_000
 class Avro:
     """A registry that cannot be asked raises `UserError`: the message is good, and must wait."""
 
-    def __init__(self, payload: Payload, memory: Memory) -> None:
+    def __init__(self, payload: PayloadSettings, cache: DiskCache) -> None:
         assert payload.registry
         self._registry = payload.registry
         self._url = payload.registry.url.get_secret_value().rstrip("/")
         self._mapper = Mapper(payload)
-        self._memory = memory
+        self._cache = cache
         self._schemas: dict[int, Any] = {}  # None where there is no usable one
 
-    def __call__(self, message: Message) -> Iterator[Group | UnreadableError]:
+    def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
         if len(message.value) < 5 or message.value[0]:
             raise UnreadableError("the message is not Confluent Avro. Check source.payload")
         schema = self._schema(int.from_bytes(message.value[1:5]))
@@ -49,11 +49,11 @@ class Avro:
             if len(self._schemas) >= MAX_SCHEMAS:
                 self._schemas.clear()
             name = f"{self._url} {number}"
-            kept = self._memory.recall(name)
+            kept = self._cache.load(name)
             answer = kept or self._fetch(number)
             schema = answer and _parsed(answer)
             if answer and schema and not kept:
-                self._memory.keep(name, answer)  # first, as it may fail
+                self._cache.save(name, answer)  # first, as it may fail
             self._schemas[number] = schema
         if not self._schemas[number]:
             raise UnreadableError(

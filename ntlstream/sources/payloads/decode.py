@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ntlstream.config.inputs import Payload
+from ntlstream.config.inputs import PayloadSettings
 from ntlstream.config.schema import Config
 from ntlstream.records import Ints, Readings, Rejection
 from ntlstream.sources.names import MAX_NAME, Names
 from ntlstream.sources.payloads.flat_rows import MAX_NAMES, FlatRows
 from ntlstream.sources.payloads.mapper import NUMBERS, USUAL_QUALITY, Mapper
-from ntlstream.sources.payloads.message import Message, Parser, UnreadableError
+from ntlstream.sources.payloads.message import Parser, RawMessage, UnreadableError
 from ntlstream.sources.stamps import LATEST, from_epoch, from_local
 from ntlstream.stream.grid import MAX_TAGS
 from ntlstream.stream.words import VOID, meanings, squeezed
@@ -38,14 +38,14 @@ class Unused:
     words: dict[str, str] = field(default_factory=dict)  # a tag's first value that is no number
 
 
-class Decoder:
+class MessageDecoder:
     def __init__(self, config: Config, partition: str, parser: Parser) -> None:
         self.unused = Unused()
         self._config = config
-        self._payload = config.source.payload if config.source else Payload()
+        self._payload = config.source.payload if config.source else PayloadSettings()
         self._lateness = config.source.lateness if config.source else 0
         self._partition = partition
-        self._parsers = parser, Mapper(Payload())
+        self._parsers = parser, Mapper(PayloadSettings())
         self._names = Names(config)
         self._words = meanings(config.states)
         self._previous: int | None = None
@@ -55,7 +55,7 @@ class Decoder:
         self._flat: tuple[FlatRows, tuple[str, ...], Ints] | None = None
 
     def decode(
-        self, messages: Sequence[Message], not_after: int
+        self, messages: Sequence[RawMessage], not_after: int
     ) -> tuple[Readings, list[Rejection]]:
         """The messages' readings in order, and one rejection for each kind of problem."""
         if (readings := self._as_flat_rows(messages, not_after)) is not None:
@@ -85,7 +85,7 @@ class Decoder:
                 self._flat = FlatRows(self._time_field, names), tags, np.array(places)
         self._last_names = names
 
-    def _as_flat_rows(self, messages: Sequence[Message], not_after: int) -> Readings | None:
+    def _as_flat_rows(self, messages: Sequence[RawMessage], not_after: int) -> Readings | None:
         """None unless nothing at all is wrong or unusual."""
         texts = [each.value for each in messages if not each.replayed]
         if not self._flat or not 0 < len(texts) == len(messages):
@@ -104,7 +104,7 @@ class Decoder:
         time, tag = np.array(times, np.int64).repeat(len(places)), np.tile(places, len(times))
         return _usable(Readings(self._partition, tags, time, tag, found[1]), with_voids=False)
 
-    def _groups(self, message: Message, not_after: int) -> list[_Stamped]:
+    def _groups(self, message: RawMessage, not_after: int) -> list[_Stamped]:
         if len(message.value) > MAX_BYTES:
             raise UnreadableError(f"the message is over {MAX_BYTES:,} bytes. Send smaller batches")
         groups = []
@@ -142,7 +142,7 @@ class Decoder:
         ]
         return [*changed, (newest, current)]
 
-    def _note(self, kind: str, detail: str, message: Message) -> None:
+    def _note(self, kind: str, detail: str, message: RawMessage) -> None:
         first = self._problems.get(kind)
         self._problems[kind] = Rejection(
             self._partition,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ntlstream.config.inputs import Payload
+from ntlstream.config.inputs import PayloadSettings
 from ntlstream.sources.payloads.mapper import Mapper
-from ntlstream.sources.payloads.message import Group, Message, UnreadableError
+from ntlstream.sources.payloads.message import Group, RawMessage, UnreadableError
 
 # Every repeat is possessive, so that no line takes more than one pass.
 _KEY = r"(?:[^\\,= ]|\\.)++"
@@ -23,10 +23,10 @@ _BOOLEANS = {"t": True, "T": True, "f": False, "F": False}
 
 
 class Influx:
-    def __init__(self, payload: Payload) -> None:
+    def __init__(self, payload: PayloadSettings) -> None:
         self._mapper = Mapper(payload)
 
-    def __call__(self, message: Message) -> Iterator[Group | UnreadableError]:
+    def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
         for line in map(str.strip, message.value.decode(errors="replace").split("\n")):
             if not line or line.startswith("#"):
                 continue

@@ -8,8 +8,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ntlstream.config.inputs import KEY, TIMESTAMP, Payload
-from ntlstream.sources.payloads.message import Group, Message, UnreadableError
+from ntlstream.config.inputs import KEY, TIMESTAMP, PayloadSettings
+from ntlstream.sources.payloads.message import Group, RawMessage, UnreadableError
 from ntlstream.stream.words import SCHEMES, VOID, is_good
 
 NUMBERS = {float, int, bool}
@@ -28,7 +28,7 @@ def parse_json(text: bytes) -> Any:
 
 
 class Mapper:
-    def __init__(self, payload: Payload) -> None:
+    def __init__(self, payload: PayloadSettings) -> None:
         self._payload = payload
         self._has_series = payload.format in ("telegraf", "influx")
         self._quality = payload.quality_field or USUAL_QUALITY
@@ -46,10 +46,10 @@ class Mapper:
         shaped = payload.items_field or payload.row_field or payload.tag_field or self._has_series
         return None if shaped or payload.time_field[0] == TIMESTAMP else payload.time_field[0]
 
-    def __call__(self, message: Message) -> Iterator[Group | UnreadableError]:
+    def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
         return self.groups(parse_json(message.value), message)
 
-    def groups(self, document: object, message: Message) -> Iterator[Group | UnreadableError]:
+    def groups(self, document: object, message: RawMessage) -> Iterator[Group | UnreadableError]:
         for envelope in document if isinstance(document, list) else [document]:
             items = _find(envelope, self._payload.items_field)
             for item in items if isinstance(items, list) else [envelope]:
@@ -64,7 +64,7 @@ class Mapper:
                 except UnreadableError as error:
                     yield error
 
-    def _stamp(self, item: _Object, envelope: object, message: Message) -> object:
+    def _stamp(self, item: _Object, envelope: object, message: RawMessage) -> object:
         for path in self._payload.time_field:
             if path == TIMESTAMP:
                 return message.timestamp
@@ -73,7 +73,7 @@ class Mapper:
                     return stamp
         return None
 
-    def _tag(self, item: _Object, message: Message) -> str:
+    def _tag(self, item: _Object, message: RawMessage) -> str:
         path = self._payload.tag_field
         tag = (message.key or b"").decode(errors="replace") if path == KEY else _find(item, path)
         if type(tag) not in (str, int) or tag == "":

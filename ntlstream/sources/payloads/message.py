@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 
-class Message(NamedTuple):
+class RawMessage(NamedTuple):
     value: bytes
     key: bytes | None = None
     timestamp: int | None = None  # Kafka's own, in milliseconds
@@ -16,4 +16,4 @@ class UnreadableError(Exception):
 
 
 Group = tuple[object, dict[str, Any]]  # a stamp and the values under it, all as written
-Parser = Callable[[Message], Iterable[Group | UnreadableError]]
+Parser = Callable[[RawMessage], Iterable[Group | UnreadableError]]

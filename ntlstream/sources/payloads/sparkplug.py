@@ -12,9 +12,9 @@ import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from ntlstream.config.inputs import Payload
-from ntlstream.sources.payloads.memory import Memory
-from ntlstream.sources.payloads.message import Group, Message, UnreadableError
+from ntlstream.config.inputs import PayloadSettings
+from ntlstream.sources.payloads.cache import DiskCache
+from ntlstream.sources.payloads.message import Group, RawMessage, UnreadableError
 from ntlstream.stream.words import VOID, is_good
 
 BIRTHS_KEPT = 4
@@ -72,14 +72,14 @@ def _payload_class() -> Any:
 
 
 class Sparkplug:
-    def __init__(self, payload: Payload, memory: Memory) -> None:
+    def __init__(self, payload: PayloadSettings, cache: DiskCache) -> None:
         self._settings = payload
-        self._memory = memory
+        self._cache = cache
         self._class = _payload_class()
         self._nodes: dict[str, _Node] = {}
         self._heard: dict[str, tuple[int, int]] = {}  # a node's last stamp, and Kafka's for it
 
-    def __call__(self, message: Message) -> Iterator[Group | UnreadableError]:
+    def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
         topic = (message.key or b"").decode(errors="replace").split("/")
         if "STATE" in topic[:2]:  # a host's own status
             return
@@ -99,7 +99,7 @@ class Sparkplug:
 
     def _node(self, node: str) -> _Node:
         if node not in self._nodes:
-            self._nodes[node] = msgspec.json.decode(self._memory.recall(node) or b"{}", type=_Node)
+            self._nodes[node] = msgspec.json.decode(self._cache.load(node) or b"{}", type=_Node)
         return self._nodes[node]
 
     def _born(self, node: str, device: str, payload: Any) -> None:
@@ -113,7 +113,7 @@ class Sparkplug:
         births = self._node(node).get(device, [])
         if birth not in births:
             known = self._nodes[node] | {device: [*births, birth][-BIRTHS_KEPT:]}
-            self._memory.keep(node, msgspec.json.encode(known))  # first, as it may fail
+            self._cache.save(node, msgspec.json.encode(known))  # first, as it may fail
             self._nodes[node] = known
 
     def _readings(

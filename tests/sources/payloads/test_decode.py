@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntlstream.sources.payloads.decode import MAX_BYTES
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.stream.words import is_good
 from ntlstream.times import HOUR, SECOND
 from tests.messages import SHAPES, T0, TRUTH, as_json, decoded, decoder_for, iso, settings
@@ -12,7 +12,7 @@ from tests.messages import SHAPES, T0, TRUTH, as_json, decoded, decoder_for, iso
 
 def read(payload, *messages, **changes):
     """Each reading as (seconds from T0, tag, value), and what was skipped."""
-    messages = [m if isinstance(m, Message) else as_json(m) for m in messages]
+    messages = [m if isinstance(m, RawMessage) else as_json(m) for m in messages]
     found, rejections = decoder_for(settings(payload, **changes)).decode(messages, 2**62)
     tags = [found.tags[index] for index in found.tag]
     seconds = ((found.time - T0 * SECOND) / SECOND).tolist()
@@ -29,21 +29,24 @@ def test_every_shape_gives_the_same_rows(shape, tmp_path):
 
 def test_series_that_share_a_field_stay_apart_by_default():
     lines = b"tank,id=a level=1 1772431200\ntank,id=b level=2 1772431200\n"
-    assert read("influx", Message(lines)) == ([(0, "tank.a.level", 1), (0, "tank.b.level", 2)], [])
+    assert read("influx", RawMessage(lines)) == (
+        [(0, "tank.a.level", 1), (0, "tank.b.level", 2)],
+        [],
+    )
 
 
 def test_influx_escapes_types_and_nanoseconds():
     line = (
         rb'a\,b,k\=1=raw\ water n\ 1=412i,u=7u,s="On",note="x, \"y\" z=1",b=F 1772431200123456999'
     )
-    found, rejections = read("influx", Message(b"# note\nnot a line\n" + line))
+    found, rejections = read("influx", RawMessage(b"# note\nnot a line\n" + line))
     expected = {"n 1": 412, "u": 7, "s": 1, "b": 0}
     assert found == [(0.123456, f"a,b.raw water.{name}", v) for name, v in expected.items()]
     assert [item.count for item in rejections] == [1]
 
 
 def test_an_influx_line_with_no_stamp_takes_the_messages():
-    assert read("influx", Message(b"m x=1", None, 1000 * T0 + 500))[0] == [(0.5, "m.x", 1)]
+    assert read("influx", RawMessage(b"m x=1", None, 1000 * T0 + 500))[0] == [(0.5, "m.x", 1)]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +77,10 @@ def test_a_bad_value_costs_only_itself_and_is_never_zero():
     text = (
         f'{{"time":{T0},"a":NaN,"b":1e39,"c":1000000000.25,"d":null,"e":1e999,"f":"I/O Timeout"}}'
     )
-    assert read("json", Message(text.encode())) == ([(0, "b", 1e39), (0, "c", 1000000000.25)], [])
+    assert read("json", RawMessage(text.encode())) == (
+        [(0, "b", 1e39), (0, "c", 1000000000.25)],
+        [],
+    )
     assert read("json", {"time": T0, "a": 10**400, "b": 1})[0] == [(0, "b", 1)]
 
 
@@ -106,7 +112,7 @@ def test_a_quality_code_with_no_scheme_is_not_guessed():
 
 def test_telegrafs_quality_is_a_verdict_in_words_and_a_tag_in_numbers():
     lines = b'm x=1,Quality="BadNoData (0x809B0000)" 1772431200\nm x=2,Quality=0.9 1772431201'
-    assert read("influx", Message(lines))[0] == [(1, "m.x", 2), (1, "m.Quality", 0.9)]
+    assert read("influx", RawMessage(lines))[0] == [(1, "m.x", 2), (1, "m.Quality", 0.9)]
 
 
 def test_a_bad_sample_ends_a_held_value():
@@ -161,7 +167,7 @@ def test_names_are_mapped_and_what_is_left_out_is_known():
     ],
 )
 def test_an_unreadable_message_is_counted_kept_and_skipped(message, cause):
-    found, [skipped] = read("json", Message(message), {"time": T0, "x": 1}, Message(message))
+    found, [skipped] = read("json", RawMessage(message), {"time": T0, "x": 1}, RawMessage(message))
     assert found == [(0, "x", 1)]
     assert cause in skipped.detail
     assert (skipped.count, skipped.sample) == (2, message[:512])
@@ -227,7 +233,7 @@ def test_any_json_gives_finite_readings_or_a_rejection(document):
 def test_influx_fields_survive_escaping(fields):
     escapes = str.maketrans({char: f"\\{char}" for char in " ,="})
     body = ",".join(f"{name.translate(escapes)}={value!r}" for name, value in fields.items())
-    found, _ = read({"format": "influx", "names": "short"}, Message(f"m {body} {T0}".encode()))
+    found, _ = read({"format": "influx", "names": "short"}, RawMessage(f"m {body} {T0}".encode()))
     assert {tag: value for _, tag, value in found} == fields
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ntlstream.sources.payloads.flat_rows import MAX_NAMES, FlatRows
 from ntlstream.sources.payloads.mapper import Mapper
-from ntlstream.sources.payloads.message import Message
+from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.times import SECOND
 from tests.messages import T0, as_json, decoder_for, iso, settings
 
@@ -36,7 +36,7 @@ def test_what_came_before_does_not_change_a_batch(data, names):
     for _ in range(2):
         used.decode([as_json({"time": T0} | dict.fromkeys(names))], NOT_AFTER)
     row = st.fixed_dictionaries({"time": STAMPS} | dict.fromkeys(names, VALUES))
-    batch = [Message(json.dumps(each).encode()) for each in data.draw(st.lists(row, max_size=2))]
+    batch = [RawMessage(json.dumps(each).encode()) for each in data.draw(st.lists(row, max_size=2))]
     assert listed(*used.decode(batch, NOT_AFTER)) == listed(*fresh.decode(batch, NOT_AFTER))
 
 

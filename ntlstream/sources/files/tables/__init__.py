@@ -5,7 +5,7 @@ from pathlib import Path
 
 import structlog
 
-from ntlstream.config.inputs import Files
+from ntlstream.config.inputs import FileSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.files.tables.parquet import parquet_table
 from ntlstream.sources.files.tables.table import Table
@@ -17,7 +17,7 @@ SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls"
 log = structlog.get_logger()
 
 
-def open_tables(path: Path, settings: Files) -> list[Table]:
+def open_tables(path: Path, settings: FileSettings) -> list[Table]:
     """A file's content tells its kind, whatever its name."""
     try:
         with path.open("rb") as file:

@@ -13,7 +13,7 @@ from typing import IO, cast
 
 import charset_normalizer
 
-from ntlstream.config.inputs import Files
+from ntlstream.config.inputs import FileSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.files.tables.header import Header, Line, Unsplit, blocks_under, find_header
 from ntlstream.sources.files.tables.table import Table
@@ -26,7 +26,7 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
-def text_table(path: Path, zipped: bool, settings: Files) -> Table:
+def text_table(path: Path, zipped: bool, settings: FileSettings) -> Table:
     with _opened(path, zipped) as file:
         head = file.read(MAX_LINE)
     encoding = settings.encoding or _encoding(path, head)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from ntlstream.config.inputs import Files
+from ntlstream.config.inputs import FileSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.files.tables.header import Line, blocks_under, find_header
 from ntlstream.sources.files.tables.table import Table, quoted
@@ -20,7 +20,7 @@ MAX_CELLS = 100_000_000
 MAX_UNPACKED_BYTES = 4 << 30
 
 
-def sheet_tables(path: Path, settings: Files) -> list[Table]:
+def sheet_tables(path: Path, settings: FileSettings) -> list[Table]:
     try:
         _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -68,7 +68,7 @@ def _check_size(path: Path) -> None:
         )
 
 
-def _table(path: Path, sheet: CalamineSheet, settings: Files) -> Table | None:
+def _table(path: Path, sheet: CalamineSheet, settings: FileSettings) -> Table | None:
     place = f"{path}, sheet {quoted(sheet.name)}"
     lines = partial(_lines, sheet, settings.decimal or ".")
     header = find_header(place, lines(), settings.time_column) if sheet.height else None

@@ -14,14 +14,14 @@ FORMAT = 1
 log = structlog.get_logger()
 
 
-class Memory:
+class DiskCache:
     """It raises `UserError` where the message is good, and must wait."""
 
     def __init__(self, folder: Path, read_only: bool) -> None:
         self._read_only = read_only
         self._folder = folder
 
-    def recall(self, name: str) -> bytes | None:
+    def load(self, name: str) -> bytes | None:
         """What is damaged is forgotten: a registry or a rebirth gives it again."""
         path = self._path(name)
         try:
@@ -37,7 +37,7 @@ class Memory:
             raise UserError(f"{path}: written by a newer ntlstream. Upgrade ntlstream.")
         return content[1:]
 
-    def keep(self, name: str, content: bytes) -> None:
+    def save(self, name: str, content: bytes) -> None:
         if self._read_only:
             return
         path = self._path(name)
