@@ -5,11 +5,17 @@ import time
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Rows
+from ntlstream.sources.kafka.limits import KafkaLimits
 from ntlstream.sources.kafka.source import KafkaSource
+from ntlstream.sources.pacing import PacingLimits
+from ntlstream.sources.source import StoredState
 from ntlstream.stream.grid import Grid
 from ntlstream.times import SECOND
 
 START = 1_700_000_000 * SECOND
+QUICK = KafkaLimits(
+    survey_seconds=0.1, idle_seconds=0.05, pacing=PacingLimits(min_wait_seconds=0.7)
+)
 
 
 def row(second, value=None):
@@ -23,8 +29,8 @@ def settings(address, topic, payload="json", **security):
 
 
 class Reader:
-    def __init__(self, config, positions=None, shared=None):
-        self.source = KafkaSource(config, positions or {}, shared)
+    def __init__(self, config, positions=None, shared=None, limits=QUICK):
+        self.source = KafkaSource(config, StoredState(positions or {}), shared, limits)
         self.grid = Grid(config)
         self.rows, self.rejections, self.batch = Rows.empty(), [], None
 

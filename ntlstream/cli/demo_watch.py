@@ -13,7 +13,7 @@ from ntlstream.console.server import Console
 from ntlstream.daemon.app import run_daemon
 from ntlstream.records import Input
 from ntlstream.sources.simulator import simulate
-from ntlstream.sources.source import Batch
+from ntlstream.sources.source import Batch, StoredState
 from ntlstream.times import DAY, SECOND
 
 SPEED = 60
@@ -39,7 +39,7 @@ def _invite(console: Console) -> None:
 class _EndlessPlant:
     """Day after day of attacks. Each day starts afresh, so a gap keeps the jump from the model."""
 
-    def __init__(self, period: int, after: int, _positions: dict[str, int]) -> None:
+    def __init__(self, period: int, after: int, _stored: StoredState) -> None:
         self._period = period
         self._new_day(after)
 

@@ -1,11 +1,11 @@
 import sys
-import time
 from pathlib import Path
 
 import click
 
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
+from ntlstream.system.throttle import Throttle
 from ntlstream.times import format_instant
 from ntlstream.wording import printable
 
@@ -49,12 +49,11 @@ def replay(config_path: Path, files: tuple[Path, ...], speed: float | None, yes:
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise UserError("Nothing was published. Answer y, or pass --yes.")
 
-    said_at = time.monotonic()
+    reports = Throttle(PROGRESS_SECONDS)
+    reports.hold()  # a short replay reports no progress
 
     def progress(stamp: int) -> None:
-        nonlocal said_at
-        if time.monotonic() - said_at > PROGRESS_SECONDS:
-            said_at = time.monotonic()
+        if reports.allow():
             click.echo(f"Replaying: at {format_instant(stamp)}", err=True)
 
     count = publish(recording, config.source, speed, progress)

@@ -1,13 +1,14 @@
-"""Which partitions the rows wait for, and which are so far ahead that reading them must wait.
+"""Decides which partitions rows wait for, and which are so far ahead that they must be paused.
 
-A partition is idle once it is known to be caught up and its stamps have stood still:
+A row closes once every partition has passed its tick, so a silent partition would hold up all
+rows. It counts as idle, and is not waited for, once it is caught up and its stamps stand still:
 
-- the one furthest ahead, for the lateness in wall time;
-- any other for `PATIENCE` at most. The first still keeps rows open for the whole lateness, so an
-  empty partition costs a live plant nothing and a replay only seconds.
+- The partition that is furthest ahead must stand still for the lateness, in wall time.
+- Any other gets `max_wait_seconds` at most. The first still keeps rows open for the whole
+  lateness, so an empty partition delays a live plant not at all, and a replay only by seconds.
 
-When all are idle and one speaks, all are waited for again: a producer that starts up reaches its
-partitions in no fixed order.
+When all are idle and one gets a message, all are waited for again, because a producer that starts
+up reaches its partitions in no fixed order.
 """
 
 from collections import deque
@@ -18,9 +19,15 @@ from ntlstream.records import Expect, Idle, Input, Readings
 from ntlstream.stream.watermark import NEVER
 from ntlstream.times import SECOND
 
-MIN_SILENCE = 5.0
-PATIENCE = 15.0
-MAX_LEAD = 200_000  # readings of one partition that wait in the grid for the others
+
+@dataclass(frozen=True)
+class PacingLimits:
+    min_wait_seconds: float = 5.0  # before a partition is idle, however small the lateness
+    max_wait_seconds: float = 15.0
+    max_ahead: int = 200_000  # readings of one partition that may wait in the grid for the others
+
+
+PACING_LIMITS = PacingLimits()
 
 
 @dataclass
@@ -28,12 +35,15 @@ class _Partition:
     moved_at: float
     stamp: int = NEVER
     idle: bool = False
-    lead: deque[tuple[int, int]] = field(default_factory=deque)  # last stamp and size of batches
+    # The last stamp and the size of each batch that is ahead of the slowest partition.
+    batches: deque[tuple[int, int]] = field(default_factory=deque)
 
 
 class Pacing:
-    def __init__(self, lateness: int) -> None:
-        self._silence = max(lateness / SECOND, MIN_SILENCE)
+    def __init__(self, lateness: int, limits: PacingLimits) -> None:
+        self._limits = limits
+        self._wait = max(lateness / SECOND, limits.min_wait_seconds)
+        self._short_wait = min(self._wait, limits.max_wait_seconds)
         self._partitions: dict[str, _Partition] = {}
 
     def expect(self, names: Iterable[str], now: float) -> list[Input]:
@@ -47,7 +57,7 @@ class Pacing:
     def frame(
         self, batch: list[Readings], now: float, caught_up: Collection[str], as_of: float
     ) -> list[Input]:
-        """The readings, between what the grid must be told before and after them."""
+        """The batch, after an `Expect` for each partition that wakes and before any new `Idle`."""
         moved = [
             readings
             for readings in batch
@@ -59,16 +69,16 @@ class Pacing:
         for readings in moved:
             partition = self._partitions[readings.partition]
             partition.moved_at, partition.stamp = now, int(readings.time[-1])
-            partition.lead.append((partition.stamp, len(readings.time)))
-        speaking = {readings.partition for readings in batch}
+            partition.batches.append((partition.stamp, len(readings.time)))
+        sending = {readings.partition for readings in batch}
         for name, partition in self._partitions.items():
-            if partition.idle and (name in speaking or name not in caught_up):
+            if partition.idle and (name in sending or name not in caught_up):
                 partition.idle = False
                 inputs.append(Expect(name))
         inputs += batch
         front = max((partition.stamp for partition in self._partitions.values()), default=NEVER)
         for name, partition in self._partitions.items():
-            wait = self._silence if partition.stamp == front else min(self._silence, PATIENCE)
+            wait = self._wait if partition.stamp == front else self._short_wait
             if not partition.idle and name in caught_up and as_of - partition.moved_at >= wait:
                 partition.idle = True
                 inputs.append(Idle(name))
@@ -79,14 +89,14 @@ class Pacing:
         slowest = min(stamps, default=-NEVER)
         ahead = set()
         for name, partition in self._partitions.items():
-            lead = partition.lead
-            while lead and (lead[0][0] <= slowest or partition.stamp <= slowest):
-                lead.popleft()
-            if sum(size for _, size in lead) > MAX_LEAD:
+            batches = partition.batches
+            while batches and (batches[0][0] <= slowest or partition.stamp <= slowest):
+                batches.popleft()
+            if sum(size for _, size in batches) > self._limits.max_ahead:
                 ahead.add(name)
         return ahead
 
-    def straggler(self) -> tuple[str, int] | None:
+    def slowest(self) -> tuple[str, int] | None:
         """The slowest partition that rows wait for, and how far it is behind the fastest."""
         stamps = {
             name: partition.stamp

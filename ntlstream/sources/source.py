@@ -1,6 +1,7 @@
-"""What the daemon reads from, and the source that plays a recording in-process."""
+"""What the daemon asks of a source, and a source that plays a recording. See also intake.py."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ntlstream.records import End, Input, Rejection
@@ -10,14 +11,23 @@ STAMPS_A_POLL = 1_000
 
 
 @dataclass(frozen=True)
+class StoredState:
+    """What a source is told when it is opened, as it never reads the store itself."""
+
+    positions: dict[str, int] = field(default_factory=dict)  # of the last stored `Batch`
+    newest_tick: int | None = None  # of the stored rows
+    active_tags: Callable[[], Collection[str]] = tuple  # of the model in use; none without one
+
+
+@dataclass(frozen=True)
 class Batch:
     inputs: list[Input]
     rejections: list[Rejection]
     positions: dict[str, int]  # where every partition resumes once this batch is stored
-    caught_up: bool
-    finished: bool = False
-    losses: tuple[str, ...] = ()  # what `positions` skip, as it was gone before it could be read
-    trouble: str | None = None  # what keeps input from coming, with the way out
+    caught_up: bool  # there is no backlog
+    finished: bool = False  # nothing more will ever come
+    losses: tuple[str, ...] = ()  # data that was deleted before it could be read, in words
+    trouble: str | None = None  # why no input comes, and what to do about it
 
 
 class Source(Protocol):
@@ -25,15 +35,15 @@ class Source(Protocol):
         """What has arrived, after waiting at most about `timeout` seconds for it."""
 
     def committed(self, positions: dict[str, int]) -> None:
-        """Hear that all before these positions is stored. Never blocks."""
+        """Called once everything before these positions is stored. It must not block."""
 
     def close(self) -> None: ...
 
 
 class RecordingSource:
-    def __init__(self, recording: Recording, positions: dict[str, int]) -> None:
+    def __init__(self, recording: Recording, stored: StoredState) -> None:
         self._recording = recording
-        self._position = positions.get(PARTITION, 0)
+        self._position = stored.positions.get(PARTITION, 0)
 
     def poll(self, timeout: float) -> Batch:
         start, length = self._position, len(self._recording.time)
@@ -45,7 +55,7 @@ class RecordingSource:
         return Batch(inputs, [], {PARTITION: self._position}, finished, finished)
 
     def committed(self, positions: dict[str, int]) -> None:
-        """A recording has nobody to tell."""
+        """A recording needs no acknowledgement."""
 
     def close(self) -> None:
         """A recording holds nothing open."""

@@ -1,15 +1,14 @@
 """`check` and `init --topic` against a real broker."""
 
 import uuid
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
 from kafka import KafkaAdminClient, KafkaProducer
 
 from ntlstream.cli.main import main
-from ntlstream.sources.kafka import client as kafka_client
 from ntlstream.sources.kafka import sample as kafka_sample
-from ntlstream.sources.kafka import survey as kafka_survey
 from tests.messages import SHAPES, T0, as_json, sparkplug
 from tools.broker import free_port
 
@@ -42,7 +41,7 @@ def check(folder, address, topic, more=""):
 def test_what_init_writes_passes_the_check_with_births_long_past(
     tmp_path, kafka_bootstrap, monkeypatch
 ):
-    monkeypatch.setattr(kafka_sample, "MESSAGES", 1)
+    monkeypatch.setattr(kafka_sample, "take_sample", partial(kafka_sample.take_sample, size=1))
     later = [sparkplug("DDATA", T0 + n, {2: 1, 13: n / 2}) for n in range(3, 250)]
     topic = fill(kafka_bootstrap, SHAPES["sparkplug"][1] + later)
     assert run("init", "--topic", topic, "--bootstrap-servers", kafka_bootstrap).exit_code == 0
@@ -74,9 +73,7 @@ def test_it_says_why_sparse_data_would_never_be_scored(tmp_path, kafka_bootstrap
     assert "too seldom to stay in the rows: a" in shown
 
 
-def test_an_absent_broker_topic_or_sender_is_named(tmp_path, kafka_bootstrap, monkeypatch):
+def test_an_absent_broker_topic_or_sender_is_named(tmp_path, kafka_bootstrap):
     assert "has no topic nowhere" in check(tmp_path, kafka_bootstrap, "nowhere").stderr
     assert "no message" in check(tmp_path, kafka_bootstrap, fill(kafka_bootstrap, [])).stderr
-    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 0.5)
-    monkeypatch.setattr(kafka_survey, "CONNECT_SECONDS", 0)
     assert "nothing listens there" in check(tmp_path, f"127.0.0.1:{free_port()}", "t").stderr

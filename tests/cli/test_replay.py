@@ -10,9 +10,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from ntlstream.cli.replay import replay
 from ntlstream.config.load import load_config
 from ntlstream.errors import UserError
-from ntlstream.sources import pacing
 from ntlstream.sources.files.read import read_recording
-from ntlstream.sources.kafka import client as kafka_client
 from tests.kafka_reader import Reader
 from tools.broker import free_port
 
@@ -34,8 +32,7 @@ def write_plant(folder, address, payload="json"):
 
 
 @pytest.mark.parametrize("payload", ["json", "reading", "influx"])
-def test_a_file_through_kafka_gives_the_files_rows(tmp_path, kafka_bootstrap, monkeypatch, payload):
-    monkeypatch.setattr(pacing, "MIN_SILENCE", 0.5)
+def test_a_file_through_kafka_gives_the_files_rows(tmp_path, kafka_bootstrap, payload):
     topic, arguments = write_plant(tmp_path, kafka_bootstrap, payload)
     with KafkaAdminClient(bootstrap_servers=kafka_bootstrap) as admin:
         admin.create_topics({topic: {"num_partitions": 3}}, wait_for_metadata=True)
@@ -72,8 +69,7 @@ def test_nothing_is_sent_without_a_yes(tmp_path, answer):
         CliRunner().invoke(replay, arguments, input=answer, catch_exceptions=False)
 
 
-def test_an_absent_broker_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 1)
+def test_an_absent_broker_is_named(tmp_path):
     _, arguments = write_plant(tmp_path, f"127.0.0.1:{free_port()}")
     with pytest.raises(UserError, match="nothing listens there"):
         CliRunner().invoke(replay, [*arguments, "--yes"], catch_exceptions=False)

@@ -18,8 +18,6 @@ from ntlstream.detection.bundle import Bundle
 from ntlstream.notify import dispatcher
 from ntlstream.records import Rows
 from ntlstream.sources.kafka import client as kafka_client
-from ntlstream.sources.kafka import source as kafka
-from ntlstream.sources.kafka import survey as kafka_survey
 from ntlstream.times import DAY
 from tools.faults.compare import differences
 from tools.faults.daemon import FORKS, Daemon
@@ -35,9 +33,7 @@ _HURRIED = (
     (swap, "RETRY_SECONDS", 1),
     (worker, "RETRY_SECONDS", 1),
     (dispatcher, "FIRST_DELAY", 0.2),
-    (kafka, "LOST_SECONDS", 3),
     (kafka_client, "CONNECT_SECONDS", 2),
-    (kafka_survey, "CONNECT_SECONDS", 1),
 )
 
 

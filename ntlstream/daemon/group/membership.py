@@ -12,17 +12,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import structlog
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from ntlstream.config.fleet import GroupSettings
 from ntlstream.daemon.group import pointers
 from ntlstream.daemon.group.pointers import Pointer
 from ntlstream.sources.kafka.client import connect
+from ntlstream.sources.kafka.internals import Assignor, committed_offsets, poll_group
 from ntlstream.system import clock
 from ntlstream.times import MILLISECOND, SECOND
 
@@ -46,33 +46,6 @@ class Tenure:
     copy: str | None = None
     status: str = "starting"
     released: bool = False
-
-
-class Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
-    """Moves few plants, and each only once its owner has let go.
-
-    As it ships, a member that was expelled claims its old partitions when it joins again, and can
-    be given one that another still holds. Every join asks for `metadata`, so this is also the one
-    place that sees every expulsion: the listener misses one in the middle of a rebalance.
-    """
-
-    def __init__(self, before_joining: Callable[[], None]) -> None:
-        super().__init__()
-        self._before_joining = before_joining
-        self.held: set[int] = set()
-        self.joining = True
-
-    def forget(self) -> None:
-        self.member_assignment, self.held = None, set()
-
-    def metadata(self, topics: Any) -> Any:
-        self.joining = True
-        self._before_joining()
-        return super().metadata(topics)
-
-    def on_assignment(self, assignment: Any, generation: int) -> None:
-        super().on_assignment(assignment, generation)
-        self.held, self.joining = {place.partition for place in assignment.partitions()}, False
 
 
 class Membership:
@@ -117,7 +90,7 @@ class Membership:
         while not self._leaving.is_set():
             try:
                 self._consumer = self._consumer or self._connect()
-                self._coordinator.poll()
+                poll_group(self._consumer)
                 self._hand_over()
                 self._take_up()
                 self._commit()
@@ -148,15 +121,6 @@ class Membership:
         )
         consumer.subscribe([self._group.topic])
         return consumer
-
-    @property
-    def _coordinator(self) -> Any:
-        """Its `poll` waits for a whole join and for no second one, so plants leave in between.
-
-        The consumer's own `poll` needs a timeout. If that runs out in a join that new partitions
-        set off, the client never reads the answer: it has no partitions and sends no heartbeats.
-        """
-        return self._consumer._coordinator
 
     def _expelled(self) -> bool:
         return bool(self._consumer.group_metadata().generation_id < 0)
@@ -199,7 +163,7 @@ class Membership:
         if not numbers or self._expelled():
             return
         places = [TopicPartition(self._group.topic, number) for number in numbers]
-        offsets = self._coordinator.fetch_committed_offsets(places)
+        offsets = committed_offsets(self._consumer, places)
         found = {place.partition: pointers.decode(each.metadata) for place, each in offsets.items()}
         self.tenures = self.tenures | {number: Tenure(found.get(number)) for number in numbers}
         self._changed()

@@ -16,7 +16,7 @@ from ntlstream.daemon.plant.running import Host, RunningPlant
 from ntlstream.errors import UserError
 from ntlstream.notify.channel import Channel
 from ntlstream.notify.dispatcher import Dispatcher
-from ntlstream.sources.source import Source
+from ntlstream.sources.source import Source, StoredState
 from ntlstream.store import requests
 from ntlstream.store.state import sole_daemon
 from ntlstream.system.threads import in_thread
@@ -25,7 +25,7 @@ FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0  # seconds, doubling
 STARTING_SECONDS = 120.0  # until then the plant has no checkups of its own
 STEADY_SECONDS = 10.0  # a plant that fails again sooner has not recovered
 
-OpenPlantSource = Callable[[Config, dict[str, int]], Source]
+OpenPlantSource = Callable[[Config, StoredState], Source]
 
 log = structlog.get_logger()
 

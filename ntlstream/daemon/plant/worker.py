@@ -17,7 +17,7 @@ from ntlstream.daemon.plant.turns import Turns
 from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.records import Step
-from ntlstream.sources.source import Batch, Source
+from ntlstream.sources.source import Batch, Source, StoredState
 from ntlstream.store import alerts, history, state
 from ntlstream.store.database import Database, StoreError, identity, verify, writing
 
@@ -25,7 +25,7 @@ POLL_SECONDS = 0.2
 COMMIT_SECONDS = 1.0
 RETRY_SECONDS = 5.0
 
-OpenSource = Callable[[dict[str, int]], Source]
+OpenSource = Callable[[StoredState], Source]
 
 _TURNS = Turns()
 
@@ -88,8 +88,9 @@ class Worker:
         if stored:
             monitor.restore(stored.snapshot, history.newest_rows(self._config, WINDOW))
         positions = dict(stored.positions) if stored else {}
+        resume = StoredState(dict(positions), history.newest_tick(db), lambda: models.tags)
 
-        with closing(self._open_source(dict(positions))) as source:
+        with closing(self._open_source(resume)) as source:
             finished, self._started = False, True
             while not finished and not self._stopping.is_set():
                 models.swap_if_due(monitor, history.newest_tick(db))

@@ -1,17 +1,14 @@
 """Opens kafka-python's clients with the plant's settings, and says why when that fails."""
 
-import logging
-import re
 import ssl
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from kafka import KafkaProducer
-from kafka.errors import KafkaError
-from kafka.net.compat import KafkaNetClient
+from kafka import TopicPartition
 
 from ntlstream.config.inputs import KafkaSettings, TlsSettings
 from ntlstream.errors import UserError
+from ntlstream.sources.kafka.internals import ConnectError, Failure, open_client
 from ntlstream.sources.payloads.message import RawMessage
 
 CONNECT_SECONDS = 5
@@ -23,46 +20,39 @@ CONSUMER = {
     "metrics_enabled": False,
     "fetch_max_wait_ms": 200,
     "fetch_max_bytes": 8 << 20,
-    "max_partition_fetch_bytes": 2 << 20,
     "receive_message_max_bytes": 256 << 20,  # an oversized message must arrive to be skipped
     "max_poll_records": 1 << 30,  # a whole fetch at once, so that no partition is left behind
 }
 
-# The client raises the same timeout whatever the cause, which shows only in its log.
-_CAUSES = {
-    "mismatch": "its certificate is for another host name. Use that name in bootstrap_servers",
-    "certificate has expired": "its certificate has expired. Renew it, or check this clock",
-    "CERTIFICATE_VERIFY_FAILED": (
+_CAUSES: dict[Failure, str] = {
+    "wrong_host": "its certificate is for another host name. Use that name in bootstrap_servers",
+    "expired": "its certificate has expired. Renew it, or check this clock",
+    "untrusted": (
         "its certificate is not trusted. Set source.kafka.tls.ca_file to the authority that "
         "signed it"
     ),
-    "SaslAuthenticationFailed": "it refuses the username or password. Check source.kafka.sasl",
-    "UnsupportedSaslMechanism": "it does not offer this source.kafka.sasl.mechanism. Try another",
-    "IllegalSaslState": "it takes no login on this port. Remove source.kafka.sasl",
-    "ALERT": "it refuses this client's TLS. Check source.kafka.tls.cert_file and key_file",
-    "Handshake failed": "the TLS handshake fails. Check that this port is the one for TLS",
-    "REFUSED": "nothing listens there. Start the broker, or correct source.kafka.bootstrap_servers",
+    "login_refused": "it refuses the username or password. Check source.kafka.sasl",
+    "mechanism_refused": "it does not offer this source.kafka.sasl.mechanism. Try another",
+    "login_unwanted": "it takes no login on this port. Remove source.kafka.sasl",
+    "client_tls_refused": (
+        "it refuses this client's TLS. Check source.kafka.tls.cert_file and key_file"
+    ),
+    "handshake": "the TLS handshake fails. Check that this port is the one for TLS",
+    "nothing_listens": (
+        "nothing listens there. Start the broker, or correct source.kafka.bootstrap_servers"
+    ),
+    "hung_up": (
+        "it hangs up at the login. Check the username or password, and source.kafka.sasl.mechanism"
+    ),
+    "no_answer": (
+        "it does not answer. Check source.kafka.bootstrap_servers, and whether the broker needs "
+        "source.kafka.tls or source.kafka.sasl"
+    ),
 }
-_HUNG_UP = (
-    "it hangs up at the login. Check the username or password, and source.kafka.sasl.mechanism"
-)
-_NO_ANSWER = (
-    "it does not answer. Check source.kafka.bootstrap_servers, and whether the broker needs "
-    "source.kafka.tls or source.kafka.sasl"
-)
 
 
 class UnusableError(UserError):
-    """The broker is away or refuses, which may pass with no change to the settings."""
-
-
-class _Complaints(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.text = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.text += record.getMessage().lower()
+    """The broker is down or refuses. That may pass with no change to the settings."""
 
 
 def connect(client: Callable[..., Any], settings: KafkaSettings, **options: object) -> Any:
@@ -75,34 +65,24 @@ def connect(client: Callable[..., Any], settings: KafkaSettings, **options: obje
         **_security(settings),
         **options,
     }
-    networks = []  # a constructor that fails leaves its thread and sockets open
-
-    def network(**configs: object) -> KafkaNetClient:
-        networks.append(KafkaNetClient(**configs))
-        # The clients do not pass this option on, and would bring a deleted topic back by asking.
-        networks[-1].cluster.config["allow_auto_create_topics"] = client is KafkaProducer
-        return networks[-1]
-
-    complaints = _Complaints()
-    logger = logging.getLogger("kafka.net")
-    logger.addHandler(complaints)
     try:
-        return client(kafka_client=network, **options)
+        return open_client(client, options)
     except ValueError:
         raise UserError("source.kafka.bootstrap_servers: write each as host:port.") from None
-    except (KafkaError, OSError):
-        for opened in networks:
-            opened.close()
-        causes = (cause for sign, cause in _CAUSES.items() if sign.lower() in complaints.text)
+    except ConnectError as error:
         # A broker closes right after refusing a login, and the client may see only the closing.
-        hung_up = settings.sasl and re.search(r"version=\(\d.{,99}disconnected", complaints.text)
-        raise unusable(settings, next(causes, _HUNG_UP if hung_up else _NO_ANSWER)) from None
-    finally:
-        logger.removeHandler(complaints)
+        # With no login to refuse, hanging up tells nothing.
+        no_clue = error.failure == "hung_up" and not settings.sasl
+        raise unusable(settings, _CAUSES["no_answer" if no_clue else error.failure]) from None
+
+
+def partition_name(place: TopicPartition) -> str:
+    """As in positions, rejections and the log."""
+    return f"{place.topic}/{place.partition}"
 
 
 def as_messages(records: Iterable[Any]) -> list[RawMessage]:
-    """A consumer's records, less the tombstones."""
+    """A consumer's records, without tombstones."""
     return [
         RawMessage(record.value, record.key, record.timestamp, REPLAYED in record.headers)
         for record in records

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import Any
 
 import msgspec
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
-from kafka.producer.future import FutureRecordMetadata
 
 from ntlstream.config.inputs import PayloadSettings, SourceSettings
 from ntlstream.errors import UserError
@@ -67,7 +67,7 @@ def publish(
             "Add it to files.ignore_columns, or rename it."
         )
     topic, confirmed = source.kafka.topics[0], 0
-    unconfirmed: list[FutureRecordMetadata] = []
+    unconfirmed: list[Any] = []  # the producer's futures
     producer = connect(
         KafkaProducer,
         source.kafka,

@@ -1,12 +1,13 @@
 """A consumer that reads given partitions from given offsets."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from kafka import KafkaConsumer, TopicPartition
 
 from ntlstream.config.inputs import KafkaSettings
 from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect
+from ntlstream.sources.kafka.internals import positions
 from ntlstream.sources.payloads.message import RawMessage
 
 Offsets = dict[TopicPartition, int]
@@ -14,19 +15,23 @@ Offsets = dict[TopicPartition, int]
 
 class Fetched(NamedTuple):
     messages: dict[TopicPartition, list[RawMessage]]
-    reached: Offsets  # where each partition goes on
+    reached: Offsets  # each partition's next offset
 
 
 class Reader(Protocol):
     def fetch(self, timeout: float, paused: Collection[TopicPartition]) -> Fetched:
-        """After it has raised anything, it is only closed."""
+        """Once this has raised, the reader is of no more use and must be closed."""
 
     def close(self) -> None: ...
 
 
 class OwnReader:
-    def __init__(self, settings: KafkaSettings, offsets: Offsets, **options: object) -> None:
-        self._consumer = connect(KafkaConsumer, settings, **CONSUMER | options)
+    """A reader with a consumer of its own, which fetches up to `fetch_bytes` of each partition."""
+
+    def __init__(self, settings: KafkaSettings, offsets: Offsets, fetch_bytes: int) -> None:
+        self._consumer = connect(
+            KafkaConsumer, settings, **CONSUMER, max_partition_fetch_bytes=fetch_bytes
+        )
         self._paused: set[TopicPartition] = set()
         self.assign(offsets)
 
@@ -35,9 +40,8 @@ class OwnReader:
         self._consumer.resume(*self._paused)
         self._consumer.assign(list(offsets))
         self._paused = set()
-        for place, state in self._states.items():
-            if state.position is None or state.position.offset != offsets[place]:
-                self._consumer.seek(place, offsets[place])
+        for place, offset in offsets.items() - positions(self._consumer).items():
+            self._consumer.seek(place, offset)
 
     def fetch(self, timeout: float, paused: Collection[TopicPartition]) -> Fetched:
         if (paused := set(paused)) != self._paused:
@@ -46,13 +50,8 @@ class OwnReader:
             self._paused = paused
         records = self._consumer.poll(timeout_ms=timeout * 1000)
         # Not the last record's offset: transactions leave markers after it.
-        reached = {place: state.position.offset for place, state in self._states.items()}
+        reached = positions(self._consumer)
         return Fetched({place: as_messages(own) for place, own in records.items()}, reached)
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
-
-    @property
-    def _states(self) -> dict[TopicPartition, Any]:
-        """The public `position` goes through every partition to answer for one."""
-        return dict(self._consumer._subscription.assignment)

@@ -14,13 +14,15 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Ints, Readings, Rejection
 from ntlstream.sources.files.spool import Lines, Spool, SpooledRecording
-from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect, unusable
+from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect, partition_name, unusable
+from ntlstream.sources.kafka.limits import KAFKA_LIMITS
 from ntlstream.sources.kafka.survey import Surveyor
 from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MessageDecoder, Unused
 from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.recording import Recording
 from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.system import clock
 
 MESSAGES = 10_000
 MAX_BYTES = 32 << 20
@@ -30,7 +32,9 @@ WAIT_SECONDS = 10
 @dataclass(frozen=True)
 class Sample:
     messages: dict[str, list[RawMessage]]  # by partition
-    births: list[RawMessage]  # Sparkplug's, from the start of the partitions
+    births: list[
+        RawMessage
+    ]  # Sparkplug's birth messages from before the sample, which name aliases
 
 
 @dataclass(frozen=True)
@@ -53,15 +57,17 @@ class Decoded:
         return SpooledRecording(spool, tuple(numbers), np.arange(len(numbers)), False)
 
 
-def take_sample(settings: KafkaSettings) -> Sample:
-    surveyor = Surveyor(settings)
-    surveyor.forget(watch := surveyor.watch(settings.topics, ""))
+def take_sample(settings: KafkaSettings, size: int = MESSAGES) -> Sample:
+    """About the newest `size` messages, split evenly over the partitions."""
+    surveyor = Surveyor(settings, KAFKA_LIMITS)
+    surveyor.unwatch(watch := surveyor.watch(settings.topics, ""))
     survey = watch.latest
     for topic in settings.topics:
         if topic not in survey.topic_ids:
             raise unusable(settings, f"it has no topic {topic}. Check source.kafka.topics")
-    each = max(MESSAGES // len(survey.offsets), 100)
-    with closing(connect(KafkaConsumer, settings, **CONSUMER)) as consumer:
+    each = max(size // len(survey.offsets), 100)
+    options = CONSUMER | {"max_partition_fetch_bytes": KAFKA_LIMITS.fetch_bytes}
+    with closing(connect(KafkaConsumer, settings, **options)) as consumer:
         try:
             spans = survey.offsets.items()
             newest = _read(consumer, {at: (max(a, b - each), b) for at, (a, b) in spans})
@@ -97,15 +103,15 @@ def _read(
         done = {at for at in waiting if (consumer.position(at, timeout_ms=0) or 0) >= spans[at][1]}
         consumer.pause(*done)
         waiting -= done
-    return {f"{place.topic}/{place.partition}": own for place, own in found.items()}
+    return {partition_name(place): own for place, own in found.items()}
 
 
 def decode_sample(sample: Sample, config: Config, most: int | None = None) -> Decoded:
-    """As the daemon would, of each partition's first `most` messages."""
+    """Decodes as the daemon would, but only each partition's first `most` messages."""
     assert config.source
     parser = parser_for(config.source.payload, config.state_dir, read_only=True)
     decoded = Decoded([], [], Unused())
-    not_after = time.time_ns() // 1000 + CLOCK_ALLOWANCE
+    not_after = clock.now() + CLOCK_ALLOWANCE
 
     def decode(partition: str, messages: Sequence[RawMessage]) -> tuple[Readings, list[Rejection]]:
         decoder = MessageDecoder(config, partition, parser)

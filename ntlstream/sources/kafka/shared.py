@@ -1,11 +1,12 @@
-"""Lets the plants of one process share a consumer, which would cost each more than its scoring.
+"""Lets the plants of one process share a consumer. One each would cost more CPU than scoring.
 
-1. A plant has a seat at a table. A table's thread fetches for all its seats, and stops fetching
-   for one whose plant does not keep up.
-2. Two plants that read the same partition sit at different tables.
-3. The client does not say whose data made it fail. A table that fails is split in two, until the
-   plant at fault sits alone and gets the error. The others lose no message and hear nothing.
-4. Tables that came of trouble take no newcomers, and hand their seats back after a while.
+1. Each plant has a `SharedReader`. A consumer's thread fetches for all its readers, and pauses
+   the partitions of a plant that does not keep up.
+2. Two plants that read the same partition get different consumers.
+3. kafka-python does not say whose data made it fail. So a consumer that fails is split in two,
+   until the plant at fault is alone and gets the error. The others lose no message.
+4. A consumer that came of such a split is isolated: it takes no new readers, and after a while
+   hands its own back to the usual consumers.
 """
 
 import contextvars
@@ -19,143 +20,149 @@ from kafka import TopicPartition
 
 from ntlstream.config.inputs import KafkaSettings
 from ntlstream.errors import UserError
+from ntlstream.sources.kafka.limits import KAFKA_LIMITS, KafkaLimits
 from ntlstream.sources.kafka.reader import Fetched, Offsets, OwnReader
 from ntlstream.sources.kafka.survey import Surveyor
 
-APART_SECONDS = 600.0
-WAIT_SECONDS = 1.0  # a plant with no news has nothing to do sooner
-WAITING_BYTES = 256 << 10  # for one plant; a fetch of that size may come on top
-# Between fetches, for each partition. A fetch costs in proportion to them, however little it gets.
+# Between fetches, for each partition: a fetch costs CPU for each, however few messages it gets.
 REST_SECONDS = 0.000_25
 
 
-class Seat:
-    """One plant's reader."""
+class SharedReader:
+    """One plant's queue of messages. The plant calls `fetch`, and a consumer's thread `deliver`."""
 
     def __init__(self, cluster: "Cluster", offsets: Offsets) -> None:
         self._cluster = cluster
         self._lock = threading.Lock()
-        self._news = threading.Event()
-        self._waiting = Fetched({}, offsets)
+        self._arrived = threading.Event()
+        self._queued = Fetched({}, offsets)
         self._bytes = 0
         self._paused: Collection[TopicPartition] = ()
         self._error: Exception | None = None
 
     def fetch(self, timeout: float, paused: Collection[TopicPartition]) -> Fetched:
         self._paused = paused
-        self._news.wait(max(timeout, WAIT_SECONDS))
+        self._arrived.wait(max(timeout, self._cluster.limits.idle_seconds))
         with self._lock:
-            self._news.clear()
-            fetched, self._waiting, self._bytes = self._waiting, Fetched({}, self.reached), 0
+            self._arrived.clear()
+            fetched, self._queued, self._bytes = self._queued, Fetched({}, self.reached), 0
         if self._error and not fetched.messages:
             raise self._error
         return fetched
 
     def close(self) -> None:
-        self._cluster.leave(self)
+        self._cluster.remove(self)
 
     @property
     def reached(self) -> Offsets:
-        return self._waiting.reached
+        return self._queued.reached
 
     @property
     def paused(self) -> Collection[TopicPartition]:
-        return self.reached if self._bytes > WAITING_BYTES else self._paused
+        """All its partitions while the queue is full, and else those that the plant has paused."""
+        return self.reached if self._bytes > self._cluster.limits.queue_bytes else self._paused
 
     def deliver(self, fetched: Fetched) -> None:
+        """Queues this plant's part of a fetch."""
         reached = {place: fetched.reached[place] for place in self.reached}
         if reached == self.reached:
             return
         with self._lock:
-            messages = self._waiting.messages
+            messages = self._queued.messages
             for place in reached.keys() & fetched.messages.keys():
                 messages.setdefault(place, []).extend(fetched.messages[place])
                 self._bytes += sum(len(each.value) + 100 for each in fetched.messages[place])
-            self._waiting = Fetched(messages, reached)
-            self._news.set()
+            self._queued = Fetched(messages, reached)
+            self._arrived.set()
 
     def fail(self, error: Exception) -> None:
         self._error = error
-        self._news.set()
+        self._arrived.set()
 
 
-class _Table:
-    def __init__(self, seats: list[Seat], apart: bool) -> None:
-        self.seats = seats  # replaced and never changed, so that its thread notices
-        self.apart_until = time.monotonic() + APART_SECONDS if apart else math.inf
+class _Consumer:
+    """The readers that one thread fetches for."""
 
-    def has_room_for(self, seat: Seat) -> bool:
-        taken = (not each.reached.keys().isdisjoint(seat.reached) for each in self.seats)
-        return self.apart_until == math.inf and not any(taken)
+    def __init__(self, readers: list[SharedReader], isolated_until: float) -> None:
+        self.readers = readers  # replaced and never changed in place, so that the thread notices
+        self.isolated_until = isolated_until  # infinite unless it is isolated
+
+    def accepts(self, reader: SharedReader) -> bool:
+        overlaps = (not each.reached.keys().isdisjoint(reader.reached) for each in self.readers)
+        return self.isolated_until == math.inf and not any(overlaps)
 
 
 class Cluster:
-    """The brokers, as reached with one login."""
+    """The consumers and the surveyor of one set of brokers, as reached with one login."""
 
-    def __init__(self, settings: KafkaSettings) -> None:
-        self.settings = settings
-        self.surveyor = Surveyor(settings)
+    def __init__(self, settings: KafkaSettings, limits: KafkaLimits) -> None:
+        self.settings, self.limits = settings, limits
+        self.surveyor = Surveyor(settings, limits)
         self._lock = threading.RLock()
-        self._tables: list[_Table] = []
+        self._consumers: list[_Consumer] = []
 
-    def seat(self, offsets: Offsets, apart: bool) -> Seat:
-        """A plant that has had trouble reading asks to sit apart."""
-        seat = Seat(self, offsets)
+    def reader(self, offsets: Offsets, isolated: bool) -> SharedReader:
+        """A plant whose last reader failed asks to be isolated, so as not to disturb the others."""
+        reader = SharedReader(self, offsets)
         with self._lock:
-            if apart:
-                self._lay([seat], apart=True)
+            if isolated:
+                self._start_consumer([reader], isolated=True)
             else:
-                self._join(seat)
-        return seat
+                self._add(reader)
+        return reader
 
-    def leave(self, seat: Seat) -> None:
+    def remove(self, reader: SharedReader) -> None:
         with self._lock:
-            for table in self._tables:
-                if seat in table.seats:
-                    table.seats = [each for each in table.seats if each is not seat]
+            for consumer in self._consumers:
+                if reader in consumer.readers:
+                    consumer.readers = [each for each in consumer.readers if each is not reader]
 
-    def _join(self, seat: Seat) -> None:
-        if table := next((each for each in self._tables if each.has_room_for(seat)), None):
-            table.seats = [*table.seats, seat]
+    def _add(self, reader: SharedReader) -> None:
+        if consumer := next((each for each in self._consumers if each.accepts(reader)), None):
+            consumer.readers = [*consumer.readers, reader]
         else:
-            self._lay([seat], apart=False)
+            self._start_consumer([reader], isolated=False)
 
-    def _lay(self, seats: list[Seat], apart: bool) -> None:
-        self._tables.append(table := _Table(seats, apart))
-        run = contextvars.Context().run  # of no one plant
-        threading.Thread(target=run, args=(self._run, table), name="kafka", daemon=True).start()
+    def _start_consumer(self, readers: list[SharedReader], isolated: bool) -> None:
+        until = time.monotonic() + self.limits.isolation_seconds if isolated else math.inf
+        self._consumers.append(consumer := _Consumer(readers, until))
+        run = contextvars.Context().run  # an empty context, so that its log lines name no plant
+        threading.Thread(target=run, args=(self._run, consumer), name="kafka", daemon=True).start()
 
-    def _run(self, table: _Table) -> None:
+    def _run(self, consumer: _Consumer) -> None:
         error = None
         try:
-            self._serve(table)
+            self._fetch_for(consumer)
         except Exception as failure:  # a damaged batch raises whatever its codec does
             error = failure
         with self._lock:
-            self._tables.remove(table)
-            seats = table.seats
-            if error and len(seats) > 1 and not isinstance(error, UserError):
-                self._lay(seats[::2], apart=True)
-                self._lay(seats[1::2], apart=True)
+            self._consumers.remove(consumer)
+            readers = consumer.readers
+            if error and len(readers) > 1 and not isinstance(error, UserError):
+                self._start_consumer(readers[::2], isolated=True)
+                self._start_consumer(readers[1::2], isolated=True)
                 return
-            for seat in seats:
-                seat.fail(error) if error else self._join(seat)
+            for reader in readers:
+                reader.fail(error) if error else self._add(reader)
 
-    def _serve(self, table: _Table) -> None:
-        served = table.seats
-        reader = OwnReader(self.settings, _offsets(served), max_partition_fetch_bytes=WAITING_BYTES)
-        with closing(reader):
-            while (seats := table.seats) and time.monotonic() < table.apart_until:
-                if seats is not served:
-                    reader.assign(_offsets(served := seats))
-                fetched = reader.fetch(0.2, [place for seat in seats for place in seat.paused])
-                for seat in seats:
-                    seat.deliver(fetched)
+    def _fetch_for(self, consumer: _Consumer) -> None:
+        """Returns when it has no reader left, or when its isolation ends."""
+        assigned = consumer.readers
+        with closing(OwnReader(self.settings, _offsets(assigned), self.limits.queue_bytes)) as own:
+            while (readers := consumer.readers) and time.monotonic() < consumer.isolated_until:
+                if readers is not assigned:
+                    own.assign(_offsets(assigned := readers))
+                fetched = own.fetch(0.2, [place for each in readers for place in each.paused])
+                for reader in readers:
+                    reader.deliver(fetched)
                 time.sleep(min(REST_SECONDS * len(fetched.reached), 0.5))
 
 
 class Clusters:
-    def __init__(self) -> None:
+    """Gives plants whose settings differ only in their topics the same `Cluster`."""
+
+    def __init__(self, limits: KafkaLimits = KAFKA_LIMITS) -> None:
+        self._limits = limits
         self._lock = threading.Lock()
         self._known: list[Cluster] = []
 
@@ -163,9 +170,9 @@ class Clusters:
         access = settings.model_copy(update={"topics": []})
         with self._lock:
             if not (alike := [each for each in self._known if each.settings == access]):
-                self._known += (alike := [Cluster(access)])
+                self._known += (alike := [Cluster(access, self._limits)])
             return alike[0]
 
 
-def _offsets(seats: list[Seat]) -> Offsets:
-    return {place: offset for seat in seats for place, offset in seat.reached.items()}
+def _offsets(readers: list[SharedReader]) -> Offsets:
+    return {place: offset for reader in readers for place, offset in reader.reached.items()}

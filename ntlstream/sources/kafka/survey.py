@@ -1,7 +1,8 @@
-"""Asks the broker once a second what it holds, on a thread that may wait as scoring must not.
+"""Asks the broker regularly for its topics' ids, partitions and offsets. One answer is a survey.
 
-A consumer cannot tell a silent plant from a lost broker, nor a recreated topic from the old one.
-One set of requests serves all the plants that watch through a surveyor.
+A consumer alone cannot tell a silent plant from a lost broker, nor a recreated topic from the old
+one. Surveys run on their own thread, so that a slow broker never holds up scoring, and one set of
+requests serves all the plants of a surveyor. That thread also publishes the plants' offsets.
 """
 
 import math
@@ -17,10 +18,12 @@ from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartitio
 
 from ntlstream.config.inputs import KafkaSettings
 from ntlstream.errors import UserError
-from ntlstream.sources.kafka.client import CONNECT_SECONDS, UnusableError, connect, unusable
+from ntlstream.sources.kafka.client import UnusableError, connect, unusable
+from ntlstream.sources.kafka.limits import KafkaLimits
+from ntlstream.system.backoff import Backoff
 
-SURVEY_SECONDS = 1.0
-PLANTS_A_SECOND = 100  # more are surveyed less often, or it would take longer than scoring them
+RETRY_SECONDS = 0.5  # after a plant's first survey has failed
+PLANTS_A_SECOND = 100  # more are surveyed less often, or surveys would cost more than scoring
 PUBLISHED_AT_ONCE = 10  # each plant's positions take a request of their own
 
 log = structlog.get_logger()
@@ -34,83 +37,86 @@ class Survey:
 
 
 class Watch:
-    """One plant's part of the surveys."""
+    """One plant's topics, and what the surveys last found out about them."""
 
-    def __init__(self, topics: list[str], group: str) -> None:
+    def __init__(self, topics: list[str], group: str, retry_until: float) -> None:
         self.topics, self.group = list(dict.fromkeys(topics)), group
         self.latest = Survey(-math.inf, {}, {})
         self.problem: UserError | None = None
-        self.stored: dict[TopicPartition, int] = {}  # set by the owner, for lag dashboards
-        self.published, self.published_at, self.refused = self.stored, 0.0, False
-        self.asked = threading.Event()
-        # A topic just made has no leader for a moment, so the first survey is tried until then.
-        self.new_until = time.monotonic() + CONNECT_SECONDS
+        self.stored: dict[TopicPartition, int] = {}  # set by the source, for lag dashboards
+        self.published, self.published_at, self.warned = self.stored, 0.0, False
+        self.surveyed = threading.Event()
+        # A new topic has no leader for a moment, so a first survey that fails is tried again.
+        self.retry_until = retry_until
 
 
 class Surveyor:
-    def __init__(self, settings: KafkaSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: KafkaSettings, limits: KafkaLimits) -> None:
+        self._settings, self._limits = settings, limits
         self._watches: list[Watch] = []
         self._lock = threading.Lock()
-        self._news = threading.Event()
+        self._changed = threading.Event()
         self._thread: threading.Thread | None = None
 
     @property
-    def slowness(self) -> float:
+    def slowdown(self) -> float:
         """How many times longer than usual it takes from one survey to the next."""
         return max(len(self._watches) / PLANTS_A_SECOND, 1)
 
-    def watch(self, topics: list[str], group: str, patient: bool = False) -> Watch:
-        """Returns after its first survey. A patient one waits for a broker that it cannot use."""
-        watch = Watch(topics, group)
+    def watch(self, topics: list[str], group: str, allow_outage: bool = False) -> Watch:
+        """Returns after the first survey, and raises if that failed.
+
+        With `allow_outage`, a broker that is down or refuses is only the watch's `problem`.
+        """
+        watch = Watch(topics, group, time.monotonic() + self._limits.connect_seconds)
         with self._lock:
             self._watches = [*self._watches, watch]
             if self._thread is None:
                 self._thread = threading.Thread(target=self._run, name="kafka-survey", daemon=True)
                 self._thread.start()
-        self._news.set()
-        watch.asked.wait()
+        self._changed.set()
+        watch.surveyed.wait()
         problem = None if watch.latest.asked_at > -math.inf else watch.problem
-        if problem and not (patient and isinstance(problem, UnusableError)):
-            self.forget(watch)
+        if problem and not (allow_outage and isinstance(problem, UnusableError)):
+            self.unwatch(watch)
             raise problem
         return watch
 
-    def forget(self, watch: Watch) -> None:
+    def unwatch(self, watch: Watch) -> None:
         with self._lock:
             self._watches = [each for each in self._watches if each is not watch]
             ending = None if self._watches else self._thread
         if ending:
-            self._news.set()
-            ending.join(2)  # one that waits for a lost broker cleans up after itself
+            self._changed.set()
+            ending.join(2)  # if it is stuck on a lost broker, it cleans up when that times out
 
     def _run(self) -> None:
-        due, watches = 0.0, self._watches
-        with closing(_Admin(self._settings)) as admin:
+        due, watches, retries = 0.0, self._watches, Backoff(RETRY_SECONDS)
+        with closing(_Admin(self._settings, self._limits.connect_seconds)) as admin:
             while current := self._current():
                 watches = current
                 if time.monotonic() >= due:
                     admin.survey(watches)
                     admin.publish(watches)
-                    due = time.monotonic() + SURVEY_SECONDS * self.slowness
-                elif new := [each for each in watches if not each.asked.is_set()]:
+                    due = time.monotonic() + self._limits.survey_seconds * self.slowdown
+                elif new := [each for each in watches if not each.surveyed.is_set()]:
                     admin.survey(new)
-                retry = 0.5 if not all(each.asked.is_set() for each in watches) else math.inf
-                self._news.wait(min(due - time.monotonic(), retry))
+                retry = math.inf if all(w.surveyed.is_set() for w in watches) else retries.failed()
+                self._changed.wait(min(due - time.monotonic(), retry))
             admin.publish(watches)
 
     def _current(self) -> list[Watch]:
-        """The thread ends when there are none."""
+        """The watches. With none left, it marks the thread as ended."""
         with self._lock:
-            self._news.clear()
+            self._changed.clear()
             if not self._watches:
                 self._thread = None
             return self._watches
 
 
 class _Admin:
-    def __init__(self, settings: KafkaSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: KafkaSettings, timeout: float) -> None:
+        self._settings, self._timeout_ms = settings, int(timeout * 1000)
         self._client: KafkaAdminClient | None = None
 
     def close(self) -> None:
@@ -121,18 +127,23 @@ class _Admin:
     def survey(self, watches: list[Watch]) -> None:
         try:
             self._client = self._client or connect(
-                KafkaAdminClient, self._settings, request_timeout_ms=CONNECT_SECONDS * 1000
+                KafkaAdminClient,
+                self._settings,
+                bootstrap_timeout_ms=self._timeout_ms,
+                request_timeout_ms=self._timeout_ms,
             )
             self._ask(self._client, watches)
-        except Exception as error:  # the client has more kinds than KafkaError; all mean "again"
+        except Exception as error:  # not all are KafkaErrors; the next survey tries again
             self.close()
             for watch in watches:
-                watch.problem = error if isinstance(error, UserError) else self._mute(type(error))
+                watch.problem = (
+                    error if isinstance(error, UserError) else self._no_answer(type(error))
+                )
         for watch in watches:
-            if not watch.problem or time.monotonic() > watch.new_until:
-                watch.asked.set()
+            if not watch.problem or time.monotonic() > watch.retry_until:
+                watch.surveyed.set()
 
-    def _mute(self, failure: type[Exception]) -> UnusableError:
+    def _no_answer(self, failure: type[Exception]) -> UnusableError:
         return unusable(
             self._settings,
             f"it does not tell of the topics ({failure.__name__}). Check that it is up, "
@@ -172,7 +183,7 @@ class _Admin:
             ):
                 raise unusable(self._settings, f"this user may not read {name}. Grant it Read")
             if failure is not errors.NoError:
-                raise self._mute(failure)
+                raise self._no_answer(failure)
             if any(each["leader_id"] < 0 for each in topic["partitions"]):
                 raise unusable(self._settings, f"a partition of {name} is offline. Check brokers")
             topic_ids[name] = uuid.UUID(topic["topic_id"]).int >> 65 if topic.get("topic_id") else 0
@@ -180,7 +191,7 @@ class _Admin:
         return topic_ids, sorted(partitions)
 
     def publish(self, watches: list[Watch]) -> None:
-        """Those that have waited longest."""
+        """Commits stored positions as group offsets, for the plants that have waited longest."""
         moved = [each for each in watches if each.stored != each.published and not each.problem]
         for watch in sorted(moved, key=lambda each: each.published_at)[:PUBLISHED_AT_ONCE]:
             stored, watch.published_at = watch.stored, time.monotonic()
@@ -189,8 +200,8 @@ class _Admin:
                 watch.published = stored
             elif errors.GroupAuthorizationFailedError not in outcomes:
                 return  # more attempts that time out would hold up the next survey
-            elif not watch.refused:
-                watch.refused = True
+            elif not watch.warned:
+                watch.warned = True
                 log.warning(
                     "Kafka refuses this group; only lag dashboards are affected", group=watch.group
                 )
@@ -200,5 +211,5 @@ class _Admin:
         try:
             assert self._client
             return set(self._client.alter_group_offsets(group, offsets).values())
-        except Exception as error:  # lag dashboards are worth no failure of the monitor
+        except Exception as error:  # offsets for lag dashboards must never stop the monitor
             return {type(error)}

@@ -16,9 +16,9 @@ from kafka.record.util import calc_crc32c
 
 from ntlstream.errors import UserError
 from ntlstream.records import Rows
-from ntlstream.sources.kafka import client as kafka_client
-from ntlstream.sources.kafka import survey as kafka_survey
+from ntlstream.sources.kafka.limits import KafkaLimits
 from ntlstream.sources.kafka.source import KafkaSource
+from ntlstream.sources.source import StoredState
 from tests.kafka_broker import running_broker
 from tests.kafka_reader import Reader, row, settings
 from tests.plants import small_plant
@@ -29,12 +29,7 @@ from tools.faults.scene import ROWS, Scene, Script
 
 PASSWORD = "correct-horse"
 LOGIN = {"mechanism": "SCRAM-SHA-512", "username": "monitor", "password": PASSWORD}
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 2)
-    monkeypatch.setattr(kafka_survey, "CONNECT_SECONDS", 1)
+IMPATIENT = KafkaLimits(connect_seconds=2)
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +154,6 @@ def test_tls_with_a_client_certificate(folder, ports):
         assert reader.values(4)[:4] == [0, 1, 2, 3]
 
 
-@pytest.mark.usefixtures("impatient")
 @pytest.mark.parametrize(
     ("listener", "ca", "login", "cause"),
     [
@@ -177,7 +171,11 @@ def test_tls_with_a_client_certificate(folder, ports):
 def test_a_refusal_names_its_cause_and_no_secret(folder, ports, capfd, listener, ca, login, cause):
     security = {"sasl": login} | ({"tls": {"ca_file": folder / ca}} if ca else {})
     with pytest.raises(UserError, match=cause) as error:
-        KafkaSource(settings(f"127.0.0.1:{ports[listener]}", "sensors", **security), {})
+        KafkaSource(
+            settings(f"127.0.0.1:{ports[listener]}", "sensors", **security),
+            StoredState(),
+            limits=IMPATIENT,
+        )
     assert "horse" not in str(error.value)
     assert capfd.readouterr() == ("", "")
 
@@ -186,7 +184,6 @@ def test_a_bare_tls_setting_turns_tls_on():
     assert settings("127.0.0.1:1", "sensors", tls=None).source.kafka.tls is not None
 
 
-@pytest.mark.usefixtures("impatient")
 def test_an_absent_broker_is_one_error_and_leaks_nothing(capfd, monkeypatch):
     # pytest keeps the client's log records, and with them its sockets.
     monkeypatch.setattr(logging.getLogger("kafka"), "propagate", False)
@@ -194,7 +191,7 @@ def test_an_absent_broker_is_one_error_and_leaks_nothing(capfd, monkeypatch):
     gc.collect()
     threads, descriptors = set(threading.enumerate()), len(os.listdir("/dev/fd"))  # noqa: PTH208
     with pytest.raises(UserError, match=f"{address}: nothing listens there"):
-        KafkaSource(settings(address, "sensors"), {})
+        KafkaSource(settings(address, "sensors"), StoredState(), limits=IMPATIENT)
     gc.collect()
     assert set(threading.enumerate()) <= threads
     assert len(os.listdir("/dev/fd")) <= descriptors  # noqa: PTH208

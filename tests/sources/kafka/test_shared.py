@@ -10,22 +10,27 @@ from kafka import KafkaAdminClient, KafkaProducer
 from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
-from ntlstream.sources import pacing
 from ntlstream.sources.kafka import client as kafka_client
 from ntlstream.sources.kafka import reader as kafka_reader
 from ntlstream.sources.kafka import shared as kafka_shared
-from ntlstream.sources.kafka import source as kafka
 from ntlstream.sources.kafka import survey as kafka_survey
 from ntlstream.sources.kafka.source import KafkaSource
-from tests.kafka_reader import Reader, row, settings
+from ntlstream.sources.source import StoredState
+from tests.kafka_reader import QUICK, Reader, row, settings
 
 
 class Plants:
     def __init__(self, address, stack):
-        self.address, self.stack, self.shared = address, stack, kafka_shared.Clusters()
+        self.address, self.stack = address, stack
+        self.limit()
         self.admin = stack.enter_context(closing(KafkaAdminClient(bootstrap_servers=address)))
         self.producer = stack.enter_context(KafkaProducer(bootstrap_servers=address))
         self.consumers = []  # that are open
+
+    def limit(self, **changes):
+        """For the readers that are opened from now on."""
+        self.limits = replace(QUICK, **changes)
+        self.shared = kafka_shared.Clusters(self.limits)
 
     def topics(self, count):
         names = [f"test-{uuid.uuid4().hex}" for _ in range(count)]
@@ -37,16 +42,12 @@ class Plants:
             sent.get(30)
 
     def reader(self, topic, positions=None):
-        reader = Reader(settings(self.address, topic), positions, self.shared)
+        reader = Reader(settings(self.address, topic), positions, self.shared, self.limits)
         return self.stack.enter_context(closing(reader))
 
 
 @pytest.fixture
 def plants(kafka_bootstrap, monkeypatch):
-    monkeypatch.setattr(kafka_survey, "SURVEY_SECONDS", 0.1)
-    monkeypatch.setattr(kafka_survey, "CONNECT_SECONDS", 2)
-    monkeypatch.setattr(kafka_shared, "WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(pacing, "MIN_SILENCE", 0.3)
     with ExitStack() as stack:
         plants = Plants(kafka_bootstrap, stack)
 
@@ -85,8 +86,8 @@ def test_two_plants_read_one_topic_each_from_its_own_position(plants):
     assert second.values(4) == [5, 6, 7, 8]
 
 
-def test_a_plant_that_takes_nothing_holds_up_no_other_and_little_memory(plants, monkeypatch):
-    monkeypatch.setattr(kafka_shared, "WAITING_BYTES", 1)
+def test_a_plant_that_takes_nothing_holds_up_no_other_and_little_memory(plants):
+    plants.limit(queue_bytes=1)
     topics = plants.topics(2)
     stuck, busy = map(plants.reader, topics)
     stuck.until(lambda: stuck.batch.caught_up)
@@ -106,7 +107,7 @@ def test_data_that_breaks_the_client_stops_its_own_plant_alone(plants, monkeypat
         return kafka_client.as_messages(records)
 
     monkeypatch.setattr(kafka_reader, "as_messages", breaking)
-    monkeypatch.setattr(kafka_shared, "APART_SECONDS", 2)
+    plants.limit(isolation_seconds=2)
     topics = plants.topics(4)
     hurt, *others = readers = [plants.reader(topic) for topic in topics]
     for reader in readers:
@@ -125,10 +126,11 @@ def test_data_that_breaks_the_client_stops_its_own_plant_alone(plants, monkeypat
 
 
 def test_a_wrong_or_recreated_topic_concerns_its_own_plant_alone(plants):
+    plants.limit(connect_seconds=2)
     kept, remade = topics = plants.topics(2)
     steady, upset = map(plants.reader, topics)
     with pytest.raises(UserError, match="no valid name"):
-        KafkaSource(settings(plants.address, kept, topics=["a b"]), {}, plants.shared)
+        KafkaSource(settings(plants.address, kept, topics=["a b"]), StoredState(), plants.shared)
     plants.send(remade, map(row, range(5)))
     upset.values(5)
     plants.admin.delete_topics([remade])
@@ -145,14 +147,13 @@ def test_a_wrong_or_recreated_topic_concerns_its_own_plant_alone(plants):
 def test_an_outage_does_not_give_each_plant_with_a_backlog_its_own_consumer(plants, monkeypatch):
     """With many plants, the limit for a stall runs out before the broker counts as lost."""
     [topic] = plants.topics(1)
+    plants.limit(lost_seconds=600, stall_seconds=0)
     reader = plants.reader(topic)
-    monkeypatch.setattr(kafka, "LOST_SECONDS", 600)
     monkeypatch.setattr(kafka_survey._Admin, "survey", lambda *_: None)
     plants.send(topic, map(row, range(5)))
     reader.until(lambda: len(reader.rows))
     watch = reader.source._watch
     watch.latest = replace(watch.latest, offsets=dict.fromkeys(watch.latest.offsets, (0, 99)))
-    monkeypatch.setattr(kafka, "STALL_SECONDS", 0)
     assert [reader.source.poll(0.05).trouble for _ in range(3)] == [None] * 3
     watch.latest = replace(watch.latest, asked_at=time.monotonic())
     assert "delivers none" in reader.source.poll(0.05).trouble

@@ -4,6 +4,7 @@ import json
 import time
 import uuid
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,18 +13,10 @@ from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailable
 from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
-from ntlstream.sources import pacing
-from ntlstream.sources.kafka import client as kafka_client
-from ntlstream.sources.kafka import survey as kafka_survey
+from ntlstream.records import Expect
 from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.times import SECOND
-from tests.kafka_reader import START, Reader, row, settings
-
-
-@pytest.fixture(autouse=True)
-def _brisk(monkeypatch):
-    monkeypatch.setattr(kafka_survey, "SURVEY_SECONDS", 0.1)
-    monkeypatch.setattr(pacing, "MIN_SILENCE", 0.7)
+from tests.kafka_reader import QUICK, START, Reader, row, settings
 
 
 class Topic:
@@ -44,9 +37,9 @@ class Topic:
             for future in sent:
                 future.get(30)
 
-    def reader(self, positions=None, **source):
+    def reader(self, positions=None, limits=QUICK, **source):
         config = settings(self.address, self.name, **source)
-        return self.stack.enter_context(closing(Reader(config, positions)))
+        return self.stack.enter_context(closing(Reader(config, positions, limits=limits)))
 
 
 @pytest.fixture
@@ -85,9 +78,8 @@ def test_stored_positions_resume_and_reach_lag_dashboards(topic):
     assert topic.reader(first.batch.positions).values(10) == list(range(10, 20))
 
 
-def test_a_backlog_of_readings_over_partitions_gives_whole_rows(topic, monkeypatch):
-    monkeypatch.setattr(pacing, "MAX_LEAD", 100)
-    monkeypatch.setitem(kafka_client.CONSUMER, "max_partition_fetch_bytes", 1)
+def test_a_backlog_of_readings_over_partitions_gives_whole_rows(topic):
+    limits = replace(QUICK, fetch_bytes=1, pacing=replace(QUICK.pacing, max_ahead=100))
     topic.create(partitions=4)  # the last stays empty
     for partition, tags in enumerate(["a", "bcd", "ef"]):
         readings = [
@@ -96,7 +88,7 @@ def test_a_backlog_of_readings_over_partitions_gives_whole_rows(topic, monkeypat
             for tag in tags
         ]
         topic.send([json.dumps(reading).encode() for reading in readings], partition)
-    reader = topic.reader(payload="reading")
+    reader = topic.reader(limits=limits, payload="reading")
     reader.until(lambda: len(reader.rows) == 600)
     expected = np.arange(600)[:, None] + np.array([ord(tag) for tag in "abcdef"]) / 1000
     np.testing.assert_array_equal(reader.rows.with_tags(tuple("abcdef")).values, expected)
@@ -149,7 +141,7 @@ def test_a_new_partition_is_read(topic):
 def test_a_topic_dropped_from_the_settings_holds_up_no_row(topic):
     topic.create().send(map(row, range(5)))
     reader = topic.reader({"former/0": 7, "former/id": 1})
-    reader.grid.feed([pacing.Expect("former/0")])
+    reader.grid.feed([Expect("former/0")])
     assert reader.values(5) == list(range(5))
 
 
@@ -178,21 +170,6 @@ def test_a_recreated_topic_is_read_from_its_start(topic, running):
             assert topic.reader(reader.batch.positions).values(15) == list(range(5, 20))
     [error] = errors_in(logs)
     assert "recreated" in error["event"]
-
-
-def test_a_message_that_trips_the_decoder_up_costs_only_itself(topic, monkeypatch):
-    decode = Mapper.__call__
-
-    def with_a_bug(mapper, message):
-        if message.value == b"poison":
-            raise ZeroDivisionError
-        return decode(mapper, message)
-
-    monkeypatch.setattr(Mapper, "__call__", with_a_bug)
-    topic.create().send([*map(row, range(5)), b"poison", *map(row, range(5, 9))])
-    reader = topic.reader()
-    assert reader.values(9) == list(range(9))
-    assert [(each.reason, each.sample) for each in reader.rejections] == [("unreadable", b"poison")]
 
 
 def test_a_message_of_100_mb_is_skipped_and_reading_goes_on(topic):

@@ -1,4 +1,4 @@
-"""The formats that keep something on disk, and what the log says of tags."""
+"""The formats that keep something on disk."""
 
 import base64
 import json
@@ -8,11 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
-from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
-from ntlstream.sources import tag_news
-from ntlstream.sources.payloads.decode import Unused
 from tests.exports import assert_same
 from tests.messages import (
     SCHEMA,
@@ -131,13 +128,3 @@ def test_a_death_counts_when_it_was_announced_and_only_for_its_own_connection(tm
     messages = [message._replace(timestamp=1000 * (T0 + 7 + second)) for second, message in sent]
     rows, _ = decoded(settings("sparkplug", state_dir=tmp_path), messages)
     np.testing.assert_array_equal(rows.values[:, 0], [5] * 90 + [np.nan])
-
-
-def test_each_unknown_name_is_reported_once(monkeypatch):
-    monkeypatch.setattr(tag_news, "active_tags", lambda config: ("a",))
-    news = tag_news.TagNews(settings("json"))
-    with capture_logs() as logs:
-        for _ in range(2):
-            news.hear(["a", "b"], Unused({"c"}, {"d": "Auto"}))
-    said = [entry.get("tags") or entry.get("names") or entry["examples"] for entry in logs]
-    assert said == [["b"], ["c"], {"d": "Auto"}]

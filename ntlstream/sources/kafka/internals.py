@@ -1,0 +1,148 @@
+"""Every use of kafka-python beyond its public API: private attributes, internal classes, log text.
+
+Any minor release may change these, so pyproject.toml pins the minor version. Before raising the
+pin, check this file against the new release and run `python -m tools.faults client`.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.errors import KafkaError
+from kafka.net.compat import KafkaNetClient
+
+Failure = Literal[
+    "wrong_host",
+    "expired",
+    "untrusted",
+    "login_refused",
+    "mechanism_refused",
+    "login_unwanted",
+    "client_tls_refused",
+    "handshake",
+    "nothing_listens",
+    "hung_up",
+    "no_answer",
+]
+
+# The first that matches the client's log counts, so the specific ones come first.
+_LOGGED: dict[Failure, str] = {
+    "wrong_host": "mismatch",
+    "expired": "certificate has expired",
+    "untrusted": "CERTIFICATE_VERIFY_FAILED",
+    "login_refused": "SaslAuthenticationFailed",
+    "mechanism_refused": "UnsupportedSaslMechanism",
+    "login_unwanted": "IllegalSaslState",
+    "client_tls_refused": "ALERT",
+    "handshake": "Handshake failed",
+    "nothing_listens": "REFUSED",
+    "hung_up": r"version=\(\d.{,99}disconnected",  # after the broker had told its version
+}
+
+
+class ConnectError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+
+def open_client(client: Callable[..., Any], options: dict[str, object]) -> Any:
+    """`client(**options)`, which leaks nothing if it fails and raises `ConnectError`.
+
+    kafka-python raises the same timeout whatever the cause, which shows only in its log.
+    """
+    networks = []  # a constructor that fails leaves their threads and sockets open
+
+    def network(**configs: object) -> KafkaNetClient:
+        networks.append(KafkaNetClient(**configs))
+        # The clients do not pass this option on, so asking for a deleted topic would recreate it.
+        networks[-1].cluster.config["allow_auto_create_topics"] = client is KafkaProducer
+        return networks[-1]
+
+    with _network_log() as log:
+        try:
+            return client(kafka_client=network, **options)
+        except ValueError:  # a mistake in the options, though some are KafkaErrors too
+            raise
+        except (KafkaError, OSError):
+            for opened in networks:
+                opened.close()
+            found = (name for name, sign in _LOGGED.items() if re.search(sign, log.text, re.I))
+            raise ConnectError(next(found, "no_answer")) from None
+
+
+class _Warnings(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.text += record.getMessage()
+
+
+@contextmanager
+def _network_log() -> Iterator[_Warnings]:
+    logger, warnings = logging.getLogger("kafka.net"), _Warnings()
+    logger.addHandler(warnings)
+    try:
+        yield warnings
+    finally:
+        logger.removeHandler(warnings)
+
+
+def positions(consumer: KafkaConsumer) -> dict[TopicPartition, int]:
+    """The next offset of each assigned partition that has one.
+
+    The public `position` goes through every partition to answer for one.
+    """
+    states = dict(consumer._subscription.assignment)
+    return {place: state.position.offset for place, state in states.items() if state.position}
+
+
+def poll_group(consumer: KafkaConsumer) -> None:
+    """Joins the group if that is due. It waits for one whole join, and never starts a second.
+
+    So the caller can hand partitions over between two joins. The public `poll` needs a timeout.
+    If that runs out during a join that new partitions set off, the client never reads the answer,
+    and is left with no partitions and no heartbeats.
+    """
+    consumer._coordinator.poll()
+
+
+def committed_offsets(
+    consumer: KafkaConsumer, places: list[TopicPartition]
+) -> dict[TopicPartition, OffsetAndMetadata]:
+    """The group's offsets, in one request. The public `committed` takes one for each partition."""
+    return dict(consumer._coordinator.fetch_committed_offsets(places))
+
+
+class Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
+    """Moves few partitions, and each only once its owner has given it up.
+
+    With the stock assignor, an expelled member claims its old partitions when it joins again, and
+    can be given one that another member still holds; `forget` prevents that. Every join asks for
+    `metadata`, so `before_joining` sees every expulsion, whereas a rebalance listener misses one
+    in the middle of a rebalance.
+    """
+
+    def __init__(self, before_joining: Callable[[], None]) -> None:
+        super().__init__()
+        self._before_joining = before_joining
+        self.held: set[int] = set()
+        self.joining = True
+
+    def forget(self) -> None:
+        self.member_assignment, self.held = None, set()
+
+    def metadata(self, topics: Any) -> Any:
+        self.joining = True
+        self._before_joining()
+        return super().metadata(topics)
+
+    def on_assignment(self, assignment: Any, generation: int) -> None:
+        super().on_assignment(assignment, generation)
+        self.held, self.joining = {place.partition for place in assignment.partitions()}, False
