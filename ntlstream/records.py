@@ -21,9 +21,15 @@ Codes = NDArray[np.uint8]
 Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit"]
 Severity = Literal["warning", "critical"]
 
-# All but the first are about the monitor's own health.
+Resolution = Literal["recovered", "model_changed", "settled", "accepted"]
+# What an expected range follows from: the tag's usual values, the other tags now, those and the
+# last two rows, the tag's own recent past, or how much it usually moves from row to row.
+Basis = Literal["level", "balance", "motion", "recent", "jitter"]
+
+PLANT_KINDS = ("anomaly", "change", "trend")  # the other kinds are about the monitor's own health
 KINDS = (
-    *("anomaly", "no_data", "stale", "stalled", "lost_offsets", "bad_tags", "rejected_input"),
+    *PLANT_KINDS,
+    *("no_data", "stale", "stalled", "lost_offsets", "bad_tags", "rejected_input"),
     *("falling_behind", "training_failed", "channel_failing", "low_disk", "damaged_state"),
 )
 _CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
@@ -81,12 +87,19 @@ class Rows:
     time: Ints
     tags: tuple[str, ...]
     values: Floats  # (rows, tags); NaN where a tag has no reading within its age limit
+    # Where no reading came in the row's period, so that an earlier one stands in. None: nowhere.
+    held: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, which: slice | Flags) -> Self:
-        return replace(self, time=self.time[which], values=self.values[which])
+    def __getitem__(self, which: slice | Flags | Ints) -> Self:
+        held = None if self.held is None else self.held[which]
+        return type(self)(self.time[which], self.tags, self.values[which], held)
+
+    @property
+    def is_held(self) -> Flags:
+        return np.zeros(self.values.shape, bool) if self.held is None else self.held
 
     @property
     def has_reading(self) -> Flags:
@@ -97,8 +110,12 @@ class Rows:
         if tags == self.tags:
             return self
         column = {tag: index for index, tag in enumerate(self.tags)}
-        padded = np.column_stack([self.values, np.full(len(self), np.nan)])
-        return replace(self, tags=tags, values=padded[:, [column.get(tag, -1) for tag in tags]])
+        places = [column.get(tag, -1) for tag in tags]
+        values = np.column_stack([self.values, np.full(len(self), np.nan)])[:, places]
+        if self.held is None:
+            return type(self)(self.time, tags, values)
+        held = np.column_stack([self.held, np.zeros(len(self), bool)])[:, places]
+        return type(self)(self.time, tags, values, held)
 
     @classmethod
     def empty(cls) -> Self:
@@ -110,10 +127,13 @@ class Rows:
         if not parts:
             return cls.empty()
         tags = tuple(dict.fromkeys(tag for part in parts for tag in part.tags))
+        parts = [part.with_tags(tags) for part in parts]
+        any_held = any(part.held is not None and part.held.any() for part in parts)
         return cls(
             np.concatenate([part.time for part in parts]),
             tags,
-            np.concatenate([part.with_tags(tags).values for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.is_held for part in parts]) if any_held else None,
         )
 
 
@@ -152,6 +172,8 @@ class Evidence:
     at: int
     moved_at: int  # when the tag first strayed
     moved_first: bool
+    basis: Basis | None = None  # None for a fixed range: a limit, or the states seen in training
+    averaged_over: int = 0  # `value` is the mean over this much time up to `at`; 0 for one reading
 
 
 @dataclass(frozen=True)
@@ -167,8 +189,8 @@ class Alert:
     evidence: tuple[Evidence, ...]  # the strongest first
     model_version: str | None
     revision: int = 1  # rises each time that channels are told
-    resolution: Literal["recovered", "model_changed"] | None = None
-    summary: str | None = None  # what a health alert has in place of evidence
+    resolution: Resolution | None = None
+    summary: str | None = None  # in words, for all kinds but an anomaly
     about: tuple[str, ...] = ()  # a health alert's tags or channels
     severity: Severity = "warning"  # set by whoever raises the alert; 0.1.0's snapshots lack it
 
@@ -180,6 +202,10 @@ class Alert:
         at -= at % SECOND
         alert = cls(name, plant, kind, "firing", at, at, None, 0, (), None, 1, None, summary, about)
         return replace(alert, severity="critical" if kind in _CRITICAL_KINDS else "warning")
+
+    @property
+    def is_health(self) -> bool:
+        return self.kind not in PLANT_KINDS
 
     @property
     def onset(self) -> int:
@@ -197,14 +223,14 @@ class Alert:
         fields = asdict(self)
         for name in ("started_at", "detected_at", "ended_at"):
             fields[name] = None if fields[name] is None else format_instant(fields[name])
-        evidence = [
-            item | {"at": format_instant(item["at"]), "moved_at": format_instant(item["moved_at"])}
-            for item in fields.pop("evidence")
-        ]
+        evidence = fields.pop("evidence")
+        for item in evidence:
+            item |= {name: format_instant(item[name]) for name in ("at", "moved_at")}
+            item["averaged_seconds"] = item.pop("averaged_over") / SECOND
         del fields["about"]
         if self.kind != "anomaly":
             fields["peak_score"] = None
-        return fields | {"tags": self.tags, "evidence": evidence}
+        return fields | {"tags": self.tags, "evidence": list(evidence)}
 
 
 # People say "fault" or "normal". "suspect" is an alert's word for it. "unfit" is not to be learned

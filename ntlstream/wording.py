@@ -16,6 +16,8 @@ REASONS = {
 }
 KIND_NAMES = {
     "anomaly": "abnormal",
+    "change": "at a new level",
+    "trend": "drifting",
     "no_data": "no data",
     "stale": "too few tags",
     "stalled": "daemon stuck",

@@ -2,6 +2,7 @@
 
 1. The row at tick t holds each tag's newest reading at or before t, within the tag's age limit.
    Of two readings with one tag and stamp the larger counts, so that their order never matters.
+   A value whose reading came before the row's period is marked as held.
 2. A row closes once the watermark of every partition that is not idle is past its tick.
 3. When all are idle, the rows before the newest stamp close. So does the row at that stamp, if
    every tag has a reading of that very instant. A reading for a closed row is late.
@@ -254,7 +255,10 @@ class Grid:
             timed = [tag.max_age is not None for tag in self._config.tags.values()]
             times = np.where(timed or False, times, times.max(axis=1, keepdims=True))
         values[(times < ticks[:, None] - self._ages) | (values == VOID)] = np.nan
-        return Rows(ticks, self._tags, values)
+        if self._config.by_exception:  # silence says that the value still stands
+            return Rows(ticks, self._tags, values)
+        held = (times <= ticks[:, None] - self._period) & ~np.isnan(values)
+        return Rows(ticks, self._tags, values, held if held.any() else None)
 
     def _are_whole_rows(self, ticks: Ints, cells: Cells) -> bool:
         """Whether each tick has one reading of each tag, in the order of the columns."""

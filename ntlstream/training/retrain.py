@@ -1,7 +1,6 @@
 """One round of training: choose the rows, hold back the newest, train, and ask the gate."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -65,8 +64,7 @@ def _with_memory(rows: Rows, active: Bundle, period: int) -> tuple[Rows, list[La
     """
     memory = active.memory.with_tags(rows.tags)
     joined = Rows.concat([rows, memory[~np.isin(memory.time, rows.time)]])
-    order = joined.time.argsort()
-    joined = replace(joined, time=joined.time[order], values=joined.values[order])
+    joined = joined[joined.time.argsort()]
     rare = marked(joined, [Label(*span, "normal") for span in rare_spans(joined, period)], "normal")
     spans = joined.time[runs(rare & np.isin(joined.time, memory.time))].tolist()
     replayed, no_limits = with_breaks(active.memory, period), np.full((2, len(active.tags)), np.nan)

@@ -5,7 +5,6 @@ goes. A bundle keeps a small one, so that a retraining still knows last quarter'
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -61,7 +60,8 @@ def with_breaks(rows: Rows, period: int) -> Rows:
     within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
     places = cuts.repeat(counts)
     time = np.insert(rows.time, places, rows.time[places - 1] + (within + 1) * period)
-    return replace(rows, time=time, values=np.insert(rows.values, places, np.nan, 0))
+    held = None if rows.held is None else np.insert(rows.held, places, False, 0)
+    return Rows(time, rows.tags, np.insert(rows.values, places, np.nan, 0), held)
 
 
 def _extremes(read: Read, span: Span, period: int) -> tuple[Ints, Floats]:
