@@ -1,7 +1,7 @@
 """Writes tests/formats/VERSION.zip, which every later release must open: `python -m tools.formats`.
 
 It is a backup of a small plant in the middle of an alert, with an account of what it holds.
-Run it for each release, and never again for a version that is out.
+Run it once for each release, and add the file's checksum to tests/store/test_formats.py.
 """
 
 import json
@@ -48,7 +48,7 @@ _BY_ALIAS = RawMessage(bytes.fromhex("0802120410015007"), b"spBv1.0/aqua/DDATA/e
 
 
 def account(config: Config, coming: Rows) -> Any:
-    """All that can be read from the state, and what a daemon that carries on makes of `coming`."""
+    """All that can be read from the state, and what a restarted daemon makes of `coming`."""
     verify(config)
     rows, scores = history.read_rows(config), history.read_scores(config)
     counts, samples = rejections.list_rejections(config)
@@ -57,7 +57,7 @@ def account(config: Config, coming: Rows) -> Any:
         assert stored
         monitor = Monitor(config, registry.active_bundle(config))
         monitor.restore(stored.snapshot, history.newest_rows(config, WINDOW))
-        step = monitor.step([_readings(coming)])
+        step = monitor.step([as_readings(coming)])
         found = {
             "rows": [rows.tags, len(rows), int(np.diff(rows.time).max())],
             "values": rows.values[rows.has_reading][::20].tolist(),
@@ -81,12 +81,12 @@ def account(config: Config, coming: Rows) -> Any:
     return json.loads(json.dumps(found, allow_nan=False))
 
 
-def _readings(rows: Rows) -> Readings:
+def as_readings(rows: Rows) -> Readings:
     row, tag = np.indices(rows.values.shape).reshape(2, -1)
     return Readings("sensors/0", rows.tags, rows.time[row], tag, rows.values[row, tag])
 
 
-def _live(config: Config) -> Rows:
+def _fill(config: Config) -> Rows:
     """Leaves something in every table, and returns the rows that come next."""
     from ntlstream.training.suite import train
 
@@ -97,7 +97,7 @@ def _live(config: Config) -> Rows:
     rows = replace(rows, time=rows.time + (np.arange(len(rows)) >= 100) * DAY)
     rows.values[300:360, 1] += 200
     monitor = Monitor(config, bundle)
-    step = monitor.step([_readings(rows[:380])])
+    step = monitor.step([as_readings(rows[:380])])
     step.rejections.append(Rejection("sensors/0", "unreadable", "not JSON", 1, b"{"))
     with writing(config) as db:
         reached = state.Checkpoint({"sensors/0": 380}, monitor.snapshot(), bundle.version)
@@ -119,11 +119,13 @@ def _live(config: Config) -> Rows:
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     path = FOLDER / f"{version('ntlstream')}.zip"
+    if path.exists():
+        raise SystemExit(f"{path}: exists already, and must not change. Raise the version first.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "plant.yaml").write_text(SETTINGS)
         config = load_config(folder / "plant.yaml")
-        coming = _live(config)
+        coming = _fill(config)
         backup.write(config, folder / "backup")
         given = [coming.time.tolist(), coming.tags, coming.values.tolist()]
         expected = {"coming": given, "account": account(config, coming)}

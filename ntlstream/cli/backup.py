@@ -39,7 +39,7 @@ def restore(config_path: Path, source: Path) -> None:
     Stop the daemon first, unless it is a group's. What the state folder held is set aside.
     """
     from ntlstream.store import backup, shared
-    from ntlstream.store.state import sole_daemon
+    from ntlstream.store.locks import sole_daemon
 
     config, group = plant_state.load(config_path)
     taken = f"the backup of {moment(backup.read(source).taken_at)[:19]} UTC"

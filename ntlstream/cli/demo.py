@@ -72,7 +72,7 @@ def demo(out: Path, watch: bool) -> None:
     from ntlstream.sources.source import RecordingSource
     from ntlstream.store.alerts import list_alerts
     from ntlstream.store.database import erase
-    from ntlstream.store.state import sole_daemon
+    from ntlstream.store.locks import sole_daemon
 
     configure_logging(logging.ERROR)
     config_path = _write_settings(out)

@@ -65,7 +65,7 @@ def pointers_of(group: "GroupSettings") -> dict[str, "Pointer"]:
 def pointer_of(config: "Config", group: "GroupSettings") -> "Pointer | None":
     """While Kafka is away no plant changes hands, so one that runs here counts as owned."""
     from ntlstream.daemon.group.pointers import FORMAT, Pointer
-    from ntlstream.store.state import is_served
+    from ntlstream.store.locks import is_served
     from ntlstream.system import clock
 
     try:
@@ -78,7 +78,7 @@ def pointer_of(config: "Config", group: "GroupSettings") -> "Pointer | None":
 
 
 def is_here(config: "Config", group: "GroupSettings", pointer: "Pointer | None") -> bool:
-    from ntlstream.store.state import is_served
+    from ntlstream.store.locks import is_served
 
     return bool(pointer and pointer.worker == group.worker and is_served(config))
 

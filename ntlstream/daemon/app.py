@@ -13,7 +13,7 @@ from ntlstream.console.roster import Roster
 from ntlstream.console.server import Console
 from ntlstream.daemon.plant.running import Host, RunningPlant
 from ntlstream.daemon.plant.worker import OpenSource
-from ntlstream.store.state import sole_daemon
+from ntlstream.store.locks import sole_daemon
 
 log = structlog.get_logger()
 

@@ -25,8 +25,8 @@ from ntlstream.daemon.health.alarms import Alarms
 from ntlstream.daemon.plant.keeper import Keeper, OpenPlantSource
 from ntlstream.daemon.plant.running import Host
 from ntlstream.errors import UserError
+from ntlstream.store.locks import sole_daemon
 from ntlstream.store.shared import check_mounted
-from ntlstream.store.state import sole_daemon
 from ntlstream.system.threads import in_thread
 
 LOOK_SECONDS = 1.0

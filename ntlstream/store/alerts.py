@@ -1,15 +1,12 @@
 """Every alert, in its latest state."""
 
-import json
-from dataclasses import asdict, replace
-
-import msgspec
+from dataclasses import replace
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
+from ntlstream.store.alert_codec import decode, encode
 from ntlstream.store.database import Database, reading
-from ntlstream.system.checksums import stamped, verified
 from ntlstream.system.clock import now
 
 
@@ -88,11 +85,3 @@ def of_incident(db: Database, plant: str, kind: str, summary: str) -> tuple[Aler
         if alert.kind == kind and not alert.about:
             return replace(alert, summary=f"{summary} It has happened more than once."), False
     return Alert.of_health(plant, kind, now(), summary), True
-
-
-def encode(alert: Alert) -> bytes:
-    return stamped(json.dumps(asdict(alert)).encode())  # msgspec's JSON drops NaN and infinity
-
-
-def decode(stored: bytes) -> Alert:
-    return msgspec.convert(json.loads(verified(stored, "an alert")), Alert)

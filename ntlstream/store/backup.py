@@ -20,14 +20,13 @@ import msgspec
 from ntlstream.config.inputs import Format
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.store import database
+from ntlstream.store import database, migrations
 from ntlstream.system import clock
 from ntlstream.system.durable import draft_of
 from ntlstream.times import format_duration, to_datetime
 
-FORMAT = 1
-MANIFEST = "backup.json"
-DATABASE = "state.db"
+MANIFEST = database.BACKUP_MANIFEST
+DATABASE = database.FILE_NAME
 ORIGIN = "origin"  # in a worker's state folder: a link to the shared copy that it carries on from
 
 _FOLDERS = ("archive", "models", *get_args(Format))  # the last are what payload formats remember
@@ -40,7 +39,7 @@ class File(msgspec.Struct):
 
 
 class Manifest(msgspec.Struct):
-    format: int
+    format: int  # the database's, so that an older release refuses it before replacing anything
     plant: str
     period: int
     taken_at: int
@@ -70,6 +69,7 @@ def _write(config: Config, target: Path, previous: Path | None) -> Manifest:
     with draft_of(target) as draft:
         draft.mkdir()
         _copy_database(config, draft / DATABASE)
+        version = _format_in_header(draft / DATABASE)
         files = {DATABASE: _described(draft / DATABASE)}
         for name in sorted(earlier | set(_files(config.state_dir))):
             own, copy, same = config.state_dir / name, draft / name, known.get(name)
@@ -86,7 +86,7 @@ def _write(config: Config, target: Path, previous: Path | None) -> Manifest:
             else:
                 shutil.copyfile(own, copy)
                 files[name] = File(*_stamp(stat), _described(copy).sha256)
-        manifest = Manifest(FORMAT, config.plant, config.period, taken_at, files)
+        manifest = Manifest(version, config.plant, config.period, taken_at, files)
         (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
     return manifest
 
@@ -95,7 +95,7 @@ def _copy_database(config: Config, path: Path) -> None:
     """By way of the local disk, since SQLite's locks are not to be trusted on a network's."""
     with TemporaryDirectory(dir=config.state_dir, prefix=".", suffix=".draft") as scratch:
         local = Path(scratch, DATABASE)
-        with database.reading(config) as db:
+        with database.reading_unmigrated(config) as db:
             db.execute("ROLLBACK")
             db.execute("PRAGMA query_only = OFF")
             db.execute("VACUUM INTO ?", (str(local),))  # which also fails on a damaged page
@@ -117,6 +117,7 @@ def verify(source: Path, config: Config, archive: bool = True) -> Manifest:
             path = source / name
             if not path.is_file() or _described(path).sha256 != file.sha256:
                 raise UserError(f"{path}: is missing or damaged. Restore another backup.")
+    _refuse_newer(source, _format_in_header(source / DATABASE))
     return manifest
 
 
@@ -172,8 +173,7 @@ def read(source: Path) -> Manifest:
     path = source / MANIFEST
     try:
         text = path.read_bytes()
-        if msgspec.json.decode(text, type=_Versioned).format > FORMAT:
-            raise UserError(f"{source}: written by a newer ntlstream. Upgrade ntlstream.")
+        _refuse_newer(source, msgspec.json.decode(text, type=_Versioned).format)
         manifest = msgspec.json.decode(text, type=Manifest)
         if DATABASE in manifest.files and all(map(_is_state, manifest.files)):
             return manifest
@@ -182,6 +182,17 @@ def read(source: Path) -> Manifest:
     except ValueError:
         pass
     raise UserError(f"{path}: is damaged. Restore another backup.")
+
+
+def _refuse_newer(source: Path, version: int) -> None:
+    if version > migrations.latest_format():
+        raise UserError(f"{source}: written by a newer ntlstream. Upgrade ntlstream.")
+
+
+def _format_in_header(path: Path) -> int:
+    """Reads `user_version` from its place in the header. SQLite would create files beside it."""
+    with path.open("rb") as file:
+        return int.from_bytes(file.read(64)[60:])
 
 
 def _is_state(name: str) -> bool:

@@ -9,7 +9,7 @@ from ntlstream.config.schema import Config
 from ntlstream.records import Alert
 from ntlstream.store import alerts, history, operators, outbox
 from ntlstream.store.database import Database, reading
-from ntlstream.store.state import is_served
+from ntlstream.store.locks import is_served
 from ntlstream.system.checksums import intact, stamped
 from ntlstream.system.clock import now
 from ntlstream.times import MINUTE, SECOND, format_instant

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.store.database import Database, reading, transaction, writing
+from ntlstream.store.database import Database, reading, reading_unmigrated, transaction, writing
 from ntlstream.system.durable import draft_of
 
 if TYPE_CHECKING:
@@ -99,8 +99,9 @@ def activations(db: Database) -> list[str]:
 
 
 def active_tags(config: Config) -> tuple[str, ...]:
-    """The active model's tags, without torch; none if there is no model that can be read."""
-    with reading(config) as db:
+    """The active model's tags, without loading it. Empty if no model can be read."""
+    # `check` calls this while the previous release still serves. `activations` is in every format.
+    with reading_unmigrated(config) as db:
         version = active_version(db)
     try:
         return tuple(json.loads(_manifest(config, str(version)))["tags"])

@@ -1,16 +1,10 @@
-"""The one commit point: how far the source was read, together with all that came of it."""
+"""The one commit point: the source's positions, stored together with all that their input gave."""
 
-import fcntl
-import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import IO
 
 import msgspec
 
-from ntlstream.config.schema import Config
-from ntlstream.errors import UserError
 from ntlstream.records import Step
 from ntlstream.store import alerts, chunks, outbox, rejections
 from ntlstream.store.database import Database, transaction
@@ -19,10 +13,10 @@ from ntlstream.system.checksums import stamped, verified
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Where a restart carries on."""
+    """Where a restart resumes."""
 
-    positions: dict[str, int]
-    snapshot: bytes
+    positions: dict[str, int]  # the source's, by partition
+    snapshot: bytes  # the monitor's
     model_version: str | None
 
 
@@ -31,8 +25,8 @@ def commit(
 ) -> None:
     with transaction(db):
         db.execute(
-            "INSERT OR REPLACE INTO checkpoint VALUES (1, ?, ?)",
-            (checkpoint.model_version, stamped(msgspec.msgpack.encode(checkpoint))),
+            "REPLACE INTO checkpoint (one, model_version, content) VALUES (1, ?, ?)",
+            (checkpoint.model_version, _encode(checkpoint)),
         )
         for step in steps:
             chunks.append(db, step.rows, step.scores)
@@ -45,37 +39,23 @@ def commit(
 
 def last_checkpoint(db: Database) -> Checkpoint | None:
     found = db.execute("SELECT content FROM checkpoint").fetchone()
-    return found and msgspec.msgpack.decode(verified(found[0], "the checkpoint"), type=Checkpoint)
+    return found and _decode(found[0])
 
 
-@contextmanager
-def sole_daemon(config: Config) -> Iterator[None]:
-    """The kernel lets go of the lock when the process ends, however it ends."""
-    config.state_dir.mkdir(parents=True, exist_ok=True)
-    with (config.state_dir / "serve.lock").open("a") as file:
-        for _ in range(10):  # `is_served` holds it for a moment
-            if _locked(file, fcntl.LOCK_EX):
-                break
-            time.sleep(0.02)
-        else:
-            raise UserError(
-                f"{config.state_dir}: another ntlstream is already serving from this folder. "
-                "Stop it first, or give this plant its own state_dir."
-            )
-        yield
+def _encode(checkpoint: Checkpoint) -> bytes:
+    """The keys are the stored format: changing one takes a migration."""
+    fields = {
+        "positions": checkpoint.positions,
+        "snapshot": checkpoint.snapshot,
+        "model_version": checkpoint.model_version,
+    }
+    return stamped(msgspec.msgpack.encode(fields))
 
 
-def is_served(config: Config) -> bool:
-    try:
-        with (config.state_dir / "serve.lock").open() as file:
-            return not _locked(file, fcntl.LOCK_SH)
-    except FileNotFoundError:
-        return False
-
-
-def _locked(file: IO[str], how: int) -> bool:
-    try:
-        fcntl.flock(file, how | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _decode(stored: bytes) -> Checkpoint:
+    fields = msgspec.msgpack.decode(verified(stored, "the checkpoint"))
+    return Checkpoint(
+        positions=fields["positions"],
+        snapshot=fields["snapshot"],
+        model_version=fields["model_version"],
+    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ntlstream.config.schema import Config
 from ntlstream.records import FOREVER, Label, Query, Verdict
-from ntlstream.store import alerts
+from ntlstream.store import alert_codec
 from ntlstream.store.database import Database, reading, transaction, writing
 
 
@@ -34,7 +34,7 @@ def given(db: Database) -> list[Label]:
     labels = []
     for first, last, verdict, stored in found:
         if stored is not None:
-            alert = alerts.decode(stored)
+            alert = alert_codec.decode(stored)
             first, last = alert.onset, min(last or FOREVER, alert.ended_at or FOREVER)
         labels.append(Label(first, last, verdict))
     return labels

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from ntlstream.cli.main import main
 from ntlstream.errors import UserError
-from ntlstream.store import archive, backup, history, operators, registry, state
+from ntlstream.store import archive, backup, history, locks, migrations, operators, registry, state
 from ntlstream.store.alerts import list_alerts
 from ntlstream.store.database import reading, writing
 from ntlstream.times import HOUR
@@ -137,7 +137,7 @@ def stray(saved):
 SPOILED = {
     "is missing or damaged": lambda saved: next(saved.glob("archive/*")).write_bytes(b"PAR1"),
     "state.db: is missing": lambda saved: (saved / "state.db").unlink(),
-    "newer ntlstream": lambda saved: edit(saved, format=backup.FORMAT + 1),
+    "newer ntlstream": lambda saved: edit(saved, format=migrations.latest_format() + 1),
     'is of plant "outfall"': lambda saved: edit(saved, plant="outfall"),
     "backup.json: is damaged": stray,
     "is not a folder that": shutil.rmtree,
@@ -155,7 +155,7 @@ def test_a_spoiled_backup_is_refused_and_changes_nothing(intake, run, saved, mes
 def test_neither_command_overwrites_anything(intake, run, saved):
     assert "exists already" in run("backup", "--out", saved, status=1)
     assert "inside the state" in run("backup", "--out", intake.state_dir / "b", status=1)
-    with state.sole_daemon(intake):
+    with locks.sole_daemon(intake):
         assert "Stop it first" in run("restore", saved, status=1)
     shutil.rmtree(intake.state_dir)
     assert "holds no state" in run("backup", "--out", saved.with_name("empty"), status=1)

@@ -8,14 +8,11 @@ import pytest
 
 from ntlstream.errors import UserError
 from ntlstream.records import Rejection
-from ntlstream.store import alerts, history, outbox, registry, rejections, state
+from ntlstream.store import alerts, history, locks, migrations, outbox, registry, rejections, state
 from ntlstream.store.database import check_writable, reading, writing
 from ntlstream.times import MINUTE, SECOND
+from tests.store.releases import contents
 from tests.stored import START, commit, firing, made_up_step, resolved
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_reading_creates_and_changes_nothing(intake):
@@ -60,7 +57,7 @@ def test_a_newer_format_or_another_kind_of_file_is_refused_untouched(intake, ope
     commit(intake)
     path = intake.state_dir / "state.db"
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute(f"PRAGMA user_version = {migrations.latest_format() + 1}")
     for content, message in (path.read_bytes(), "newer ntlstream"), (b"text " * 99, "backup"):
         path.write_bytes(content)
         with pytest.raises(UserError, match=message), opening(intake):
@@ -90,12 +87,12 @@ def test_several_writers_may_make_the_state_at_once(intake, tmp_path):
 
 def test_one_daemon_at_a_time(intake):
     with (
-        state.sole_daemon(intake),
+        locks.sole_daemon(intake),
         pytest.raises(UserError, match="already serving"),
-        state.sole_daemon(intake),
+        locks.sole_daemon(intake),
     ):
         pass
-    with state.sole_daemon(intake):
+    with locks.sole_daemon(intake):
         pass
 
 

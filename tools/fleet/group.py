@@ -13,7 +13,7 @@ from click.testing import CliRunner, Result
 from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
-from ntlstream.store.state import is_served
+from ntlstream.store.locks import is_served
 from tools.broker import free_port
 from tools.faults.daemon import Daemon
 from tools.faults.rig import Rig

@@ -18,7 +18,7 @@ from ntlstream.notify.channel import Channel
 from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.sources.source import Source, StoredState
 from ntlstream.store import requests
-from ntlstream.store.state import sole_daemon
+from ntlstream.store.locks import sole_daemon
 from ntlstream.system.threads import in_thread
 
 FIRST_DELAY, LONGEST_DELAY = 1.0, 60.0  # seconds, doubling

@@ -1,0 +1,29 @@
+"""Format 2: each stored alert holds its severity, which release 0.1.0 computed on every read."""
+
+import json
+import sqlite3
+
+from ntlstream.system.checksums import intact, stamped
+
+# The rule of release 0.1.0, so that an old alert keeps the severity that people were told.
+_CRITICAL_SCORE = 10.0
+_CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
+
+
+def apply(db: sqlite3.Connection) -> None:
+    db.create_function("with_severity", 1, _with_severity)
+    for table in ("alerts", "outbox"):  # each notice holds a copy of its alert
+        # Damage can turn a blob into text that Python cannot decode.
+        db.execute(f"UPDATE {table} SET alert = with_severity(alert) WHERE typeof(alert) = 'blob'")
+
+
+def _with_severity(stored: bytes) -> bytes:
+    if (content := intact(stored)) is None:
+        return stored
+    alert = json.loads(content)
+    critical = (
+        alert["peak_score"] >= _CRITICAL_SCORE
+        or any(item["reason"] == "limit" for item in alert["evidence"])
+        or alert["kind"] in _CRITICAL_KINDS
+    )
+    return stamped(json.dumps(alert | {"severity": "critical" if critical else "warning"}).encode())
