@@ -65,6 +65,8 @@ def _encode_evidence(item: Evidence) -> dict[str, Any]:
         "at": item.at,
         "moved_at": item.moved_at,
         "moved_first": item.moved_first,
+        "basis": item.basis,
+        "averaged_over": item.averaged_over,
     }
 
 
@@ -80,4 +82,6 @@ def _decode_evidence(fields: dict[str, Any]) -> Evidence:
         at=fields["at"],
         moved_at=fields["moved_at"],
         moved_first=fields["moved_first"],
+        basis=fields["basis"],
+        averaged_over=fields["averaged_over"],
     )

@@ -16,7 +16,6 @@ import pytest
 
 from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, Monitor
-from ntlstream.records import Alert
 from ntlstream.store import (
     alert_codec,
     alerts,
@@ -134,10 +133,13 @@ def test_a_damaged_alert_stays_damaged_and_costs_nothing_else(release, old, dama
 
 def test_every_field_of_an_alert_is_stored():
     alert = replace(resolved(firing()), summary="text", about=("a",), severity="critical")
+    evidence = replace(alert.evidence[0], basis="level", averaged_over=60)
+    alert = replace(alert, evidence=(evidence,))
     at_default = [
         each.name
-        for each in fields(Alert)
-        if each.default is not MISSING and getattr(alert, each.name) == each.default
+        for record in (alert, evidence)
+        for each in fields(record)
+        if each.default is not MISSING and getattr(record, each.name) == each.default
     ]
     assert not at_default, "give it another value here, and store it with a migration"
     assert alert_codec.decode(alert_codec.encode(alert)) == alert
@@ -170,14 +172,14 @@ import itertools, os, signal, sys
 from ntlstream.cli.main import main
 from ntlstream.store.migrations import format_2
 
-convert, calls = format_2._with_severity, itertools.count()
+convert, calls = format_2._upgraded, itertools.count()
 
 def convert_or_die(stored):
     if next(calls) == int(sys.argv[2]):
         os.kill(os.getpid(), signal.SIGKILL)
     return convert(stored)
 
-format_2._with_severity = convert_or_die
+format_2._upgraded = convert_or_die
 main(["alerts", "--config", sys.argv[1]])
 """
 

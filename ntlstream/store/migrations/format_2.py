@@ -1,4 +1,7 @@
-"""Format 2: each stored alert holds its severity, which release 0.1.0 computed on every read."""
+"""Format 2: each stored alert holds its severity, which release 0.1.0 computed on every read.
+
+Each item of evidence also gets `basis` and `averaged_over`, which that release did not record.
+"""
 
 import json
 import sqlite3
@@ -11,13 +14,13 @@ _CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
 
 
 def apply(db: sqlite3.Connection) -> None:
-    db.create_function("with_severity", 1, _with_severity)
+    db.create_function("upgraded", 1, _upgraded)
     for table in ("alerts", "outbox"):  # each notice holds a copy of its alert
         # Damage can turn a blob into text that Python cannot decode.
-        db.execute(f"UPDATE {table} SET alert = with_severity(alert) WHERE typeof(alert) = 'blob'")
+        db.execute(f"UPDATE {table} SET alert = upgraded(alert) WHERE typeof(alert) = 'blob'")
 
 
-def _with_severity(stored: bytes) -> bytes:
+def _upgraded(stored: bytes) -> bytes:
     if (content := intact(stored)) is None:
         return stored
     alert = json.loads(content)
@@ -26,4 +29,7 @@ def _with_severity(stored: bytes) -> bytes:
         or any(item["reason"] == "limit" for item in alert["evidence"])
         or alert["kind"] in _CRITICAL_KINDS
     )
-    return stamped(json.dumps(alert | {"severity": "critical" if critical else "warning"}).encode())
+    alert["severity"] = "critical" if critical else "warning"
+    for item in alert["evidence"]:
+        item.update(basis=None, averaged_over=0)
+    return stamped(json.dumps(alert).encode())
