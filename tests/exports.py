@@ -4,7 +4,7 @@ import numpy as np
 import xlsxwriter
 
 from ntlstream.config.schema import Config
-from ntlstream.sources.files.read import read_recording
+from ntlstream.sources.files.read import READ_LIMITS, read_recording
 
 
 def settings(**changes):
@@ -26,9 +26,9 @@ def workbook(path, **sheets):
     return path
 
 
-def rows_of(*paths, **changes):
+def rows_of(*paths, limits=READ_LIMITS, **changes):
     config = settings(**changes)
-    return read_recording(paths, config).rows(config)
+    return read_recording(paths, config, limits).rows(config)
 
 
 def assert_same(rows, expected):

@@ -38,7 +38,10 @@ def damaged(sample: bytes, rng: random.Random) -> bytes:
 
 def _targets(folder: Path) -> Iterator[tuple[bytes, Callable[[bytes], bool]]]:
     """Each sample, with what feeds it in and tells whether all of it was read."""
-    messages, files = import_module("tests.messages"), import_module("tests.sources.test_files")
+    messages, files = (
+        import_module("tests.messages"),
+        import_module("tests.sources.files.test_read"),
+    )
 
     def decode(config: Any, before: list[Any], value: bytes) -> bool:
         return not messages.decoded(config, [*before[:-1], before[-1]._replace(value=value)])[1]

@@ -15,7 +15,7 @@ from ntlstream.wording import printable
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
-    from ntlstream.sources.kafka.sample import Decoded, Sample
+    from ntlstream.sources.kafka.sample import DecodedSample, Sample
 
 SHOWN = 5
 PROBLEM = "Problem: "
@@ -51,7 +51,7 @@ def check(config_path: Path) -> None:
     click.echo("The settings fit the messages.")
 
 
-def _readings(sample: "Sample", decoded: "Decoded") -> Iterator[str]:
+def _readings(sample: "Sample", decoded: "DecodedSample") -> Iterator[str]:
     from ntlstream.sources.files.tables.table import quoted
     from ntlstream.stream.words import VOID
 
@@ -70,24 +70,27 @@ def _readings(sample: "Sample", decoded: "Decoded") -> Iterator[str]:
         yield f"{PROBLEM}no message gives a reading. Check source.payload and tags."
 
 
-def _timing(sample: "Sample", decoded: "Decoded", config: "Config") -> Iterator[str]:
+def _timing(sample: "Sample", decoded: "DecodedSample", config: "Config") -> Iterator[str]:
     from ntlstream.sources.files import overview
     from ntlstream.sources.kafka.sample import disorder
 
     assert config.source
-    heard = [each for each in decoded.readings if len(each.time)]
-    if not heard:
+    with_readings = [each for each in decoded.readings if len(each.time)]
+    if not with_readings:
         return
-    newest = max(int(each.time.max()) for each in heard)
+    newest = max(int(each.time.max()) for each in with_readings)
     sent = max(m.timestamp or 0 for own in sample.messages.values() for m in own) * MILLISECOND
-    yield f"The newest reading is stamped {_from(time.time_ns() // 1000 - newest)} now,"
-    yield f"  and {_from(sent - newest)} the newest message was sent."
-    worst, allowed = max(int(disorder(each).max()) for each in heard), config.source.lateness
+    yield f"The newest reading is stamped {_offset(time.time_ns() // 1000 - newest)} now,"
+    yield f"  and {_offset(sent - newest)} the newest message was sent."
+    worst, allowed = (
+        max(int(disorder(each).max()) for each in with_readings),
+        config.source.lateness,
+    )
     yield (
         f"Readings come up to {format_duration(worst)} out of order; "
         f"source.lateness allows {format_duration(allowed)}."
     )
-    if late := sum(int((disorder(each) > allowed).sum()) for each in heard):
+    if late := sum(int((disorder(each) > allowed).sum()) for each in with_readings):
         yield f"{PROBLEM}{late:,} readings are late, and miss their rows. Raise source.lateness."
     facts = overview.tag_facts(decoded.recording())
     if period := overview.likely_period(facts):
@@ -105,24 +108,28 @@ def _timing(sample: "Sample", decoded: "Decoded", config: "Config") -> Iterator[
         )
 
 
-def _from(lead: int) -> str:
-    return f"{format_duration(abs(lead))} {'before' if lead >= 0 else 'after'}"
+def _offset(by: int) -> str:
+    return f"{format_duration(abs(by))} {'before' if by >= 0 else 'after'}"
 
 
-def _tags(decoded: "Decoded", config: "Config") -> Iterator[str]:
+def _tags(decoded: "DecodedSample", config: "Config") -> Iterator[str]:
     from ntlstream.store.registry import active_tags
 
-    heard = {tag for each in decoded.readings for tag in each.tags}
+    with_readings = {tag for each in decoded.readings for tag in each.tags}
     model = set(active_tags(config))
     expected = model | config.tags.keys()
-    missing = sorted(expected - heard)
-    unknown = sorted(decoded.unused.unlisted | (heard - model if model else set()))
-    yield f"{len(heard):,} tags arrive" + f"; {len(expected):,} are expected" * bool(expected) + "."
+    missing = sorted(expected - with_readings)
+    unknown = sorted(decoded.unused.unlisted | (with_readings - model if model else set()))
+    yield (
+        f"{len(with_readings):,} tags arrive"
+        + f"; {len(expected):,} are expected" * bool(expected)
+        + "."
+    )
     if unknown:
         yield f"Unknown tags, which are not scored: {some(unknown)}."
     for tag, word in list(decoded.unused.words.items())[:SHOWN]:
         yield f'Not a number, and left out unless it is under states: {tag} = "{word}".'
-    if missing and config.by_exception and heard & expected:
+    if missing and config.by_exception and with_readings & expected:
         yield f"No change of these tags is in the sample: {some(missing)}."
     elif missing:
         yield f"{PROBLEM}expected tags do not arrive: {some(missing)}. Check the sender, or rename."

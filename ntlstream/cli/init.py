@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ntlstream.cli.inspect import answerable, left_out, set_option
+from ntlstream.cli.inspect import left_out, set_option, suggesting_set_option
 from ntlstream.errors import UserError
 from ntlstream.wording import printable
 
@@ -57,7 +57,7 @@ def init(
     if topics:
         servers = [server.strip() for server in bootstrap_servers.split(",")]
         draft.suggest({"source": {"kafka": {"bootstrap_servers": servers, "topics": list(topics)}}})
-    with answerable():
+    with suggesting_set_option():
         text, lines = _propose(draft, files, bool(topics))
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8")
@@ -91,15 +91,17 @@ def _propose(draft: "Draft", files: tuple[Path, ...], live: bool) -> tuple[str, 
         recording = export.recording
         from_data.suggest_files(draft, export)
         lines += _about_files(export, draft)
-        if words := sorted({w for own in export.wordy.values() if len(own) <= 8 for w in own})[:40]:
+        if words := sorted({w for own in export.text_only.values() if len(own) <= 8 for w in own})[
+            :40
+        ]:
             pairs = "".join(f"\n  {scalar(word)}: {number}" for number, word in enumerate(words))
             remarks.append(
                 f"To watch tags that hold words, number them and list them.\nstates:{pairs}"
             )
-    facts = from_data.suggest_pace(draft, recording)
+    facts = from_data.suggest_period(draft, recording)
     settings = draft.settings()
     if not files and "tags" not in draft.answers and not any(settings["tags"].values()):
-        # A sample may lack tags that seldom speak, and a list would shut those out.
+        # A sample may miss tags that are rarely sent, and listing tags would exclude those.
         seen = "".join(f"\n  {scalar(tag)}:  # {_note(each)}" for tag, each in facts.items())
         remarks.append(f"Every tag is watched unless some are listed. In the sample:\ntags:{seen}")
         del settings["tags"]
@@ -114,9 +116,9 @@ def _about_files(export: "Export", draft: "Draft") -> list[str]:
     lines = list(left_out(export, config))
     if config.files.label_column:
         lines.insert(0, f"Labels, for a backtest's figures only: {config.files.label_column}")
-    if len(export.disputes):
+    if len(export.conflicts):
         lines.append(
-            f"{len(export.disputes):,} stamps have two values for a tag; the larger counts."
+            f"{len(export.conflicts):,} stamps have two values for a tag; the larger counts."
         )
     if any(table.local for table in export.tables) and config.files.timezone.key == "UTC":
         lines.append("The stamps have no offset and are taken as UTC. If not, set files.timezone.")

@@ -26,8 +26,8 @@ set_option = click.option(
 
 
 @contextmanager
-def answerable() -> Iterator[None]:
-    """With no settings file yet, a message that names a setting must say where to put it."""
+def suggesting_set_option() -> Iterator[None]:
+    """Adds a hint at --set to errors that name a setting, as there is no settings file yet."""
     try:
         yield
     except UserError as error:
@@ -50,7 +50,7 @@ def answerable() -> Iterator[None]:
 def inspect(config_path: Path | None, answers: tuple[str, ...], files: tuple[Path, ...]) -> None:
     """Show how files or folders are read: the period, span, gaps and tags."""
     from ntlstream.cli.proposal.draft import Draft
-    from ntlstream.cli.proposal.from_data import suggest_pace
+    from ntlstream.cli.proposal.from_data import suggest_period
     from ntlstream.config.load import load_config
     from ntlstream.sources.files.overview import tag_facts
     from ntlstream.sources.files.read import read_export
@@ -62,10 +62,10 @@ def inspect(config_path: Path | None, answers: tuple[str, ...], files: tuple[Pat
         export = read_export(files, config)
         facts = tag_facts(export.recording)
     else:
-        with answerable():
+        with suggesting_set_option():
             draft = Draft(answers, Path())
             export = read_export(files, draft.config(), exploring=True)
-            facts = suggest_pace(draft, export.recording)
+            facts = suggest_period(draft, export.recording)
             config = draft.config()
     for line in (*_tables(export, config), "", *describe(export, facts, config)):
         click.echo(printable(line))
@@ -103,10 +103,10 @@ def describe(export: "Export", facts: dict[str, "TagFacts"], config: "Config") -
         column = next(table.label_column for table in export.tables if table.label_column)
         faults, unknown = (recording.labels == 1).mean(), (recording.labels < 0).mean()
         yield f"Labels   {column}: {faults:.1%} faults, {unknown:.1%} unknown"
-    if len(export.disputes):
+    if len(export.conflicts):
         yield (
-            f"Repeats  {len(export.disputes):,} stamps have two values for a tag, first at "
-            f"{format_instant(export.disputes[0])}; the larger counts"
+            f"Repeats  {len(export.conflicts):,} stamps have two values for a tag, first at "
+            f"{format_instant(export.conflicts[0])}; the larger counts"
         )
 
     missing = overview.missing_shares(recording, config)
@@ -129,7 +129,7 @@ def left_out(export: "Export", config: "Config") -> Iterator[str]:
     }.items():
         if names:
             yield f"Left out, {why}: {some(names)}"
-    for tag, words in list(export.wordy.items())[:20]:
+    for tag, words in list(export.text_only.items())[:20]:
         shown = some([word[:30] for word in words])
         yield f"Left out, words with no number under states: {tag} ({shown})"
 

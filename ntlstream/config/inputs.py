@@ -14,6 +14,7 @@ from pydantic import (
 
 from ntlstream.config.fields import Duration, LocalPath, Names, Section, written
 
+# Conventions for numeric quality codes, which disagree on what is good.
 Scheme = Literal["opc-ua", "opc-da", "aveva", "sparkplug", "wincc"]
 Format = Literal[
     "json",
@@ -30,7 +31,9 @@ Format = Literal[
 
 KEY = "$key"  # as `tag_field`: the Kafka message's key
 TIMESTAMP = "$timestamp"  # as `time_field`: the Kafka message's own time
+# Formats whose senders report a tag only when it changes.
 BY_EXCEPTION = ("kepware", "opc-publisher", "umh", "sparkplug")
+# Each format's defaults for `PayloadSettings`.
 PRESETS: dict[str, dict[str, object]] = {
     "reading": {"tag_field": "tag", "quality_field": "quality"},
     "telegraf": {
@@ -124,7 +127,7 @@ class RegistrySettings(Section):
 
 
 class PayloadSettings(Section):
-    """Where a message keeps what. A format fills in the fields that are not set."""
+    """Where a message holds its tags, values and stamps. `format` gives the defaults."""
 
     format: Format = "json"
     items_field: str | None = None
@@ -162,12 +165,16 @@ class PayloadSettings(Section):
 
 
 class SourceSettings(Section):
+    """A live source: a section for its type, and the settings that all types share."""
+
     kafka: KafkaSettings
     payload: PayloadSettings = PayloadSettings()
     lateness: Duration = written("30s")
 
 
 class FileSettings(Section):
+    """How recordings are read. What is not set is worked out from each file."""
+
     time_column: str | None = None
     time_format: str | None = None
     timezone: ZoneInfo = ZoneInfo("UTC")

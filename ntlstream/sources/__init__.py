@@ -1,1 +1,1 @@
-"""Where readings come from: Kafka, files and the simulator."""
+"""Where readings come from: Kafka, files and the simulator. Start at source.py and intake.py."""

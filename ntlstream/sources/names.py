@@ -15,7 +15,7 @@ _LABEL = re.compile(
 
 
 def is_label(name: str) -> bool:
-    """Whether data sets give this name to their answers, which no model may see."""
+    """Whether data sets use this name for their labels, which a model must never see."""
     return bool(_LABEL.fullmatch(name))
 
 
@@ -28,7 +28,7 @@ def is_valid(name: str) -> bool:
     return 0 < len(name) <= MAX_NAME and name.encode(errors="replace").decode() == name
 
 
-class Names:
+class TagNames:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._excluded = {folded(name) for name in config.not_tags}
@@ -37,7 +37,7 @@ class Names:
         self._known: dict[str, str | None] = {}
 
     def tag(self, written: str) -> str | None:
-        """None if it is no tag. A listed tag is found in any letter case."""
+        """The tag for a name as written, or None. A listed tag matches in any letter case."""
         if written in self._known:
             return self._known[written]
         tag = self._tag(written)
@@ -54,5 +54,5 @@ class Names:
         return self._listed.get(folded(name)) if self._config.tags else name
 
     def is_excluded(self, name: str) -> bool:
-        """Whether it is left out on purpose, and so not worth a report."""
+        """Whether it is left out on purpose, and so needs no warning."""
         return folded(name) in self._excluded or is_label(name.strip())

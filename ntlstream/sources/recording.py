@@ -26,6 +26,7 @@ class Recording:
     tags: tuple[str, ...]
     values: Floats  # (stamps, tags); NaN where there is no reading; `VOID` only by exception
     labels: Labels | None = None  # one a stamp: 1 fault, 0 normal, -1 unknown
+    chunk_cells: int = CHUNK_CELLS  # about how many readings `chunks` gives at a time
 
     def readings(self, start: int, stop: int) -> Readings:
         """The readings of these stamps, counted from 0."""
@@ -38,7 +39,7 @@ class Recording:
 
     def chunks(self) -> Iterator[Readings]:
         """All the readings in order of time, in chunks of bounded size."""
-        size = max(1, CHUNK_CELLS // max(1, len(self.tags)))
+        size = max(1, self.chunk_cells // max(1, len(self.tags)))
         for start in range(0, len(self.time), size):
             yield self.readings(start, start + size)
 

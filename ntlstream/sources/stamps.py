@@ -1,4 +1,4 @@
-"""What files and messages have in common in writing an instant."""
+"""Converts epoch numbers and local times to instants, for both files and messages."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -9,7 +9,7 @@ LATEST = 84_006 * DAY  # the year 2200
 
 
 def from_epoch(number: float) -> int:
-    """Seconds, milli-, micro- or nanoseconds: from 1973 on, the size tells which."""
+    """Takes seconds, milli-, micro- or nanoseconds. From 1973 on, the magnitude tells which."""
     if number < 10**11:
         return round(number * SECOND)
     if number < 10**14:
@@ -18,9 +18,9 @@ def from_epoch(number: float) -> int:
 
 
 def from_local(moment: datetime, zone: ZoneInfo) -> tuple[int, int]:
-    """The instant by the offsets before and after a clock change; the two differ only in one.
+    """The instants by the UTC offsets before and after a clock change. Mostly they are equal.
 
-    The first is the earlier in the hour that repeats, and the later in the hour that is skipped.
+    In the hour that repeats the first is the earlier; in the hour that is skipped, the later.
     """
     return (
         from_datetime(moment.replace(tzinfo=zone, fold=0)),

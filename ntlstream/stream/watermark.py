@@ -1,13 +1,15 @@
-"""One partition's clock: which readings are on time, and how far its time has surely come.
+"""Judges one partition's stamps, and keeps its watermark: the time before which it is complete.
 
-The verdicts depend only on the order of the partition's own stamps:
+The outcome depends only on the order of the partition's own stamps:
 
-1. A stamp more than `lateness` behind the newest believed one is late. By exception it
-   may be a change that never comes again, so it is kept, and counts from the watermark on.
-2. A stamp more than `leap` ahead of it is a doubt, and waits. It is believed once three different
-   stamps are waiting (a real gap), and rejected as soon as one arrives that it would make late.
-3. The first stamps wait likewise, until there are three. The clock starts at the earliest of
-   them, unless that is over a year before the middle one (a device that boots in 1970).
+1. A stamp more than `lateness` behind the newest accepted one is late, and is rejected. If tags
+   are reported by exception, that change may never be sent again, so it is kept instead, and
+   counts from the watermark on.
+2. A stamp more than `leap` ahead is held as unconfirmed, since it may be a real gap or a wrong
+   clock. It is accepted once three different stamps are held, and rejected as soon as a stamp
+   arrives that it would make late.
+3. A partition's first stamps are held likewise, until there are three. Its time starts at the
+   earliest, unless that is over a year before the middle one (a device that boots in 1970).
 """
 
 from collections.abc import Sequence
@@ -20,7 +22,7 @@ from ntlstream.times import DAY, format_duration, format_instant
 
 NEVER = -(2**62)
 CONFIRMING_STAMPS = 3
-STRAY = 365 * DAY
+STRAY = 365 * DAY  # a first stamp this long before the others is from a clock that was never set
 MAX_UNCONFIRMED = 100_000  # readings; only a clock that is stuck on one stamp gets near it
 
 _ON_TIME, _LATE, _FUTURE, _UNCONFIRMED = range(4)
@@ -30,7 +32,7 @@ _ON_TIME, _LATE, _FUTURE, _UNCONFIRMED = range(4)
 class Cells:
     """Readings whose tags are columns of the grid."""
 
-    time: Ints  # from when it counts: its stamp, unless it came late
+    time: Ints  # when it takes effect: its stamp, or the watermark if it came late
     column: Ints
     value: Floats
     stamp: Ints
@@ -44,12 +46,12 @@ class Cells:
         return Cells(time, self.column[which], self.value[which], stamp)
 
     def split(self, until: int) -> tuple["Cells", "Cells"]:
-        """Those that count at that instant, and the later ones."""
+        """The readings that are in effect by `until`, and the later ones."""
         due = self.time <= until
         count = np.count_nonzero(due)
         if np.count_nonzero(due[:count]) < count:
             return self[due], self[~due]
-        # They came in order. A copy of the rest lets go of a large batch.
+        # They are in order. The rest is copied, as a view would keep the whole batch in memory.
         return self[:count], self[np.arange(count, len(due))]
 
     @staticmethod
@@ -90,7 +92,7 @@ class PartitionClock:
         return self.newest - self._lateness
 
     def admit(self, cells: Cells, rejections: list[Rejection]) -> Cells:
-        """The readings that count, with earlier doubts that these confirm."""
+        """The accepted readings, including any held ones that these confirm."""
         cells = Cells.concat([self.unconfirmed, cells])
         if not len(cells):
             return cells
@@ -103,7 +105,7 @@ class PartitionClock:
             len(stamps) == 1
             and self.watermark <= (stamp := int(stamps[0])) <= self.newest + self._leap
         ):
-            self.newest = max(self.newest, stamp)  # as for a live plant's every message
+            self.newest = max(self.newest, stamp)  # the usual case when live: one stamp, on time
             return cells
         verdicts, marks = self._judge(stamps)
         if not verdicts.any():
@@ -122,7 +124,7 @@ class PartitionClock:
         return replace(cells, time=np.where(kept, marks, cells.time))[kept | (verdicts == _ON_TIME)]
 
     def confirm(self, until: int, plant_time: int, rejections: list[Rejection]) -> Cells:
-        """Settle the doubts up to an instant, on evidence from outside the partition."""
+        """Accepts the unconfirmed readings up to `until`, when no more come to confirm them."""
         settled = self.unconfirmed.time <= until
         cells, self.unconfirmed = self.unconfirmed[settled], self.unconfirmed[~settled]
         if self.newest == NEVER:
@@ -142,7 +144,7 @@ class PartitionClock:
                 return
 
     def _judge(self, stamps: Ints) -> tuple[Ints, Ints]:
-        """Each stamp's verdict, and the watermark that it met."""
+        """Each stamp's verdict, and the watermark when it arrived."""
         if self.newest == NEVER:
             return np.full(len(stamps), _UNCONFIRMED), np.full(len(stamps), NEVER)
         newest = np.maximum.accumulate(np.concatenate([[self.newest], stamps]))
@@ -154,7 +156,7 @@ class PartitionClock:
 
     def _judge_one_by_one(self, stamps: list[int]) -> tuple[Ints, Ints]:
         verdicts, marks = np.full(len(stamps), _ON_TIME), np.full(len(stamps), NEVER)
-        waiting: dict[int, list[int]] = {}  # each doubted stamp's places, in order of arrival
+        waiting: dict[int, list[int]] = {}  # each unconfirmed stamp's places, in order of arrival
         for place, stamp in enumerate(stamps):
             marks[place] = self.watermark
             if stamp <= self.newest:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from ntlstream.config.inputs import Scheme
 
-# The sender says that the tag has no good value. Any good reading of the same instant outranks it.
+# The sender says that the tag has no good value. A good reading of the same instant replaces it.
 VOID = -math.inf
 
 _ABSENT = (
@@ -44,19 +44,19 @@ def squeezed(word: str) -> str:
 
 
 def meanings(states: Mapping[str, float | None]) -> dict[str, float]:
-    """Each known word, squeezed, with its number, NaN or `VOID`. The plant's own words win."""
+    """Maps each known word, `squeezed`, to a number, NaN or `VOID`. `states` take precedence."""
     own = {squeezed(word): VOID if number is None else number for word, number in states.items()}
     return _BUILT_IN | own
 
 
 def is_good(quality: object, scheme: Scheme | None) -> bool | None:
-    """None where that cannot be told: a number means nothing without its scheme."""
+    """Whether a quality means good. None for an unknown word, or a number with no `scheme`."""
     if isinstance(quality, dict):  # OPC UA's JSON leaves out the code of Good
         quality = quality.get("Symbol", quality.get("Code", True))
     if quality is None or isinstance(quality, bool):
         return quality is not False
     text = str(quality).strip().lower()[:200]
-    if named := re.search(r"\(0x([0-9a-f]{1,8})\)$", text):  # as Telegraf words OPC UA's codes
+    if named := re.search(r"\(0x([0-9a-f]{1,8})\)$", text):  # as Telegraf writes OPC UA's codes
         return _GOOD["opc-ua"](int(named[1], 16))
     if code := re.fullmatch(r"(0x[0-9a-f]+)|(-?[0-9]+)([.,]0*)?", text):
         return _GOOD[scheme](int(code[1], 16) if code[1] else int(code[2])) if scheme else None

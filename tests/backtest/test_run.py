@@ -11,7 +11,6 @@ from sklearn.metrics import f1_score
 from ntlstream.backtest.run import backtest
 from ntlstream.cli.backtest import backtest as command
 from ntlstream.errors import UserError
-from ntlstream.sources import recording as recordings
 from ntlstream.times import DAY, format_instant
 
 FILES = {"scores.parquet", "alerts.jsonl", "metrics.json", "report.html"}
@@ -95,10 +94,9 @@ def test_every_file_is_written_with_no_alert_and_no_label(trained, tmp_path, row
     assert (found["ticks"], found["alerts"], found["f1"]) == (rows, 0, None)
 
 
-def test_chunks_change_no_figure(trained, tmp_path, monkeypatch):
+def test_chunks_change_no_figure(trained, tmp_path):
     whole = run(trained, tmp_path)
-    monkeypatch.setattr(recordings, "CHUNK_CELLS", 4 * 173)
-    cut = run(trained, tmp_path)
+    cut = run(trained, tmp_path, chunk_cells=4 * 173)
     assert cut.comparison() == whole.comparison()
     assert [alert.id for alert in cut.alerts] == [alert.id for alert in whole.alerts]
 

@@ -13,7 +13,7 @@ from ntlstream.store.registry import active_tags
 from ntlstream.times import HOUR, MINUTE, SECOND
 from tests.exports import workbook, write
 from tests.messages import SHAPES, T0, TRUTH, as_json, decoded
-from tests.sources.files.test_files import TWINS
+from tests.sources.files.test_read import TWINS
 
 
 @pytest.fixture(autouse=True)

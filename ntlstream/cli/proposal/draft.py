@@ -1,4 +1,4 @@
-"""Settings in the making: what the data suggest, under what the user has answered."""
+"""Proposed settings: what the data suggest, overridden by the user's answers to --set."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
 
 class Draft:
     def __init__(self, answers: Sequence[str], folder: Path) -> None:
-        """Each answer is such as `files.timezone=Europe/Berlin`."""
+        """Each answer looks like `files.timezone=Europe/Berlin`."""
         self.answers: Settings = {}
         self.suggested: Settings = {"plant": "plant", "period": "1s"}
         self._folder = folder
@@ -51,6 +51,6 @@ def merged(under: Settings, over: Settings) -> Settings:
 
 
 def written(duration: int) -> str:
-    """Exactly, as plant.yaml spells it."""
+    """The duration as plant.yaml spells it, in the largest unit that needs no rounding."""
     unit = next((unit for unit, size in _UNITS.items() if duration % size == 0), "ms")
     return f"{duration // _UNITS[unit]}{unit}"

@@ -13,7 +13,7 @@ from ntlstream.sources.files.overview import TagFacts
 from ntlstream.sources.files.read import Export
 from ntlstream.sources.files.tables.header import TIME_NAME
 from ntlstream.sources.files.tables.table import quoted
-from ntlstream.sources.kafka.sample import Decoded, Sample, decode_sample, disorder
+from ntlstream.sources.kafka.sample import DecodedSample, Sample, decode_sample, disorder
 from ntlstream.sources.payloads.mapper import parse_json
 from ntlstream.sources.payloads.message import RawMessage, UnreadableError
 from ntlstream.sources.recording import Recording
@@ -24,7 +24,7 @@ _PRESETS = ("telegraf", "kepware", "opc-publisher", "plc4x", "influx")
 
 
 def suggest_files(draft: Draft, export: Export) -> None:
-    """Only what holds for every table: a setting applies to all."""
+    """Suggests only what all tables agree on, because a setting applies to all of them."""
 
     def shared(values: list[str | None]) -> str | None:
         distinct = set(values) - {None}
@@ -49,8 +49,8 @@ def suggest_files(draft: Draft, export: Export) -> None:
     draft.suggest({"files": {name: value for name, value in files.items() if value}})
 
 
-def suggest_pace(draft: Draft, recording: Recording) -> dict[str, TagFacts]:
-    """The period and how long values are held. Returns what is known of each tag."""
+def suggest_period(draft: Draft, recording: Recording) -> dict[str, TagFacts]:
+    """Suggests the period and how long values are held. Returns what is known of each tag."""
     facts = overview.tag_facts(recording)
     period = overview.likely_period(facts)
     if period is None and "period" not in draft.answers:
@@ -68,8 +68,8 @@ def suggest_pace(draft: Draft, recording: Recording) -> dict[str, TagFacts]:
     return facts
 
 
-def suggest_payload(draft: Draft, sample: Sample) -> Decoded:
-    """The shape that reads the most messages, with short names where they lose nothing."""
+def suggest_payload(draft: Draft, sample: Sample) -> DecodedSample:
+    """Suggests the format that reads the most messages, and short names if they stay distinct."""
     first = next(message for own in sample.messages.values() for message in own[-1:])
     tried = []
     for shape in _shapes(first):
@@ -90,14 +90,14 @@ def suggest_payload(draft: Draft, sample: Sample) -> Decoded:
         draft.suggest({"source": {"payload": {"names": "short"}}})
     decoded = decode_sample(sample, draft.config())
     worst = max(int(disorder(each).max(initial=0)) for each in decoded.readings)
-    # Beyond an hour it is a false stamp, not a slow path.
+    # Disorder of an hour or more comes from a wrong stamp, not from slow delivery.
     lateness = max(30, ceil(2 * worst / SECOND)) if worst < HOUR else 30
     draft.suggest({"source": {"lateness": f"{lateness}s"}})
     return decoded
 
 
 def _shapes(message: RawMessage) -> Iterator[Settings]:
-    """The likeliest first."""
+    """The payload settings to try for such a message, the likeliest first."""
     if (message.key or b"").startswith(b"spBv1.0/"):
         yield {"format": "sparkplug"}
         return

@@ -20,11 +20,11 @@ SPELLINGS = (
 SET_FORMAT = 'Set files.time_format, such as "%d/%m/%y %H:%M:%S".'
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_SCATTERED = 10  # times the span of another reading, at which a place for the year is ruled out
+_SCATTERED = 10  # a spelling that spreads the dates this many times wider than another is wrong
 
 
 class AmbiguousError(UserError):
-    """Another file with the same header may settle it."""
+    """The dates fit several spellings. Another file with the same header may show which."""
 
 
 def day_number(text: str, spelling: str) -> int | None:
@@ -34,8 +34,8 @@ def day_number(text: str, spelling: str) -> int | None:
         return None
 
 
-def settle(columns: Iterable[Column], clock: str, hint: str | None) -> tuple[str, bool]:
-    """The spelling, and whether no other fits. It reads only as far as it must."""
+def find_spelling(columns: Iterable[Column], clock: str, hint: str | None) -> tuple[str, bool]:
+    """The dates' spelling, and whether it is certain. It stops reading once only one fits."""
     days: dict[str, list[int]] = {spelling: [] for spelling in SPELLINGS}
     first = None
     for column in columns:
@@ -63,7 +63,7 @@ def settle(columns: Iterable[Column], clock: str, hint: str | None) -> tuple[str
 
 
 def _with_the_year_placed(days: dict[str, list[int]]) -> dict[str, list[int]]:
-    """With a two-digit year in the wrong place, every next day is a year later."""
+    """Drops spellings that take the day for a two-digit year, and so spread days over years."""
     spans = {spelling: max(each) - min(each) for spelling, each in days.items()}
     first = [span for spelling, span in spans.items() if spelling.startswith("%y")]
     last = [span for spelling, span in spans.items() if spelling.endswith("%y")]

@@ -30,7 +30,7 @@ _EXPORTED = {"time", "score", "ddcl", "alerting", "status", "model_version"}
 
 
 @dataclass(frozen=True)
-class Long:
+class LongColumns:
     """The columns of a table that has one reading a row."""
 
     tag: list[int]  # the parts of its name
@@ -45,9 +45,9 @@ class Long:
 class Layout:
     time: list[int]  # one column, or a date and a time of day
     label: int | None
-    long: Long | None
+    long: LongColumns | None
     others: list[int]
-    qualities: dict[int, list[int]]  # a wide table's columns of quality, with those they judge
+    qualities: dict[int, list[int]]  # a wide table's quality columns, with the columns they cover
 
     def stamps(self, block: list[Column]) -> Column:
         first, *rest = (block[index] for index in self.time)
@@ -58,7 +58,7 @@ class Layout:
 
 
 def find_layout(block: list[Column], config: Config) -> Layout:
-    """From the names, and the first block of rows."""
+    """Works it out from the columns' names and the first block of rows."""
     settings, columns = config.files, dict(enumerate(block))
     if {column.name for column in block} >= _EXPORTED:
         time = _named(columns, "time")
@@ -75,7 +75,7 @@ def find_layout(block: list[Column], config: Config) -> Layout:
 
 
 def _qualities(columns: dict[int, Column], config: Config) -> dict[int, list[int]]:
-    """`Quality` judges its row, and such as `LT101 Quality` one tag, unless it is a measurement."""
+    """`Quality` covers its whole row and `LT101 Quality` one tag, unless they are measurements."""
     found = {index: list(columns) for index in _named(columns, config.files.quality_column)}
     stems = {
         folded(re.sub(r"(?i)[ _./(]+value\)?$", "", c.name)): index for index, c in columns.items()
@@ -129,7 +129,7 @@ def _looks(column: Column, pattern: str) -> bool:
     return bool(first and re.match(pattern, first[0]))
 
 
-def _long(columns: dict[int, Column], config: Config) -> Long | None:
+def _long(columns: dict[int, Column], config: Config) -> LongColumns | None:
     settings = config.files
 
     def find(setting: str, name: str | None, usual: re.Pattern[str]) -> list[int]:
@@ -150,7 +150,7 @@ def _long(columns: dict[int, Column], config: Config) -> Long | None:
         place = next(iter(columns.values())).place
         return UserError(f"{place}: {problem}. Set files.{setting} to one of {_some(choices)}.")
 
-    tags = find("tag_column", settings.tag_column, TAG_NAME)  # the same settings read wide files
+    tags = find("tag_column", settings.tag_column, TAG_NAME)  # if none, the table is wide
     parts = [_named(columns, part) for part in (settings.tag_column or "").split(",")]
     joined = not tags and all(parts)
     if joined:
@@ -173,11 +173,13 @@ def _long(columns: dict[int, Column], config: Config) -> Long | None:
     text = _named(columns, "vValue")
     usual: Scheme | None = "aveva" if text else "wincc" if _named(columns, "Validity") else None
     owners = [index for index in find("", None, _OWNER_NAME) if index not in tags]
-    return Long(tags, owners, values[0], next(iter(text), None), next(iter(qualities), None), usual)
+    return LongColumns(
+        tags, owners, values[0], next(iter(text), None), next(iter(qualities), None), usual
+    )
 
 
 def label_columns(names: list[str], config: Config) -> list[str]:
-    """Those that look like answers, the likeliest first."""
+    """The names that look like labels, the likeliest first."""
     found = [name for name in names if is_label(name) and name not in config.tags]
     return sorted(found, key=lambda name: "change" in name.lower())
 

@@ -61,7 +61,7 @@ class LocalTime:
         number, shift = np.concatenate(numbers), np.concatenate(shifts)
         if min(self._rises, self._falls) > 2 + (self._rises + self._falls) / 4:
             raise self._unordered()
-        # Each run of neighbouring rows is one walk through the hour: a year's, or a tag's.
+        # Each run of neighbouring rows covers one clock change, for all tags or for one.
         cuts = (np.diff(number) > 1) | (abs(np.diff(lines.time)) > DAY)
         runs = np.split(np.arange(len(number)), np.flatnonzero(cuts) + 1)
         newest_first, lone = self._falls > self._rises, 0
@@ -82,7 +82,7 @@ class LocalTime:
         return lines
 
     def _second_pass(self, time: Ints, tag: Ints) -> int | None:
-        """Where, in one walk through the hour, the clock was put back."""
+        """The index in one run of rows at which the clock was put back, if it shows."""
         steps = np.diff(time)
         if steps.any():
             back = np.flatnonzero(steps < 0) + 1

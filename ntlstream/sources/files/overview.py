@@ -1,4 +1,4 @@
-"""What a recording holds: its pace, its gaps and each tag's kind and range. One chunk at a time."""
+"""Sums a recording up, a chunk at a time: its period, its gaps and each tag's kind and range."""
 
 from dataclasses import dataclass, field
 
@@ -56,8 +56,8 @@ class TagFacts:
         return "counter" if self.readings > 100 and not self.falls else "analogue"
 
     @property
-    def beat(self) -> int | None:
-        """The spacing of its readings, if they keep to one."""
+    def interval(self) -> int | None:
+        """The spacing of its readings, or None if that is irregular."""
         if len(self.steps) < 2:
             return None
         usual = float(np.quantile(self.steps, 0.5, method="lower"))
@@ -76,7 +76,7 @@ def tag_facts(recording: Recording) -> dict[str, TagFacts]:
 
 
 def likely_period(facts: dict[str, TagFacts]) -> int | None:
-    """The pace of the faster tags. None if no tag has two readings."""
+    """The usual spacing of the faster tags. None if no tag has two readings."""
     usual = [np.quantile(f.steps, 0.5, method="lower") for f in facts.values() if f.steps]
     return _rounded(float(np.quantile(usual, 0.25, method="lower"))) if usual else None
 
@@ -87,9 +87,9 @@ def _rounded(step: float) -> int:
 
 
 def looks_by_exception(facts: dict[str, TagFacts], period: int, stamps: int) -> bool:
-    """Whether a fair share of the tags speak seldom, and to no beat."""
+    """Whether a fair share of the tags have rare readings at irregular times."""
     seldom = sum(
-        each.beat is None
+        each.interval is None
         and each.readings < stamps / 2
         and (not each.steps or np.mean(np.array(each.steps) > HELD_PERIODS * period) >= 0.2)
         for each in facts.values()
@@ -98,9 +98,11 @@ def looks_by_exception(facts: dict[str, TagFacts], period: int, stamps: int) -> 
 
 
 def slow_tags(facts: dict[str, TagFacts], period: int) -> dict[str, int]:
-    """An age limit for each tag whose beat is too slow for the usual one."""
-    beats = {tag: each.beat or 0 for tag, each in facts.items()}
-    return {tag: HELD_PERIODS * beat for tag, beat in beats.items() if beat > 2 * period}
+    """A `max_age` for each tag whose readings are too far apart for the default."""
+    intervals = {tag: each.interval or 0 for tag, each in facts.items()}
+    return {
+        tag: HELD_PERIODS * interval for tag, interval in intervals.items() if interval > 2 * period
+    }
 
 
 def gaps(time: Ints, config: Config) -> Ints:

@@ -14,11 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ntlstream.records import Flags, Floats, Ints, Readings
-from ntlstream.sources import recording
-from ntlstream.sources.recording import PARTITION, Labels, Recording
+from ntlstream.sources.recording import CHUNK_CELLS, PARTITION, Labels, Recording
 from ntlstream.stream.watermark import run_starts
-
-MAX_IN_MEMORY = 4_000_000  # cells; a smaller recording needs no file once it is read
 
 
 class Lines(NamedTuple):
@@ -80,9 +77,9 @@ class Spool:
             time, labels, counts = map(np.concatenate, zip(*self._index, strict=True))
             order = np.argsort(time, kind="stable")
             starts = run_starts(time[order])
-            gravest = np.maximum.reduceat(labels[order], starts)
+            worst = np.maximum.reduceat(labels[order], starts)
             total = np.add.reduceat(counts[order], starts, dtype=np.int32)
-            self._index, self._unmerged = [(time[order[starts]], gravest, total)], 0
+            self._index, self._unmerged = [(time[order[starts]], worst, total)], 0
         return self._index[0]  # type: ignore[return-value]
 
     def between(self, first: int, last: int) -> list[_Span]:
@@ -104,15 +101,23 @@ class SpooledRecording(Recording):
     _spool: Spool
     _columns: Ints  # the place in `tags` of each of the spool's tags; -1 if it is left out
 
-    def __init__(self, spool: Spool, tags: tuple[str, ...], columns: Ints, labelled: bool) -> None:
+    def __init__(
+        self,
+        spool: Spool,
+        tags: tuple[str, ...],
+        columns: Ints,
+        labelled: bool,
+        chunk_cells: int = CHUNK_CELLS,
+    ) -> None:
         time, labels, _ = spool.index()
         own = {"time": time, "tags": tags, "labels": labels if labelled else None}
-        vars(self).update(own, _spool=spool, _columns=columns)
+        vars(self).update(own, chunk_cells=chunk_cells, _spool=spool, _columns=columns)
 
-    def compact(self) -> Recording:
-        if len(self.time) * len(self.tags) > MAX_IN_MEMORY:
+    def compact(self, memory_cells: int) -> Recording:
+        """A plain recording, which needs no file, if it has at most so many cells."""
+        if len(self.time) * len(self.tags) > memory_cells:
             return self
-        return Recording(self.time, self.tags, self.values, self.labels)
+        return Recording(self.time, self.tags, self.values, self.labels, self.chunk_cells)
 
     @cached_property
     def values(self) -> Floats:
@@ -130,14 +135,14 @@ class SpooledRecording(Recording):
     def readings(self, start: int, stop: int) -> Readings:
         return self._merged(start, stop)[0]
 
-    def disputes(self) -> Ints:
+    def conflicts(self) -> Ints:
         """The instants at which one tag has two different values."""
         if self._spool.lines == len(self.time):
             return np.empty(0, np.int64)
         return np.concatenate([self._merged(start, stop)[1] for start, stop in self._spans()])
 
     def _spans(self) -> Iterator[tuple[int, int]]:
-        starts = run_starts(np.cumsum(self._spool.index()[2]) // recording.CHUNK_CELLS)
+        starts = run_starts(np.cumsum(self._spool.index()[2]) // self.chunk_cells)
         return pairwise([*starts.tolist(), len(self.time)])
 
     def _are_one_table(self, stamps: Ints, blocks: list[_Span]) -> bool:

@@ -1,7 +1,7 @@
 """Reads one table into the spool, and tells how it was understood."""
 
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,19 +10,19 @@ from ntlstream.config.inputs import Scheme
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Floats, Ints
-from ntlstream.sources.files.layout import Layout, Long, find_layout, label_columns
+from ntlstream.sources.files.layout import Layout, LongColumns, find_layout, label_columns
 from ntlstream.sources.files.local_time import LocalTime
 from ntlstream.sources.files.spool import Lines, Spool
 from ntlstream.sources.files.tables.table import Column, Table, quoted
-from ntlstream.sources.files.time_column import Stamps
-from ntlstream.sources.files.value_columns import Values, read_labels, read_names, read_quality
-from ntlstream.sources.names import MAX_NAME, Names, is_valid
+from ntlstream.sources.files.time_column import StampReader
+from ntlstream.sources.files.value_columns import ValueReader, read_labels, read_names, read_quality
+from ntlstream.sources.names import MAX_NAME, TagNames, is_valid
 from ntlstream.stream.grid import MAX_TAGS
 from ntlstream.stream.words import VOID
 
 
 @dataclass
-class Findings:
+class TableReport:
     """How one table was read. Columns are named as in its header."""
 
     place: str
@@ -31,34 +31,37 @@ class Findings:
     time_format: str | None
     date_spelling: str | None
     label_column: str | None
-    label_like: list[str]  # left out because their names are those of answers
+    label_like: list[str]  # columns left out because they are named like labels
     long_columns: dict[str, str] = field(default_factory=dict)  # by the name of the setting
     quality: Scheme | None = None
     local: bool = False  # some stamps have no offset
     rows: int = 0
     unlisted: set[str] = field(default_factory=set)
-    wordy: dict[str, list[str]] = field(default_factory=dict)  # tags that hold only words
+    text_only: dict[str, list[str]] = field(default_factory=dict)  # tags that hold only words
 
 
 @dataclass
-class Catalogue:
+class TagNumbers:
     """The tags of all tables, numbered in order of appearance."""
 
     numbers: dict[str, int] = field(default_factory=dict)
-    heard: set[int] = field(default_factory=set)
+    with_readings: set[int] = field(default_factory=set)
 
 
 class TableReader:
-    def __init__(self, table: Table, config: Config, catalogue: Catalogue) -> None:
-        self._table, self._config, self._catalogue = table, config, catalogue
-        self._names = Names(config)
-        self._values = Values(config, table.typed)
+    def __init__(
+        self, table: Table, config: Config, tag_numbers: TagNumbers, block_cells: int
+    ) -> None:
+        self._table, self._config, self._tag_numbers = table, config, tag_numbers
+        self._block_cells = block_cells
+        self._names = TagNames(config)
+        self._values = ValueReader(config, table.typed)
         self._owners: dict[tuple[str, int], object] = {}  # by column and tag
 
-    def read(self, spool: Spool, hint: str | None, exploring: bool) -> Findings | None:
-        """None for a table with no rows. Exploring, it takes what a header suggests as set."""
+    def read(self, spool: Spool, hint: str | None, exploring: bool) -> TableReport | None:
+        """None for a table with no rows. `hint` is the date spelling of files with this header."""
         table, config = self._table, self._config
-        blocks = table.blocks()
+        blocks = table.blocks(self._block_cells)
         if (first := next(blocks, None)) is None:
             return None
         label_like = label_columns(table.names, config)
@@ -66,10 +69,10 @@ class TableReader:
             files = config.files.model_copy(update={"label_column": label_like[0]})
             config = config.model_copy(update={"files": files})
         layout = find_layout(first, config)
-        # The table is read again from its top only if its first block leaves the dates open.
-        ahead = chain([first], (b for number, b in enumerate(table.blocks()) if number))
-        stamps = Stamps(map(layout.stamps, ahead), config.files.time_format, hint)
-        found = Findings(
+        # The table is read again from its top only if its first block's dates are ambiguous.
+        ahead = chain([first], islice(table.blocks(self._block_cells), 1, None))
+        stamps = StampReader(map(layout.stamps, ahead), config.files.time_format, hint)
+        found = TableReport(
             table.place,
             table.form,
             [table.names[index] for index in layout.time],
@@ -117,11 +120,11 @@ class TableReader:
         self._finish(found, labels_seen)
         return found
 
-    def _finish(self, found: Findings, labels_seen: set[int]) -> None:
+    def _finish(self, found: TableReport, labels_seen: set[int]) -> None:
         self._values.finish()
-        self._catalogue.heard |= self._values.heard
-        tags = list(self._catalogue.numbers)
-        found.wordy = {tags[tag]: words for tag, words in self._values.words.items()}
+        self._tag_numbers.with_readings |= self._values.with_readings
+        tags = list(self._tag_numbers.numbers)
+        found.text_only = {tags[tag]: words for tag, words in self._values.words.items()}
         if labels_seen == {-2, 1}:
             raise UserError(
                 f"{found.place}: among its labels, -1 could mean normal, a fault or unknown. "
@@ -129,7 +132,7 @@ class TableReader:
             )
 
     def _check_stamps_are_whole(self, lines: Lines) -> None:
-        """Stamps cut to the minute would leave one reading of many, and a gap after it."""
+        """Refuses stamps that lost their seconds: only one reading of each minute would be kept."""
         rows = lines.take(np.lexsort((lines.time, lines.tag)))
         repeats = (np.diff(rows.time) == 0) & (np.diff(rows.tag) == 0)
         after, before = rows.values[1:], rows.values[:-1]
@@ -144,8 +147,8 @@ class TableReader:
                 "If each row is one reading, set files.tag_column and files.value_column."
             )
 
-    def _number(self, written: str, found: Findings) -> int:
-        tag, numbers = self._names.tag(written), self._catalogue.numbers
+    def _number(self, written: str, found: TableReport) -> int:
+        tag, numbers = self._names.tag(written), self._tag_numbers.numbers
         if tag is None:
             if len(found.unlisted) < MAX_TAGS and written and not self._names.is_excluded(written):
                 found.unlisted.add(written[:MAX_NAME])
@@ -158,7 +161,7 @@ class TableReader:
         return numbers[tag]
 
     def _wide_tags(
-        self, block: list[Column], others: list[int], found: Findings
+        self, block: list[Column], others: list[int], found: TableReport
     ) -> tuple[list[int], Ints]:
         numbers = {index: self._number(block[index].name, found) for index in others}
         chosen = [index for index, number in numbers.items() if number >= 0]
@@ -186,8 +189,8 @@ class TableReader:
                 values[np.ix_(bad, watched)] = VOID if self._config.by_exception else np.nan
         return values
 
-    def _check_owners(self, block: list[Column], long: Long, tag: Ints) -> None:
-        """Two devices' sensors of one name would be mixed into one tag."""
+    def _check_owners(self, block: list[Column], long: LongColumns, tag: Ints) -> None:
+        """Refuses two devices' sensors of the same name, which would be mixed into one tag."""
         for owner in (block[index].as_text() for index in long.owners):
             coded = owner.cells.fill_null("").dictionary_encode()
             pairs = tag * len(coded.dictionary) + np.asarray(coded.indices)
@@ -201,7 +204,9 @@ class TableReader:
                         f"to {quoted(both)}, or add the column to files.ignore_columns.",
                     )
 
-    def _long(self, block: list[Column], long: Long, found: Findings) -> tuple[Ints, Floats]:
+    def _long(
+        self, block: list[Column], long: LongColumns, found: TableReport
+    ) -> tuple[Ints, Floats]:
         names, which = read_names([block[index] for index in long.tag])
         tag = np.array([self._number(name, found) for name in names], np.int64)[which]
         self._check_owners(block, long, tag)
@@ -215,7 +220,7 @@ class TableReader:
         values = np.full((len(tag), 1), np.nan)
         if good.any():
             values[good] = self._read([column.where(good)], tag[good, None])
-        if self._config.by_exception:  # a row of its own with no value says that there is none
+        if self._config.by_exception:  # a row with no value ends the tag's held value
             values[np.isnan(values[:, 0]) & (tag >= 0)] = VOID
         return np.maximum(tag, 0), values
 

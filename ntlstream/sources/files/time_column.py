@@ -37,12 +37,12 @@ _SPREADSHEET_EPOCH = 25_569
 _MEND = "Mend or remove the line, or check files.time_format."
 
 
-class Stamps:
-    """`columns` gives the column's blocks; `hint` is how a file with this header spells."""
+class StampReader:
+    """`columns` are the column's blocks. `hint` is the date spelling of files with this header."""
 
     def __init__(self, columns: Iterator[Column], setting: str | None, hint: str | None) -> None:
         self.spelling: str | None = None  # of the dates, where it is certain
-        self.time_format = setting  # what makes a file like this one unambiguous
+        self.time_format = setting  # a files.time_format that reads such a file
         first = _complete(next(columns))
         self._read: Callable[[Column], Written] = _typed
         if not pa.types.is_timestamp(first.cells.type) and not pa.types.is_date(first.cells.type):
@@ -79,7 +79,9 @@ class Stamps:
         if not parts:
             raise first.refuse(0, f"is not a date and time in a usual spelling. {dates.SET_FORMAT}")
         clock = _clock_format(parts)
-        spelling, certain = dates.settle(chain([first], map(Column.as_text, rest)), clock, hint)
+        spelling, certain = dates.find_spelling(
+            chain([first], map(Column.as_text, rest)), clock, hint
+        )
         if certain:
             self.spelling, self.time_format = spelling, spelling + clock
         return lambda column: _by_parts(column, spelling)

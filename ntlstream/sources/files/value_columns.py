@@ -27,27 +27,27 @@ _PLAIN = r"^[-+]?(\d+[{0}]?\d*|[{0}]\d+)([eE][-+]?\d+)?$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
 _SPACES = " '\u00a0\u202f\u2019"  # between thousands, whatever the decimal mark
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
-# Such as (1.5), 1.5- or 45 %, but no date with dots. A column of these is no note to leave out.
+# Such as (1.5), 1.5- or 45 %, but no date with dots. These are refused, not left out as text.
 _ALMOST = re.compile(r"(?!\d+(\.\d+){2,}$)[(<>~$€£]? ?[-+]?\d[\d.,]{0,40}\D{0,8}")
 _BOTH = {".": r"^[-+]?\d{1,3}(,\d{3})+\.\d+$", ",": r"^[-+]?\d{1,3}(\.\d{3})+,\d+$"}
 
 
-class Values:
-    """One table's readings. Some verdicts need all of it, and come from `finish`."""
+class ValueReader:
+    """Reads one table's values. Errors that depend on the whole table are raised by `finish`."""
 
     def __init__(self, config: Config, typed: bool) -> None:
         self._words = meanings(config.states)
         self._decimal: str | None = config.files.decimal
-        self._adoptable = "" if self._decimal else "." if typed else ".,"
+        self._possible_marks = "" if self._decimal else "." if typed else ".,"
         self._listed = bool(config.tags)
         self._comma: UserError | None = None
         self._points = self._certain = False
-        self.heard: set[int] = set()
-        self._strange: dict[int, UserError] = {}
+        self.with_readings: set[int] = set()
+        self._word_errors: dict[int, UserError] = {}
         self.words: dict[int, list[str]] = {}  # by tag, those that have no meaning yet
 
     def read(self, columns: list[Column], tags: Ints) -> Floats:
-        """A column of the result for each. `tags` is, or broadcasts to, the tag of every cell."""
+        """One column of numbers each. `tags` is, or broadcasts to, the tag of every cell."""
         values = np.empty((len(columns[0].cells), len(columns)), order="F")
         by_column = tags.ndim == 1
         tags, text = np.broadcast_to(tags, values.shape), []
@@ -62,24 +62,24 @@ class Values:
                 self._from_text(written, tags[:, text].T.ravel()).reshape(len(text), -1).T
             )
         finite = np.isfinite(values)
-        heard = tags[:1, finite.any(0)] if by_column else tags[finite]
-        self.heard.update(np.unique(heard).tolist())
+        with_readings = tags[:1, finite.any(0)] if by_column else tags[finite]
+        self.with_readings.update(np.unique(with_readings).tolist())
         return values
 
     def finish(self) -> None:
-        """Words alone are a note, unless the tag is listed. Among numbers, a word is a mistake."""
+        """Refuses ambiguous commas, and unknown words in a tag that has numbers or is listed."""
         if self._comma and (self._points or not self._certain):
             raise self._comma
-        for tag, error in self._strange.items():
-            if tag in self.heard or self._listed:
+        for tag, error in self._word_errors.items():
+            if tag in self.with_readings or self._listed:
                 raise error
 
     def _from_text(self, columns: list[Column], tags: Ints) -> Floats:
         text, height = pa.concat_arrays([column.cells for column in columns]), len(columns[0].cells)
-        if self._adoptable:  # a number with both marks shows which is which
+        if self._possible_marks:  # a number with both marks shows which is which
             both = text.filter(pc.match_substring(text, ","))
-            marks = [mark for mark in self._adoptable if _matches(both, _BOTH[mark]).any()]
-            self._decimal, self._adoptable = marks[0] if len(marks) == 1 else None, ""
+            marks = [mark for mark in self._possible_marks if _matches(both, _BOTH[mark]).any()]
+            self._decimal, self._possible_marks = marks[0] if len(marks) == 1 else None, ""
         if self._decimal != ",":
             with suppress(pa.ArrowInvalid):
                 _floats(text[:: max(len(text) // 200, 1)])  # failing on a whole block is slow
@@ -103,10 +103,10 @@ class Values:
         known = [self._words.get(squeezed(word)) for word in words.dictionary.to_pylist()]
         which = np.asarray(words.indices)
         numbers[rest] = np.array(known, np.float64)[which]
-        strange = np.array([number is None for number in known], bool)[which]
-        _, firsts = np.unique(tags[rest[strange]] * len(known) + which[strange], return_index=True)
-        for place in np.sort(rest[strange][firsts]).tolist():
-            self._note(int(tags[place]), columns[place // height], place % height)
+        unknown = np.array([number is None for number in known], bool)[which]
+        _, firsts = np.unique(tags[rest[unknown]] * len(known) + which[unknown], return_index=True)
+        for place in np.sort(rest[unknown][firsts]).tolist():
+            self._record_word(int(tags[place]), columns[place // height], place % height)
         return numbers
 
     def _numbers(self, text: pa.Array) -> tuple[Floats, Flags]:
@@ -119,7 +119,7 @@ class Values:
         spelled |= grouped
         return _floats(pc.if_else(spelled, pc.replace_substring(text, ",", "."), None)), spelled
 
-    def _note(self, tag: int, column: Column, row: int) -> None:
+    def _record_word(self, tag: int, column: Column, row: int) -> None:
         words = self.words.setdefault(tag, [])
         if len(words) > MAX_WORDS:
             return
@@ -130,8 +130,8 @@ class Values:
                 "is not a plain number. Export it as one, set files.decimal if it has a thousands "
                 "separator, or add the tag to files.ignore_columns.",
             )
-        if tag not in self._strange:
-            self._strange[tag] = column.refuse(
+        if tag not in self._word_errors:
+            self._word_errors[tag] = column.refuse(
                 row,
                 "is not a number. Mend the cell, give the word a number (or null) under states, "
                 "or add the tag to files.ignore_columns.",

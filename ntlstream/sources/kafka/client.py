@@ -12,7 +12,8 @@ from ntlstream.sources.kafka.internals import ConnectError, Failure, open_client
 from ntlstream.sources.payloads.message import RawMessage
 
 CONNECT_SECONDS = 5
-REPLAYED = ("ntlstream-replay", b"json")  # the header of a flat row on a topic of another format
+# The header by which `ntlstream replay` marks a flat JSON row on a topic of another format.
+REPLAYED = ("ntlstream-replay", b"json")
 CONSUMER = {
     "enable_auto_commit": False,
     "auto_offset_reset": "none",

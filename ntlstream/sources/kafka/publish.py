@@ -22,7 +22,7 @@ DELIVERY_SECONDS = 30
 
 
 def is_plain(payload: PayloadSettings) -> bool:
-    """Whether the plant's own messages are flat objects, which a replay can imitate."""
+    """Whether the plant's own messages are flat JSON objects, which a replay can imitate."""
     paths = [payload.time_field[0], payload.tag_field or ""]
     return (
         payload.format in ("json", "reading")

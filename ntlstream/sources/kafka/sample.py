@@ -38,7 +38,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Decoded:
+class DecodedSample:
     readings: list[Readings]  # one for each partition
     rejections: list[Rejection]
     unused: Unused
@@ -106,11 +106,11 @@ def _read(
     return {partition_name(place): own for place, own in found.items()}
 
 
-def decode_sample(sample: Sample, config: Config, most: int | None = None) -> Decoded:
+def decode_sample(sample: Sample, config: Config, most: int | None = None) -> DecodedSample:
     """Decodes as the daemon would, but only each partition's first `most` messages."""
     assert config.source
     parser = parser_for(config.source.payload, config.state_dir, read_only=True)
-    decoded = Decoded([], [], Unused())
+    decoded = DecodedSample([], [], Unused())
     not_after = clock.now() + CLOCK_ALLOWANCE
 
     def decode(partition: str, messages: Sequence[RawMessage]) -> tuple[Readings, list[Rejection]]:

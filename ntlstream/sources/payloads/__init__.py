@@ -1,4 +1,4 @@
-"""The parser of each payload format. Those here need an extra, and keep something on disk."""
+"""Payload formats. Avro and Sparkplug need an extra, so they are imported only when used."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ntlstream.sources.payloads.message import Parser
 
 
 def parser_for(payload: PayloadSettings, state_dir: Path, read_only: bool = False) -> Parser:
-    """One serves all partitions."""
+    """The format's parser, which all partitions share. `read_only` keeps it from writing."""
     cache = DiskCache(state_dir / payload.format, read_only)
     try:
         if payload.format == "avro":

@@ -24,7 +24,7 @@ MAX_SCHEMAS = 1_000
 
 
 class Avro:
-    """A registry that cannot be asked raises `UserError`: the message is good, and must wait."""
+    """An unreachable registry raises `UserError`, so the message is retried and not rejected."""
 
     def __init__(self, payload: PayloadSettings, cache: DiskCache) -> None:
         assert payload.registry
@@ -53,7 +53,7 @@ class Avro:
             answer = kept or self._fetch(number)
             schema = answer and _parsed(answer)
             if answer and schema and not kept:
-                self._cache.save(name, answer)  # first, as it may fail
+                self._cache.save(name, answer)  # if this fails, the retry must save it again
             self._schemas[number] = schema
         if not self._schemas[number]:
             raise UnreadableError(

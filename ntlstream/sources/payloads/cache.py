@@ -1,4 +1,7 @@
-"""What a format must still know after a restart. It is on disk before any position past it is."""
+"""Keeps what a format needs after a restart: Avro schemas and Sparkplug births.
+
+An entry is on disk before the position after its message is committed.
+"""
 
 import hashlib
 from pathlib import Path
@@ -15,14 +18,14 @@ log = structlog.get_logger()
 
 
 class DiskCache:
-    """It raises `UserError` where the message is good, and must wait."""
+    """A disk failure raises `UserError`, so that the message is retried and not rejected."""
 
     def __init__(self, folder: Path, read_only: bool) -> None:
         self._read_only = read_only
         self._folder = folder
 
     def load(self, name: str) -> bytes | None:
-        """What is damaged is forgotten: a registry or a rebirth gives it again."""
+        """None if it is absent or damaged; the registry or a rebirth then supplies it again."""
         path = self._path(name)
         try:
             content = intact(path.read_bytes())
@@ -49,5 +52,5 @@ class DiskCache:
             raise UserError(f"{path}: {error.strerror}. Check that its disk has room.") from None
 
     def _path(self, name: str) -> Path:
-        """Names come from messages, so they are never part of a path."""
+        """Names come from messages and cannot be trusted in a path, so they are hashed."""
         return self._folder / hashlib.sha256(name.encode()).hexdigest()[:32]

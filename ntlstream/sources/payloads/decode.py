@@ -1,4 +1,4 @@
-"""Turns one partition's messages into readings. A bad value costs only itself."""
+"""Turns one partition's messages into readings. A bad value never spoils those around it."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ import numpy as np
 from ntlstream.config.inputs import PayloadSettings
 from ntlstream.config.schema import Config
 from ntlstream.records import Ints, Readings, Rejection
-from ntlstream.sources.names import MAX_NAME, Names
+from ntlstream.sources.names import MAX_NAME, TagNames
 from ntlstream.sources.payloads.flat_rows import MAX_NAMES, FlatRows
 from ntlstream.sources.payloads.mapper import NUMBERS, USUAL_QUALITY, Mapper
 from ntlstream.sources.payloads.message import Parser, RawMessage, UnreadableError
@@ -46,7 +46,7 @@ class MessageDecoder:
         self._lateness = config.source.lateness if config.source else 0
         self._partition = partition
         self._parsers = parser, Mapper(PayloadSettings())
-        self._names = Names(config)
+        self._names = TagNames(config)
         self._words = meanings(config.states)
         self._previous: int | None = None
         self._problems: dict[str, Rejection] = {}
@@ -60,24 +60,26 @@ class MessageDecoder:
         """The messages' readings in order, and one rejection for each kind of problem."""
         if (readings := self._as_flat_rows(messages, not_after)) is not None:
             return readings, []
-        batch = _Batch(self._names, self._words, self.unused)
+        collector = _Collector(self._names, self._words, self.unused)
         self._problems = {}
         for message in messages:
             try:
                 groups = self._groups(message, not_after)
             except UnreadableError as error:
-                self._note(str(error), str(error), message)
+                self._reject(str(error), str(error), message)
                 continue
             for time, values in self._in_order(groups) if len(groups) > 1 else groups:
-                batch.add(time, values)
+                collector.add(time, values)
                 self._previous = time
         if not any(message.replayed for message in messages):
-            self._expect_more_like(*batch.layout, batch.tags)
-        readings = batch.readings(self._partition, self._config.by_exception)
+            self._prepare_flat_rows(*collector.layout, collector.tags)
+        readings = collector.readings(self._partition, self._config.by_exception)
         return readings, list(self._problems.values())
 
-    def _expect_more_like(self, names: list[str], places: list[int], tags: tuple[str, ...]) -> None:
-        """Once two batches have ended on the same names."""
+    def _prepare_flat_rows(
+        self, names: list[str], places: list[int], tags: tuple[str, ...]
+    ) -> None:
+        """Turns on the `FlatRows` fast path once two batches have ended with the same names."""
         known = self._flat and self._flat[0].names == names
         plain = 0 < len(names) <= MAX_NAMES and not set(names) & set(USUAL_QUALITY)
         if self._time_field and plain and names == self._last_names and not known:
@@ -86,7 +88,7 @@ class MessageDecoder:
         self._last_names = names
 
     def _as_flat_rows(self, messages: Sequence[RawMessage], not_after: int) -> Readings | None:
-        """None unless nothing at all is wrong or unusual."""
+        """The fast path. None if anything is unusual, and the general path then takes over."""
         texts = [each.value for each in messages if not each.replayed]
         if not self._flat or not 0 < len(texts) == len(messages):
             return None
@@ -114,19 +116,20 @@ class MessageDecoder:
                     raise group
                 time = self._instant(group[0], not_after)
             except UnreadableError as error:
-                self._note(str(error), str(error), message)
+                self._reject(str(error), str(error), message)
                 continue
             if time <= not_after:
                 groups.append((time, group[1]))
             else:
                 detail = f"stamped {format_instant(time)}, ahead of this machine's clock"
-                self._note("future", f"{detail}. Check both clocks, and files.timezone", message)
+                self._reject("future", f"{detail}. Check both clocks, and files.timezone", message)
         return groups
 
     def _in_order(self, groups: list[_Stamped]) -> list[_Stamped]:
-        """By exception, a sender restates values under the stamp of their last change.
+        """Sorts one message's groups by time.
 
-        That may be hours ago, and late. Such a value still holds at the message's newest stamp.
+        A sender that reports by exception may restate a value with the stamp of its last change,
+        hours ago. That would be late, so the value is given the message's newest stamp instead.
         """
         groups.sort(key=itemgetter(0))
         newest = groups[-1][0]
@@ -142,7 +145,7 @@ class MessageDecoder:
         ]
         return [*changed, (newest, current)]
 
-    def _note(self, kind: str, detail: str, message: RawMessage) -> None:
+    def _reject(self, kind: str, detail: str, message: RawMessage) -> None:
         first = self._problems.get(kind)
         self._problems[kind] = Rejection(
             self._partition,
@@ -190,7 +193,7 @@ class MessageDecoder:
 
 
 def _usable(readings: Readings, *, with_voids: bool) -> Readings:
-    """Less what is no number or of no tag, and less the tags that have no reading then."""
+    """Drops readings that have no number or no tag, and then tags that have no reading."""
     time, tag, value = readings.time, readings.tag, readings.value
     keep = np.isfinite(value) | (value == VOID) if with_voids else np.isfinite(value)
     keep &= tag >= 0
@@ -202,10 +205,10 @@ def _usable(readings: Readings, *, with_voids: bool) -> Readings:
     return Readings(readings.partition, tags, time, tag, value)
 
 
-class _Batch:
+class _Collector:
     """Gathers values in flat lists, so that a message costs no array of its own."""
 
-    def __init__(self, names: Names, words: dict[str, float], unused: Unused) -> None:
+    def __init__(self, names: TagNames, words: dict[str, float], unused: Unused) -> None:
         self._names, self._words, self._unused = names, words, unused
         self._tags: dict[str, int] = {}
         self._indices: dict[str, int] = {}  # by the name as written; -1 if it is no tag

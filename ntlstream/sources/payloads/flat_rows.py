@@ -1,4 +1,4 @@
-"""The quick way through the commonest messages: flat JSON rows that all have the same names.
+"""A fast path for the commonest messages: flat JSON rows that all have the same names.
 
 It gives up on anything else, which the mapper then reads.
 """

@@ -41,7 +41,7 @@ class Mapper:
 
     @property
     def flat_time_field(self) -> str | None:
-        """Where the stamp is, if a message of a stamp and numbers alone is one row of those."""
+        """The stamp's field if messages are flat rows, which `FlatRows` can read; else None."""
         payload = self._payload
         shaped = payload.items_field or payload.row_field or payload.tag_field or self._has_series
         return None if shaped or payload.time_field[0] == TIMESTAMP else payload.time_field[0]
@@ -114,7 +114,9 @@ class Mapper:
         if not payload.quality_field:
             quality = self._take_quality(row)
         if self._has_series:
-            if type(quality) in NUMBERS and not payload.quality:  # a measurement, so named
+            if (
+                type(quality) in NUMBERS and not payload.quality
+            ):  # a measurement that is named Quality
                 row, quality = dict(found), None
             row = self._named(item, row)
         if not NUMBERS.issuperset(map(type, row.values())):
@@ -125,15 +127,15 @@ class Mapper:
             yield stamp, (row if self._is_good(quality) else dict.fromkeys(row, VOID))
 
     def _take_quality(self, row: _Object) -> object:
-        """A number with no scheme stays in the row: there, quality may be a measurement."""
+        """Removes the row's quality. With no scheme set, a number stays, as a measurement."""
         for name in USUAL_QUALITY:
             word = row.get(name)
-            if word is not None and (self._payload.quality or _is_verdict(word)):
+            if word is not None and (self._payload.quality or _is_quality_word(word)):
                 return row.pop(name)
         return None
 
     def _named(self, item: _Object, row: _Object) -> _Object:
-        """Many series share a field's name, so only the whole name tells sensors apart."""
+        """Prefixes each field with its series, because many series share a field's name."""
         if self._payload.names == "short":
             return row
         tags = item.get("tags")
@@ -143,7 +145,7 @@ class Mapper:
         return {series + name: value for name, value in row.items()}
 
     def _own_stamps(self, row: _Object, stamp: object) -> Iterator[Group | UnreadableError]:
-        """Takes the values that are objects out of the row."""
+        """Removes and yields the values that are objects with their own stamp or quality."""
         payload = self._payload
         marks = [payload.value_field, *payload.quality_field]
         for name, holder in list(row.items()):
@@ -158,7 +160,7 @@ class Mapper:
             raise UnreadableError("the values are nested. Set source.payload, or its row_field")
 
 
-def _is_verdict(word: object) -> bool:
+def _is_quality_word(word: object) -> bool:
     return isinstance(word, str) and is_good(word, None) is not None
 
 

@@ -1,8 +1,8 @@
 """Sparkplug B, bridged from MQTT with the MQTT topic as the Kafka key.
 
 A birth message gives each metric's name, alias and type; later ones may carry only the alias.
-The last few births of each sender are kept, so that a message read again after a crash is still
-understood by the birth that came before it.
+The last few births of each sender are kept, so that a message that is read again after a crash
+is still decoded with the birth that came before it.
 """
 
 from collections.abc import Iterator
@@ -77,7 +77,7 @@ class Sparkplug:
         self._cache = cache
         self._class = _payload_class()
         self._nodes: dict[str, _Node] = {}
-        self._heard: dict[str, tuple[int, int]] = {}  # a node's last stamp, and Kafka's for it
+        self._last_stamps: dict[str, tuple[int, int]] = {}  # by node: its own, and Kafka's
 
     def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
         topic = (message.key or b"").decode(errors="replace").split("/")
@@ -113,7 +113,8 @@ class Sparkplug:
         births = self._node(node).get(device, [])
         if birth not in births:
             known = self._nodes[node] | {device: [*births, birth][-BIRTHS_KEPT:]}
-            self._cache.save(node, msgspec.json.encode(known))  # first, as it may fail
+            # Saved first: if that fails, the retry must not find the birth already known.
+            self._cache.save(node, msgspec.json.encode(known))
             self._nodes[node] = known
 
     def _readings(
@@ -131,7 +132,7 @@ class Sparkplug:
                 )
             elif not name.startswith(_HOUSEKEEPING):
                 stamp = metric.timestamp or payload.timestamp or None
-                self._heard[node] = max(stamp or 0, payload.timestamp), received
+                self._last_stamps[node] = max(stamp or 0, payload.timestamp), received
                 value = _value(metric, metric.datatype or birth.types.get(name, 0))
                 yield stamp, {self._tag(node, device, name): value}
 
@@ -141,8 +142,12 @@ class Sparkplug:
         return bool(births) and session is not None and births[-1].session not in (None, session)
 
     def _died(self, node: str, device: str, payload: Any, received: int) -> Group:
-        """A node writes its death when it connects. Kafka's clock tells how long it was silent."""
-        last, then = self._heard.get(node, (received, received))
+        """Ends the values of a node's or device's tags.
+
+        A node prepares its death message when it connects, so that stamp is too early. The time
+        of death is its last stamp plus how long it has been silent since, by Kafka's clock.
+        """
+        last, then = self._last_stamps.get(node, (received, received))
         stamp = max(payload.timestamp, last and last + max(received - then, 1))
         return stamp or None, {
             self._tag(node, each, name): VOID

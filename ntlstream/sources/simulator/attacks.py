@@ -14,7 +14,7 @@ Values = dict[str, float]
 
 _FIRST = 2 * 3600  # seconds of normal running before the first attack
 _RECOVERY = (95 * 60, 115 * 60)  # between one attack's end and the wait for the next
-_TAPE = 2 * 3600  # what a replay can choose from
+_TAPE = 2 * 3600  # seconds of past readings that a replay attack can choose from
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ntlstream.errors import UserError
-from ntlstream.sources.files.tables import table
 from ntlstream.sources.files.tables.table import Column, trimmed
 from ntlstream.sources.names import folded
 
@@ -32,7 +31,7 @@ Unsplit = tuple[int, str]  # a row of data, with as many cells as the header
 _STAMP = re.compile(rf"({DATE})([ T_,][-+\d:., APMZUTCGapm]{{1,40}})?|\d{{9,19}}")
 _NUMBER = re.compile(r"[-+]?[\d.,]{1,40}([eE][-+]?\d+)?")
 _FIGURES = re.compile(r"[-+]?[\d.,]+$|\d\d.?\d\d.{4}")  # a number, or the start of any stamp
-_ASIDES = ("$RT_", "```", "#")  # WinCC's notes of its own running, a code fence, a comment
+_NOT_DATA = ("$RT_", "```", "#")  # WinCC's notes of its own running, a code fence, a comment
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def is_stamp(cell: str) -> bool:
 
 
 def find_header(place: str, lines: Iterator[Line], time_column: str | None) -> Header | None:
-    """The fullest row of words above the data, and first of all one that names the time."""
+    """The row of words above the data with the most cells, preferring one that names the time."""
     data: list[tuple[int, int]] = []
     words: list[tuple[tuple[bool, int], Line]] = []
     for line, row in islice(((n, row) for n, row in lines if "".join(row).strip()), HEAD_ROWS):
@@ -82,11 +81,12 @@ def blocks_under(
     header: Header,
     lines: Callable[[], Iterator[Line | Unsplit]],
     unit: str,
-    separator: str = "",
+    separator: str,
+    block_cells: int,
 ) -> Iterator[list[Column]]:
     width = len(header.names)
     rows = _rows(place, header, lines(), unit)
-    while block := list(islice(rows, max(table.BLOCK_CELLS // width, 1))):
+    while block := list(islice(rows, max(block_cells // width, 1))):
         count, numbers = len(block), np.array([line for line, _ in block])
         cells = trimmed(_cells([row for _, row in block], separator))
         cells = cells.take(np.arange(count * width).reshape(count, width).T.ravel())
@@ -116,7 +116,7 @@ def _rows(
             continue
         if lead == first and [cell.strip() for cell in row[1:width]] == header.names[1:]:
             continue  # files that were joined end to end
-        if lead.startswith(_ASIDES) and (lead[0] == "$" or len(row) < width):
+        if lead.startswith(_NOT_DATA) and (lead[0] == "$" or len(row) < width):
             continue
         if line < (header.body or 0) and not any(_FIGURES.match(cell.strip()) for cell in row):
             continue  # units or descriptions

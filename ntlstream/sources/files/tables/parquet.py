@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ntlstream.errors import UserError
-from ntlstream.sources.files.tables import table
 from ntlstream.sources.files.tables.table import Column, Table, flags, quoted, trimmed
 
 
@@ -29,8 +28,8 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise UserError(f"{path}: is damaged ({quoted(error)}). Export it again.") from None
 
 
-def _blocks(path: Path, names: list[str]) -> Iterator[list[Column]]:
-    first, size = 1, max(table.BLOCK_CELLS // max(len(names), 1), 1)
+def _blocks(path: Path, names: list[str], block_cells: int) -> Iterator[list[Column]]:
+    first, size = 1, max(block_cells // max(len(names), 1), 1)
     with _opened(path) as file:
         for batch in file.iter_batches(size, use_threads=False):
             batch.validate(full=True)

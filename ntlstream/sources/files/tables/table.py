@@ -12,7 +12,6 @@ from ntlstream.errors import UserError
 from ntlstream.records import Flags, Ints
 from ntlstream.stream.grid import MAX_TAGS
 
-BLOCK_CELLS = 200_000
 MAX_COLUMNS = 2 * MAX_TAGS
 
 
@@ -39,7 +38,7 @@ class Column:
         return replace(self, cells=self.cells.filter(keep), lines=self.lines[keep])
 
     def refuse(self, index: int, problem: str) -> UserError:
-        """The error for one cell; `problem` goes on from its quoted content."""
+        """The error for one cell; `problem` continues a sentence that starts by quoting it."""
         value = None if pa.types.is_temporal(self.cells.type) else self.cells[index].as_py()
         shown = quoted(value) if value is not None else "the cell"
         place = f"{self.place}, {self.unit} {self.lines[index]}, column {quoted(self.name)}"
@@ -51,7 +50,8 @@ class Table:
     place: str
     form: str  # how it is written, for people
     names: list[str]
-    blocks: Callable[[], Iterator[list[Column]]]  # from the top each time, without blank rows
+    # The rows in blocks of about so many cells: from the top at each call, without blank rows.
+    blocks: Callable[[int], Iterator[list[Column]]]
     typed: bool = False  # some numbers were stored as numbers, whatever the text around them
 
     def __post_init__(self) -> None:

@@ -22,7 +22,7 @@ MAX_LINE = 2 << 20
 _LONGEST_UNSPLIT = csv.field_size_limit()
 # The comma is last: it also stands in names and decimals.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
-# Other code pages cannot be told from the last by a few names, and are left to files.encoding.
+# A few column names cannot tell other code pages from cp1252, so those need files.encoding.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 

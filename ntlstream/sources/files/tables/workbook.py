@@ -74,7 +74,7 @@ def _table(path: Path, sheet: CalamineSheet, settings: FileSettings) -> Table | 
     header = find_header(place, lines(), settings.time_column) if sheet.height else None
     if header is None or header.body is None:
         return None
-    blocks = partial(blocks_under, place, header, lines, "row")
+    blocks = partial(blocks_under, place, header, lines, "row", "")
     return Table(place, f"workbook, header on row {header.line}", header.names, blocks, typed=True)
 
 

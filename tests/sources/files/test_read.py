@@ -12,9 +12,7 @@ from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
 from ntlstream.sources import recording
-from ntlstream.sources.files import spool
-from ntlstream.sources.files.read import read_intervals, read_recording
-from ntlstream.sources.files.tables import table
+from ntlstream.sources.files.read import ReadLimits, read_intervals, read_recording
 from ntlstream.times import SECOND
 from tests.exports import assert_same, rows_of, settings, workbook, write
 
@@ -106,11 +104,7 @@ def clean(tmp_path):
     return rows_of(write(tmp_path, CLEAN, "clean.csv"))
 
 
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(table, "BLOCK_CELLS", 17)
-    monkeypatch.setattr(recording, "CHUNK_CELLS", 5)
-    monkeypatch.setattr(spool, "MAX_IN_MEMORY", 0)
+IN_PIECES = ReadLimits(block_cells=17, chunk_cells=5, memory_cells=0)
 
 
 def test_a_clean_file(clean):
@@ -119,13 +113,11 @@ def test_a_clean_file(clean):
     assert clean.values.tolist() == [[3.42, 1], [3.42, 0], [-1234.5, 1]]
 
 
-@pytest.mark.parametrize("in_pieces", [False, True])
+@pytest.mark.parametrize("limits", [ReadLimits(), IN_PIECES], ids=["whole", "in pieces"])
 @pytest.mark.parametrize("name", TWINS)
-def test_an_export_gives_the_rows_of_its_clean_twin(tmp_path, clean, name, in_pieces, request):
+def test_an_export_gives_the_rows_of_its_clean_twin(tmp_path, clean, name, limits):
     files = {"quality": name} if name in ("aveva", "wincc") else {}
-    if in_pieces:
-        request.getfixturevalue("small_blocks")
-    assert_same(rows_of(write(tmp_path, TWINS[name]), files=files), clean)
+    assert_same(rows_of(write(tmp_path, TWINS[name]), limits=limits, files=files), clean)
 
 
 def test_batadals_spelling_spaces_and_unknown_labels(tmp_path):
@@ -192,7 +184,6 @@ def test_a_workbook_with_a_stray_far_cell_is_refused_unread(tmp_path):
         rows_of(path)
 
 
-@pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("seed", range(5))
 def test_a_folder_of_overlapping_shuffled_files_is_one_recording(tmp_path, seed):
     rng = np.random.default_rng(seed)
@@ -213,10 +204,11 @@ def test_a_folder_of_overlapping_shuffled_files_is_one_recording(tmp_path, seed)
     ]
     write(tmp_path, "\n".join(["time,tag,value", *long]), "long.tsv")
     write(tmp_path, "not a table", "~$z.xlsx")
-    whole = read_recording([tmp_path], settings())
+    whole = read_recording([tmp_path], settings(), IN_PIECES)
     np.testing.assert_array_equal(whole.values[:, np.argsort(whole.tags)], values)
     assert_same(
-        rows_of(tmp_path), recording.Recording(whole.time, tuple("abc"), values).rows(settings())
+        rows_of(tmp_path, limits=IN_PIECES),
+        recording.Recording(whole.time, tuple("abc"), values).rows(settings()),
     )
 
 

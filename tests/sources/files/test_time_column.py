@@ -8,17 +8,16 @@ from hypothesis import strategies as st
 
 from ntlstream.errors import UserError
 from ntlstream.sources.files.dates import SPELLINGS
-from ntlstream.sources.files.read import read_recording
-from ntlstream.sources.files.tables import table
+from ntlstream.sources.files.read import READ_LIMITS, ReadLimits, read_recording
 from ntlstream.times import from_datetime, to_datetime
 from tests.exports import settings, write
 
 BERLIN = {"timezone": "Europe/Berlin"}
 
 
-def read(folder, stamps, **files):
+def read(folder, stamps, limits=READ_LIMITS, **files):
     path = write(folder, "time;a\n" + "".join(f"{stamp};{n}\n" for n, stamp in enumerate(stamps)))
-    return read_recording([path], settings(period="1h", files=files))
+    return read_recording([path], settings(period="1h", files=files), limits)
 
 
 @pytest.mark.parametrize(
@@ -60,11 +59,11 @@ def test_ambiguity_is_refused_with_the_setting(tmp_path, stamps, message):
     assert "files.time_format" in str(error.value)
 
 
-def test_a_late_row_or_a_sister_file_settles_day_and_month(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "BLOCK_CELLS", 4)
-    days = read(tmp_path, [f"{day}/03/2026" for day in range(1, 14)]).time
+def test_a_late_row_or_a_sister_file_settles_day_and_month(tmp_path):
+    limits = ReadLimits(block_cells=4)
+    days = read(tmp_path, [f"{day}/03/2026" for day in range(1, 14)], limits).time
     write(tmp_path, "time;a\n01/02/2026;1\n", "a.csv")
-    first, *rest = read_recording([tmp_path], settings(period="1d")).time
+    first, *rest = read_recording([tmp_path], settings(period="1d"), limits).time
     assert [to_datetime(day).day for day in days] == list(range(1, 14))
     assert (to_datetime(first).month, rest) == (2, days.tolist())
 
@@ -91,8 +90,7 @@ def test_dates_are_read_rightly_or_refused(tmp_path_factory, start, spelling, cl
 @pytest.mark.parametrize("layout", ["wide", "newest first", "long by time", "long by tag"])
 @pytest.mark.parametrize("minutes", [10, 60])
 @pytest.mark.parametrize("night", ["2026-03-28T22:00Z", "2026-10-24T22:00Z"])
-def test_clock_changes_leave_no_gap_and_no_jump(tmp_path, monkeypatch, night, minutes, layout):
-    monkeypatch.setattr(table, "BLOCK_CELLS", 9)
+def test_clock_changes_leave_no_gap_and_no_jump(tmp_path, night, minutes, layout):
     moments = [datetime.fromisoformat(night) + timedelta(minutes=minutes * n) for n in range(36)]
     local = [f"{moment.astimezone(ZoneInfo('Europe/Berlin')):%d.%m.%Y %H:%M}" for moment in moments]
     wide = [f"{stamp},{n},{n}" for n, stamp in enumerate(local)]
@@ -103,9 +101,8 @@ def test_clock_changes_leave_no_gap_and_no_jump(tmp_path, monkeypatch, night, mi
         "long by time": ["time,tag,value", *long],
         "long by tag": ["time,tag,value", *long[::2], *long[1::2]],
     }[layout]
-    found = read_recording(
-        [write(tmp_path, "\n".join(lines))], settings(period="10m", files=BERLIN)
-    )
+    path, config = write(tmp_path, "\n".join(lines)), settings(period="10m", files=BERLIN)
+    found = read_recording([path], config, ReadLimits(block_cells=9))
     assert found.time.tolist() == list(map(from_datetime, moments))
     np.testing.assert_array_equal(found.values.T, [range(36)] * 2)
 
