@@ -1,8 +1,6 @@
 """Clocks to hand to the code under test, in place of the machine's."""
 
 import asyncio
-import threading
-import time
 
 from ntlstream.system.clock import Clock
 from ntlstream.times import SECOND
@@ -24,21 +22,25 @@ class ManualClock(Clock):
         return self._elapsed
 
 
-class FastClock(ManualClock):
-    """Runs `speed` times as fast as the machine's, and shortens every wait to match."""
+class HastyClock(Clock):
+    """Tells the machine's time, plus what it is advanced by, and cuts every wait short."""
 
-    def __init__(self, speed: float) -> None:
-        super().__init__()
-        self._speed, self._origin = speed, time.monotonic()
+    def __init__(self) -> None:
+        self.waits: list[float] = []  # as they were asked for
+        self._ahead = 0.0
+
+    def advance(self, seconds: float) -> None:
+        self._ahead += seconds
+
+    def now(self) -> int:
+        return super().now() + int(self._ahead * SECOND)
 
     def monotonic(self) -> float:
-        return super().monotonic() + (time.monotonic() - self._origin) * self._speed
+        return super().monotonic() + self._ahead
 
     async def sleep(self, seconds: float) -> None:
-        await super().sleep(seconds / self._speed)
+        await self.wait(asyncio.Event(), seconds)
 
     async def wait(self, event: asyncio.Event, seconds: float) -> bool:
-        return await super().wait(event, seconds / self._speed)
-
-    def wait_blocking(self, event: threading.Event, seconds: float) -> bool:
-        return super().wait_blocking(event, seconds / self._speed)
+        self.waits.append(seconds)
+        return await super().wait(event, min(seconds, 0.02))

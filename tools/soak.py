@@ -1,4 +1,4 @@
-"""Runs the daemon over a month at 1 Hz, and fails if it grows or goes blind.
+"""Runs the daemon over a month at 1 Hz, and fails if it grows or stops detecting.
 
     python -m tools.soak
 
@@ -84,7 +84,7 @@ class Sample:
 
 
 def faults(samples: Sequence[Sample]) -> list[str]:
-    """The first third is for warming up. The last third is held against the second."""
+    """The first third is for warming up. The last third is compared with the second."""
     third, last = len(samples) // 3, samples[-1]
     before, after = samples[third:-third], samples[-third:]
     found = []
@@ -103,7 +103,7 @@ def faults(samples: Sequence[Sample]) -> list[str]:
     if last.trainings < last.day // (RETRAIN_DAYS + 1):
         found.append(f"Only {last.trainings} trainings finished.")
     attacked = samples[ATTACK_DAYS - 1 :: ATTACK_DAYS]
-    for each in attacked:  # a daemon that has gone blind is flat too
+    for each in attacked:  # a daemon that has stopped detecting does not grow either
         if each.alerts < max(attacked[0].alerts / 2, 1):
             found.append(f"The attacks of day {each.day} raised only {each.alerts} alerts.")
     return found
@@ -162,7 +162,7 @@ class _Daemon:
     def trainings(self) -> int:
         return self.logged("model promoted", "model refused by the gate")
 
-    def has_digested(self, days: int) -> bool:
+    def has_processed(self, days: int) -> bool:
         """The newest row stays open until a later one comes."""
         if self.rows() < days * DAY // SECOND - 1 or self.logged("training") > self.trainings():
             return False
@@ -172,13 +172,13 @@ class _Daemon:
         return not due and bool(self.logged("model taken up"))
 
     def sample(self, day: int, earlier_alerts: int) -> Sample:
-        """The least of several looks, since a request or a checkup holds files for a moment."""
-        process, state, looks = Path(f"/proc/{self.process.pid}"), self.config.state_dir, []
+        """The least of several readings, since a request or a checkup holds files for a moment."""
+        process, state, readings = Path(f"/proc/{self.process.pid}"), self.config.state_dir, []
         for _ in range(5):
             time.sleep(0.3)
             pages = int((process / "statm").read_text().split()[1])
-            looks.append([pages, *(len(list((process / n).iterdir())) for n in ("task", "fd"))])
-        pages, threads, descriptors = np.min(looks, axis=0).tolist()
+            readings.append([pages, *(len(list((process / n).iterdir())) for n in ("task", "fd"))])
+        pages, threads, descriptors = np.min(readings, axis=0).tolist()
         return Sample(
             day,
             self.trainings(),
@@ -229,7 +229,7 @@ def soak(days: int) -> Iterator[Sample]:
         for day in range(1, days + 1):
             earlier_alerts = len(_Webhook.alerts)
             publish(_day(day), daemon.config.source, None, lambda _: None)
-            daemon.wait(partial(daemon.has_digested, day), f"day {day}")
+            daemon.wait(partial(daemon.has_processed, day), f"day {day}")
             for page in ("alerts", "scores", "models"):
                 daemon.get(f"/api/plants/soak/{page}")
             yield daemon.sample(day, earlier_alerts)

@@ -1,7 +1,7 @@
+import asyncio
 import logging
 import shlex
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,8 +66,9 @@ def demo(out: Path, watch: bool) -> None:
     from ntlstream.backtest.summary import print_summary
     from ntlstream.config.http import HttpSettings
     from ntlstream.config.load import load_config
-    from ntlstream.daemon.app import run_daemon
+    from ntlstream.daemon.folder import PlantFile
     from ntlstream.daemon.logs import configure_logging
+    from ntlstream.daemon.serve import serve
     from ntlstream.sources.files.read import read_recording
     from ntlstream.sources.source import RecordingSource
     from ntlstream.store.alerts import list_alerts
@@ -80,16 +81,17 @@ def demo(out: Path, watch: bool) -> None:
     with sole_daemon(config):
         erase(config)  # what an earlier demo stored
 
-    _say(f"1/4 Simulating a water plant: {NORMAL_DAYS} normal days, then a day of attacks")
+    _progress(f"1/4 Simulating a water plant: {NORMAL_DAYS} normal days, then a day of attacks")
     attacks = _write_recordings(out)
-    _say("2/4 Training on the normal days")
+    _progress("2/4 Training on the normal days")
     bundle, _ = train_and_submit(config, [out / NORMAL])
-    _say("3/4 Running the daemon over the day of attacks")
+    _progress("3/4 Running the daemon over the day of attacks")
     recording = read_recording([out / ATTACKS], config)
-    unseen = config.model_copy(update={"http": HttpSettings()})  # it is over in seconds
-    if not run_daemon(unseen, config_path, partial(RecordingSource, recording)):
+    no_console = config.model_copy(update={"http": HttpSettings()})  # it is over in seconds
+    plant = PlantFile(config_path, no_console)
+    if not asyncio.run(serve(plant, lambda _, stored: RecordingSource(recording, stored))):
         raise click.Abort
-    _say("4/4 Backtesting the same day, beside two baselines\n")
+    _progress("4/4 Backtesting the same day, beside two baselines\n")
     print_summary(backtest(config, bundle, recording, out, note=NOTE))
 
     alerts = [alert for alert in list_alerts(config) if alert.kind == "anomaly"]
@@ -103,12 +105,12 @@ def demo(out: Path, watch: bool) -> None:
         keep_running(config, config_path, int(recording.time[-1]))
 
 
-def _say(line: str) -> None:
+def _progress(line: str) -> None:
     click.echo(line, err=True)
 
 
 def _write_settings(out: Path) -> Path:
-    """Only the demo's own, unchanged settings show that the files beside them are the demo's."""
+    """Files are overwritten only beside the demo's own unchanged settings, as those are ours."""
     from ntlstream.sources.simulator import TAGS
 
     lines = [_SETTINGS]

@@ -1,8 +1,8 @@
 """The demo's plant, running on in fast time behind the console."""
 
+import asyncio
 import socket
 import time
-from functools import partial
 from pathlib import Path
 
 import click
@@ -10,10 +10,11 @@ import click
 from ntlstream.config.http import HttpSettings
 from ntlstream.config.schema import Config
 from ntlstream.console.server import Console
-from ntlstream.daemon.app import run_daemon
+from ntlstream.daemon.folder import PlantFile
+from ntlstream.daemon.serve import serve
 from ntlstream.records import Input
 from ntlstream.sources.simulator import simulate
-from ntlstream.sources.source import Batch, StoredState
+from ntlstream.sources.source import Batch
 from ntlstream.times import DAY, SECOND
 
 SPEED = 60
@@ -24,11 +25,13 @@ def keep_running(config: Config, config_path: Path, after: int) -> None:
         socket.create_server(config.http.address).close()
     except OSError:  # another demo has the port
         config = config.model_copy(update={"http": HttpSettings(listen="127.0.0.1:0")})
-    source = partial(_EndlessPlant, config.period, after)
-    run_daemon(config, config_path, source, listening=_invite)
+    plant = PlantFile(config_path, config)
+    asyncio.run(
+        serve(plant, lambda *_: _EndlessPlant(config.period, after), listening=_print_invitation)
+    )
 
 
-def _invite(console: Console) -> None:
+def _print_invitation(console: Console) -> None:
     click.echo(
         f"\nThe plant runs on at {SPEED} times its speed, with an attack every few minutes. Ctrl-C "
         f"ends it.\nConsole: {console.url}/\nTo act on alerts, sign in with the token in "
@@ -37,9 +40,9 @@ def _invite(console: Console) -> None:
 
 
 class _EndlessPlant:
-    """Day after day of attacks. Each day starts afresh, so a gap keeps the jump from the model."""
+    """Day after day of attacks. Each starts from a new state, so a gap hides that jump."""
 
-    def __init__(self, period: int, after: int, _stored: StoredState) -> None:
+    def __init__(self, period: int, after: int) -> None:
         self._period = period
         self._new_day(after)
 

@@ -56,10 +56,10 @@ def load(path: Path) -> tuple["Config", "GroupSettings | None"]:
 def pointers_of(group: "GroupSettings") -> dict[str, "Pointer"]:
     from contextlib import closing
 
-    from ntlstream.daemon.group.pointers import Roll
+    from ntlstream.daemon.group.pointers import PointerReader
 
-    with closing(Roll(group)) as roll:
-        return roll.read()
+    with closing(PointerReader(group)) as reader:
+        return reader.read()
 
 
 def pointer_of(config: "Config", group: "GroupSettings") -> "Pointer | None":

@@ -1,20 +1,27 @@
+import asyncio
 import gc
 import signal
 import sys
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
+from ntlstream.system.clock import Clock
+
+if TYPE_CHECKING:
+    from ntlstream.config.schema import Config
 
 
 @click.command()
 @config_option
 @click.option("--shadow", is_flag=True, help="Record alerts, and notify nobody.")
-def serve(config_path: Path, shadow: bool) -> None:
+@click.make_pass_decorator(Clock, ensure=True)  # the machine's, unless a caller passes obj=
+def serve(clock: Clock, config_path: Path, shadow: bool) -> None:
     """Watch the plant: read Kafka, score each tick and send alerts.
 
     With no model yet, it records history and trains one when it has enough.
@@ -25,16 +32,19 @@ def serve(config_path: Path, shadow: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):  # until the daemon takes them over
         signal.signal(number, lambda *_: sys.exit(0))
 
-    from ntlstream.daemon.app import run_daemon
+    import ntlstream.daemon.serve
+    from ntlstream.daemon.folder import PlantFile
+    from ntlstream.sources.kafka.shared import Clusters
     from ntlstream.sources.kafka.source import KafkaSource
 
     gc.freeze()  # or each full collection walks all that was imported, and holds up an alert
-    if config_path.is_dir():
-        from ntlstream.daemon.serve import run_fleet
-        from ntlstream.sources.kafka.shared import Clusters
+    folder = config_path.is_dir()
+    plants = config_path if folder else PlantFile(config_path, _single_plant(config_path))
+    open_source = partial(KafkaSource, shared=Clusters() if folder else None)
+    asyncio.run(ntlstream.daemon.serve.serve(plants, open_source, shadow=shadow, clock=clock))
 
-        run_fleet(config_path, partial(KafkaSource, shared=Clusters()), shadow)
-        return
+
+def _single_plant(config_path: Path) -> "Config":
     config, group = plant_state.load(config_path)
     if group:
         raise UserError(
@@ -46,4 +56,4 @@ def serve(config_path: Path, shadow: bool) -> None:
             f"{config_path}: serve needs a source. Add, for example: "
             "source: {kafka: {bootstrap_servers: [127.0.0.1:9092], topics: [sensors]}}"
         )
-    run_daemon(config, config_path, partial(KafkaSource, config), shadow)
+    return config

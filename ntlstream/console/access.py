@@ -3,7 +3,7 @@
 1. A change needs the token, in a header. There are no cookies, so a browser adds nothing by
    itself to a request that another site makes.
 2. So does reading, unless the console is on loopback and was asked for by a loopback name, with no
-   proxy between. A site that points its own name at 127.0.0.1 sends that name.
+   proxy between. This stops DNS rebinding, where the browser sends the attacking site's name.
 3. What a browser marks as coming from another site is refused, token or not.
 """
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from aiohttp import web
 
-from ntlstream.console import chart_data as views
+from ntlstream.console import chart_data
 from ntlstream.console.peers import FORWARDED, Peers
-from ntlstream.console.plant import Plant
+from ntlstream.console.plant import PlantHandle
 from ntlstream.console.roster import Roster
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Query
@@ -28,19 +28,19 @@ Shape = TypeVar("Shape")
 routes: list[web.RouteDef] = []
 
 
-class _Signed(msgspec.Struct, forbid_unknown_fields=True):
+class _Authored(msgspec.Struct, forbid_unknown_fields=True):
     author: str
 
 
-class _Ack(_Signed):
+class _Ack(_Authored):
     note: str = ""
 
 
-class _Verdict(_Signed):
+class _Verdict(_Authored):
     verdict: Literal["fault", "normal", "unfit"]
 
 
-class _Silence(_Signed):
+class _Silence(_Authored):
     duration: str
     reason: str
     alert_id: str | None = None
@@ -50,12 +50,12 @@ class _Silence(_Signed):
 
 @dataclass(frozen=True)
 class _Call:
-    plant: Plant
+    plant: PlantHandle
     path: Mapping[str, str]
     query: Mapping[str, str]
     body: bytes
 
-    def given(self, shape: type[Shape]) -> Shape:
+    def parse(self, shape: type[Shape]) -> Shape:
         try:
             return msgspec.json.decode(self.body, type=shape)
         except (ValueError, RecursionError) as error:
@@ -92,12 +92,12 @@ def _route(method: str, path: str) -> Callable[[Callable[[_Call], object]], None
     def register(function: Callable[[_Call], object]) -> None:
         async def handle(request: web.Request) -> web.Response:
             if (plant := request.app[ROSTER].running.get(request.match_info["plant"])) is None:
-                return await _of_the_absent(request, overview=not path)
+                return await _answer_for_absent(request, overview=not path)
             call = _Call(plant, request.match_info, request.query, await request.read())
-            async with plant.turns:
+            async with plant.request_slots:
                 content = await in_thread(lambda: function(call))
-            if method == "POST" and plant.share:
-                await plant.share()
+            if method == "POST" and plant.replicate:
+                await plant.replicate()
             return answer(content)
 
         routes.append(web.route(method, "/api/plants/{plant:[^/]+}" + path, handle))
@@ -105,7 +105,7 @@ def _route(method: str, path: str) -> Callable[[Callable[[_Call], object]], None
     return register
 
 
-async def _of_the_absent(request: web.Request, overview: bool) -> web.Response:
+async def _answer_for_absent(request: web.Request, overview: bool) -> web.Response:
     absent = request.app[ROSTER].absent.get(request.match_info["plant"])
     if absent is None:
         raise web.HTTPNotFound(text="No plant of that name runs here.")
@@ -127,7 +127,7 @@ async def _plants(request: web.Request) -> web.Response:
 
 
 async def _token(_: web.Request) -> web.Response:
-    """Changes nothing, but as a POST it gets this far only with the right token."""
+    """Lets a page check a token: it does nothing, but a POST without the token is refused."""
     return answer({})
 
 
@@ -141,7 +141,7 @@ def _overview(call: _Call) -> object:
 
 @_route("GET", "/scores")
 def _scores(call: _Call) -> object:
-    return views.timeline(call.plant, call.count("ticks", 1_000, 100_000))
+    return chart_data.timeline(call.plant, call.count("ticks", 1_000, 100_000))
 
 
 @_route("GET", "/alerts")
@@ -169,27 +169,27 @@ def _alert(call: _Call) -> object:
 
 @_route("GET", "/alerts/{id}/explanation")
 def _explanation(call: _Call) -> object:
-    return views.explanation(call.plant, call.alert())
+    return chart_data.explanation(call.plant, call.alert())
 
 
 @_route("POST", "/alerts/{id}/ack")
 def _acknowledge(call: _Call) -> object:
-    given = call.given(_Ack)
+    given = call.parse(_Ack)
     return operators.acknowledge(
         call.plant.config, call.alert(), given.author, given.note
     ).to_json()
 
 
 @_route("POST", "/alerts/{id}/verdict")
-def _judge(call: _Call) -> object:
-    given, alert = call.given(_Verdict), call.alert()
+def _judge_alert(call: _Call) -> object:
+    given, alert = call.parse(_Verdict), call.alert()
     operators.judge_alert(call.plant.config, alert, given.verdict, given.author)
     return {"verdict": given.verdict}
 
 
 @_route("POST", "/silences")
 def _silence(call: _Call) -> object:
-    given = call.given(_Silence)
+    given = call.parse(_Silence)
     try:
         duration = parse_duration(given.duration)
     except ValueError as error:
@@ -203,7 +203,7 @@ def _silence(call: _Call) -> object:
 
 @_route("POST", r"/silences/{number:\d{1,15}}/lift")
 def _lift(call: _Call) -> object:
-    operators.lift(call.plant.config, int(call.path["number"]), call.given(_Signed).author)
+    operators.lift(call.plant.config, int(call.path["number"]), call.parse(_Authored).author)
     return {}
 
 
@@ -229,10 +229,10 @@ def _review(call: _Call) -> object:
 
 
 @_route("POST", "/review")
-def _draw(call: _Call) -> object:
+def _begin_review(call: _Call) -> object:
     from ntlstream.training.history.stored import review_queue
 
-    author = operators.checked_author(call.given(_Signed).author)
+    author = operators.checked_author(call.parse(_Authored).author)
     count = len(review_queue(call.plant.config, call.plant.bundle(), REVIEW_WINDOWS))
     operators.write_down(call.plant.config, author, "began a review", None, f"of {count} windows")
     return {"waiting": count}
@@ -240,12 +240,12 @@ def _draw(call: _Call) -> object:
 
 @_route("GET", r"/review/{number:\d{1,15}}")
 def _window(call: _Call) -> object:
-    return views.window(call.plant, call.window()[1])
+    return chart_data.window(call.plant, call.window()[1])
 
 
 @_route("POST", r"/review/{number:\d{1,15}}/verdict")
-def _answer(call: _Call) -> object:
-    given, (number, query) = call.given(_Verdict), call.window()
+def _judge_window(call: _Call) -> object:
+    given, (number, query) = call.parse(_Verdict), call.window()
     operators.judge_window(call.plant.config, number, query, given.verdict, given.author)
     return {"verdict": given.verdict}
 

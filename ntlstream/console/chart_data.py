@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ntlstream.charts import evidence as shown
 from ntlstream.charts import series
+from ntlstream.charts.evidence import row
 from ntlstream.config.schema import Config
-from ntlstream.console.plant import Plant
+from ntlstream.console.plant import PlantHandle
 from ntlstream.monitor import WINDOW
 from ntlstream.records import Alert, Evidence, Query, Scores
 from ntlstream.store import alerts, history
@@ -22,13 +22,13 @@ _REACH = 5_000  # ticks read on either side of an alert's strongest evidence, at
 _CHARTED = 6  # tags
 
 
-def timeline(plant: Plant, ticks: int) -> dict[str, Any] | None:
+def timeline(plant: PlantHandle, ticks: int) -> dict[str, Any] | None:
     with reading(plant.config) as db:
         end = history.newest_tick(db)
     return None if end is None else _timeline(plant, end - ticks * plant.config.period, end, None)
 
 
-def explanation(plant: Plant, alert: Alert) -> dict[str, Any]:
+def explanation(plant: PlantHandle, alert: Alert) -> dict[str, Any]:
     config, period = plant.config, plant.config.period
     if not alert.evidence:
         return {"evidence": [], "timeline": None, "span": None}
@@ -46,7 +46,7 @@ def explanation(plant: Plant, alert: Alert) -> dict[str, Any]:
     }
 
 
-def window(plant: Plant, query: Query) -> dict[str, Any]:
+def window(plant: PlantHandle, query: Query) -> dict[str, Any]:
     from ntlstream.training.history.stored import around
 
     bundle = plant.bundle()
@@ -61,7 +61,7 @@ def window(plant: Plant, query: Query) -> dict[str, Any]:
 def _charted(
     config: Config, bundle: "Bundle | None", evidence: Sequence[Evidence], start: int, end: int
 ) -> list[dict[str, Any]]:
-    items = [shown.row(item, config) for item in evidence]
+    items = [row(item, config) for item in evidence]
     rows = history.read_rows(config, start - WINDOW * config.period, end)
     if bundle is None or not (within := rows.time >= start).any():
         return items
@@ -76,7 +76,9 @@ def _charted(
     return items
 
 
-def _timeline(plant: Plant, start: int, end: int, version: str | None) -> dict[str, Any] | None:
+def _timeline(
+    plant: PlantHandle, start: int, end: int, version: str | None
+) -> dict[str, Any] | None:
     config, period = plant.config, plant.config.period
     table = history.read_scores(config, start, end)
     if not len(table):
@@ -89,13 +91,13 @@ def _timeline(plant: Plant, start: int, end: int, version: str | None) -> dict[s
     spans = np.array([(each.started_at, each.ended_at or time[-1]) for each in found], np.int64)
     extent, model = end - start, plant.model(version)
     regions = series.regions(spans.reshape(-1, 2), period, extent)
-    blind = series.regions(series.blind_spans(scores, period), period, extent)
+    unwatched = series.regions(series.blind_spans(scores, period), period, extent)
     return series.timeline(scores, period, []) | {
         "level": model and model.level,
         "regions": regions,
         "lanes": [
             {"name": "Alerts", "kind": "ntlstream", "spans": regions},
-            {"name": "Blind", "kind": "blind", "spans": blind},
+            {"name": "Blind", "kind": "blind", "spans": unwatched},
         ],
         "period": period / MILLISECOND,
     }

@@ -10,7 +10,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from ntlstream.console.api import ROSTER
-from ntlstream.console.plant import Plant
+from ntlstream.console.plant import PlantHandle
 from ntlstream.console.roster import Roster, overview_of
 from ntlstream.records import KINDS, Status
 from ntlstream.store.overview import MEANINGS
@@ -49,7 +49,7 @@ async def respond(request: web.Request) -> web.Response:
 
 class _Plants(Collector):
     def __init__(self, roster: Roster) -> None:
-        """Takes what the event loop changes, as `collect` runs in a thread."""
+        """Copies what the event loop may change, since `collect` runs in another thread."""
         self._plants = dict(roster.running)
         self._others = list(roster.samples())
         for absent in roster.absent.values():
@@ -77,8 +77,8 @@ class _Plants(Collector):
         return [family for family in families.values() if family.samples]
 
 
-def _samples(plant: Plant) -> Iterator[tuple[str, dict[str, str], float]]:
-    vitals, seen = plant.vitals(), overview_of(plant)
+def _samples(plant: PlantHandle) -> Iterator[tuple[str, dict[str, str], float]]:
+    vitals, seen = plant.health.vitals(), overview_of(plant)
     yield "watching", {}, seen["watching"]
     for status in MEANINGS.keys() - {"stopped"} | {seen["status"]}:
         yield "status", {"status": status}, status == seen["status"]
@@ -97,12 +97,12 @@ def _samples(plant: Plant) -> Iterator[tuple[str, dict[str, str], float]]:
     yield from _counters(plant)
 
 
-def _counters(plant: Plant) -> Iterator[tuple[str, dict[str, str], float]]:
+def _counters(plant: PlantHandle) -> Iterator[tuple[str, dict[str, str], float]]:
     for status in (each.name.lower() for each in Status):
         yield "rows_total", {"status": status}, plant.health.rows_by_status[status]
     for reason in ("unreadable", "late", "future"):
         yield "rejections_total", {"reason": reason}, plant.health.rejections[reason]
-    for dispatcher in plant.dispatchers:
+    for channel, attempts in plant.attempts.items():
         for outcome in ("accepted", "retry", "rejected"):
-            labels = {"channel": dispatcher.name, "outcome": outcome}
-            yield "delivery_attempts_total", labels, dispatcher.attempts[outcome]
+            labels = {"channel": channel, "outcome": outcome}
+            yield "delivery_attempts_total", labels, attempts[outcome]

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 from yarl import URL
 
-FORWARDED = "Ntlstream-Forwarded"  # such a request goes no further
+FORWARDED = "Ntlstream-Forwarded"  # a request with this header is not forwarded again
 
 
 class Peers:
@@ -17,7 +17,7 @@ class Peers:
         self._headers = {"Authorization": f"Bearer {token}", FORWARDED: "1"}
 
     async def forward(self, request: web.Request, address: str) -> web.Response | None:
-        """Of a request that has been let in. None if the worker does not answer."""
+        """The request must have passed the access check. None if the worker does not answer."""
         url, seconds = address + request.raw_path, 110 if request.method == "POST" else 15
         if answer := await self._ask(request.method, url, await request.read(), seconds):
             return web.Response(status=answer[0], body=answer[1], content_type="application/json")

@@ -1,15 +1,13 @@
-"""One running plant, as the HTTP side sees it."""
+"""What the console needs of a running plant. The daemon builds one for each."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ntlstream.config.schema import Config
-from ntlstream.daemon.health.status import Health
 from ntlstream.errors import UserError
-from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.store import registry
 from ntlstream.store.database import reading
 from ntlstream.store.overview import Vitals, overview
@@ -17,8 +15,17 @@ from ntlstream.store.overview import Vitals, overview
 if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle
 
-_KEPT = 2  # models in memory
-_AT_ONCE = 4  # calls, so that a crowd at the console leaves the worker its core
+_CACHED_MODELS = 2
+_CONCURRENT_REQUESTS = 4  # so that many users at the console do not slow the scoring
+
+
+class Health(Protocol):
+    """How the plant's monitoring is doing. The counts are since it started."""
+
+    rows_by_status: Counter[str]
+    rejections: Counter[str]  # by reason
+
+    def vitals(self) -> Vitals: ...
 
 
 @dataclass(frozen=True)
@@ -27,23 +34,26 @@ class Model:
     level: float  # the score above which alerts open
 
 
-class Plant:
-    def __init__(self, config: Config, health: Health, dispatchers: Sequence[Dispatcher]) -> None:
+class PlantHandle:
+    def __init__(
+        self, config: Config, health: Health, attempts: Mapping[str, Counter[str]]
+    ) -> None:
         self.config = config
         self.health = health
-        self.dispatchers = dispatchers
-        self.turns = asyncio.Semaphore(_AT_ONCE)
-        self.share: Callable[[], Awaitable[None]] | None = None  # makes a change outlast a takeover
+        self.attempts = attempts  # to deliver, by channel and outcome
+        self.request_slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        # In a group: copies the state to the shared folder, so that a change survives a takeover.
+        self.replicate: Callable[[], Awaitable[None]] | None = None
         self._models: dict[str, Model] = {}
 
-    def vitals(self) -> Vitals:
-        return self.health.vitals(time.monotonic())
-
     def overview(self) -> dict[str, Any]:
-        return overview(self.config, self.vitals())
+        return overview(self.config, self.health.vitals())
 
     def model(self, version: str | None = None) -> Model | None:
-        """That one while it is kept, or else the active one. A copy: the worker's is its own."""
+        """That version if it is still kept, or else the active one.
+
+        It is loaded anew, since the worker's bundle is not safe to use from another thread.
+        """
         with reading(self.config) as db:
             if version not in {entry.version for entry in registry.entries(db)}:
                 version = registry.active_version(db)
@@ -52,7 +62,7 @@ class Plant:
         if (model := self._models.get(version)) is None:
             bundle = registry.load_bundle(self.config, version).for_scoring()
             model = Model(bundle, bundle.hmm(self.config).level)
-            self._models = dict([*self._models.items(), (version, model)][-_KEPT:])
+            self._models = dict([*self._models.items(), (version, model)][-_CACHED_MODELS:])
         return model
 
     def bundle(self) -> "Bundle":

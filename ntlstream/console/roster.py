@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ntlstream.console.plant import Plant
+from ntlstream.console.plant import PlantHandle
 from ntlstream.errors import UserError
 from ntlstream.store.overview import WATCHING
 
@@ -19,7 +19,7 @@ class Absent:
     address: str | None = None  # of that worker
 
     def overview(self) -> dict[str, Any]:
-        """A running plant's fields. Of one elsewhere, what to say if its worker says nothing."""
+        """Has a running plant's fields. For one elsewhere, used if its worker does not answer."""
         meaning = {
             "starting": "Not watching yet: starting",
             "failed": f"Blind: {self.detail}",
@@ -39,7 +39,7 @@ class Absent:
 
 @dataclass
 class Roster:
-    running: dict[str, Plant] = field(default_factory=dict)
+    running: dict[str, PlantHandle] = field(default_factory=dict)
     absent: dict[str, Absent] = field(default_factory=dict)
     samples: Callable[[], Iterable[Sample]] = list
 
@@ -47,17 +47,17 @@ class Roster:
         return {name: overview_of(plant) for name, plant in list(self.running.items())}
 
     def alive(self) -> bool:
-        """A restart would blind the sound plants for the sake of a stalled one."""
-        return {plant.vitals().status for plant in self.running.values()} != {"stalled"}
+        """False only if every plant is stalled, as a restart would interrupt the others too."""
+        return {plant.health.vitals().status for plant in self.running.values()} != {"stalled"}
 
     def ready(self) -> bool:
-        return all(plant.vitals().status in WATCHING for plant in self.running.values()) and all(
-            absent.status == "elsewhere" for absent in self.absent.values()
-        )
+        return all(
+            plant.health.vitals().status in WATCHING for plant in self.running.values()
+        ) and all(absent.status == "elsewhere" for absent in self.absent.values())
 
 
-def overview_of(plant: Plant) -> dict[str, Any]:
-    """One plant's damaged store must not take the list and the metrics of all with it."""
+def overview_of(plant: PlantHandle) -> dict[str, Any]:
+    """One plant's damaged store must not break the list or the metrics of the others."""
     try:
         return plant.overview()
     except UserError as error:

@@ -1,4 +1,4 @@
-"""Listens, lets in those who may come in, and serves the pages and the probes."""
+"""The HTTP server: checks access, and serves the API, the pages and the probes."""
 
 import logging
 import socket
@@ -51,7 +51,7 @@ class Console:
         app = web.Application(middlewares=[self._guard], client_max_size=16_384)
         app[api.ROSTER], app[api.PEERS] = roster, Peers(self.token)
         app.add_routes([*api.routes, web.get("/metrics", metrics.respond), *_open_routes()])
-        quiet = logging.Logger("http", logging.CRITICAL)  # it quotes bad requests, token and all
+        quiet = logging.Logger("http", logging.CRITICAL)  # aiohttp would log a bad request's token
         runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=1)
         await runner.setup()
         try:
@@ -72,7 +72,7 @@ class Console:
                 response.headers[name] = error.headers[name]
         except UserError as error:
             response = api.answer({"error": str(error)}, 400)
-        except Exception:  # a broken page must not stop the plant being watched
+        except Exception:  # a failing request must not stop the plant
             structlog.get_logger().exception("a request failed", path=request.path)
             response = api.answer({"error": "An internal error. The daemon's log has it."}, 500)
         response.headers.update(access.HEADERS)

@@ -1,1 +1,1 @@
-"""The shell around the monitor: threads, timers, signals and logs."""
+"""Everything that runs the monitor as a service: threads, timers, signals and logs."""

@@ -1,4 +1,4 @@
-"""The plants' files, read again when they change. A bad edit leaves a plant on what it had."""
+"""The plants' files, read again when they change. After a bad edit, a plant keeps its settings."""
 
 import os
 from dataclasses import dataclass
@@ -27,19 +27,27 @@ class Broken:
     config: Config | None  # enough to tell its channels
 
 
+class SingleFile:
+    """In place of a Folder, for a process that runs one plant. Its settings are read only once."""
+
+    def __init__(self, file: PlantFile) -> None:
+        self.plants = {file.config.plant: file}
+        self.broken: list[Broken] = []
+
+
 class Folder:
     def __init__(self, path: Path, fleet: FleetSettings | None) -> None:
         self._path, self._fleet = path, fleet
         self._stamps: dict[Path, object] = {}
         self._loaded: dict[Path, PlantFile] = {}
         self._unloadable: dict[Path, Broken] = {}
-        # Replaced and never changed, as `scan` runs in a thread.
+        # Replaced whole and never changed in place, as `scan` runs in a thread.
         self.plants: dict[str, PlantFile] = {}
         self.broken: list[Broken] = []
 
     def scan(self) -> None:
         stamps = {path: _stamp(path) for path in plant_files(self._path)}
-        if not stamps:  # as when its volume is away; no plant would be missed by a probe
+        if not stamps:  # probably unmounted; stopping every plant would leave the probes green
             raise FileNotFoundError(f"{self._path}: holds no plant's .yaml file.")
         if stamps == self._stamps:
             return
@@ -64,12 +72,12 @@ class Folder:
             config = load_plant(path, self._fleet)
             if config.source is None:
                 raise UserError(f"{path}: serve needs a source. Add source.kafka.")
-        except Exception as error:  # whatever a file does, it does to itself alone
+        except Exception as error:  # one bad file must not stop the other plants
             cause = (
                 str(error) if isinstance(error, UserError) else f"{path}: {type(error).__name__}"
             )
             saved = self._loaded[path].config if path in self._loaded else salvage(path)
-            if saved is None and path in self._unloadable:  # or its alarm would end
+            if saved is None and path in self._unloadable:  # or its alert would end
                 saved = self._unloadable[path].config
             self._unloadable[path] = Broken(saved.plant if saved else path.name, cause, saved)
             return
@@ -102,6 +110,7 @@ class Folder:
 
 
 def _stamp(path: Path) -> object:
+    """Changes whenever the file does."""
     try:
         stat = path.stat()
     except OSError as error:

@@ -9,11 +9,11 @@ import structlog
 
 
 class _Lossy(structlog.WriteLogger):
-    """A full disk or a closed pipe costs the line, and never the plant its watch."""
+    """Drops a line that cannot be written, so that a full disk or closed pipe stops no plant."""
 
     def msg(self, message: str) -> None:
         with self._lock, suppress(OSError):
-            if self._file is sys.__stderr__:  # past its buffer, which would fail again at exit
+            if self._file is sys.__stderr__:  # unbuffered, or the flush at exit would fail too
                 os.write(2, f"{message}\n".encode(errors="backslashreplace"))
             else:
                 self._write(f"{message}\n")

@@ -1,11 +1,11 @@
-"""A channel makes one attempt and says how it went. The dispatcher owns order and retries."""
+"""A channel makes one attempt and says how it went. The dispatcher handles order and retries."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
-from ntlstream.notify.render import Message, Renderer
+from ntlstream.notify.render import RenderedMessage, Renderer
 from ntlstream.store.outbox import Notice
 
 
@@ -15,20 +15,35 @@ class Answer:
     cause: str = ""  # goes into the log, so it never holds an address or the peer's own words
     retry_after: float = 0  # seconds
 
+    @classmethod
+    def of_exception(cls, error: Exception) -> "Answer":
+        """Only its type is given, as its text may hold the channel's secret address."""
+        return cls("retry", type(error).__name__)
+
 
 class Channel(ABC):
-    hears_acknowledgements = False
-    linger = 0  # how long an alert must have been known there before it is resolved
+    takes_acknowledgements = False
+    min_open_time = 0  # an alert's ending is held back until it has been open there this long
 
     @abstractmethod
     async def send(self, notice: Notice) -> Answer: ...
 
-    async def refresh(self, standing: Sequence[Notice]) -> Answer | None:
-        """Called every so often with the alerts that it holds as open, for a peer that forgets."""
+    async def refresh(self, open_alerts: Sequence[Notice]) -> Answer | None:
+        """Called regularly with the open alerts that it was sent, for a peer that may lose them."""
         return None
 
     async def close(self) -> None:
         return None
+
+
+class Ownership(Protocol):
+    """In a group, a plant can move to another worker while notices are waiting here."""
+
+    async def may_send(self) -> bool:
+        """False once another worker has the plant."""
+
+    def delivered(self, channel: str, notices: Sequence[Notice]) -> None:
+        """The channel has accepted or refused these, so no later owner should send them again."""
 
 
 class PeopleChannel(Channel):
@@ -38,10 +53,10 @@ class PeopleChannel(Channel):
         self._renderer = renderer
 
     @abstractmethod
-    async def say(self, message: Message) -> Answer: ...
+    async def send_message(self, message: RenderedMessage) -> Answer: ...
 
     async def send(self, notice: Notice) -> Answer:
-        return await self.say(self._renderer.message(notice))
+        return await self.send_message(self._renderer.message(notice))
 
     async def send_digest(self, notices: Sequence[Notice]) -> Answer:
-        return await self.say(self._renderer.digest(notices))
+        return await self.send_message(self._renderer.digest(notices))

@@ -14,33 +14,31 @@ from yarl import URL
 
 from ntlstream.notify.channel import Answer
 
-TIMEOUT_SECONDS = 10.0
-
 
 class Endpoint:
-    def __init__(self, url: str, spacing: float = 0) -> None:
-        """`spacing` is the least time between requests, in seconds."""
+    def __init__(self, url: str, spacing: float = 0, timeout: float = 10) -> None:
+        """`spacing` is the least time between requests. Both times are in seconds."""
         # Left to itself, aiohttp decodes escapes such as %2F, which breaks a signed address.
         self._url = URL(str(AnyHttpUrl(url)), encoded=True)
-        self._spacing = spacing
+        self._spacing, self._timeout = spacing, timeout
         self._free_at = 0.0
 
     async def post(self, body: object, headers: Mapping[str, str] | None = None) -> Answer:
         """Bytes go as they are, and all else as JSON."""
         await asyncio.sleep(self._free_at - time.monotonic())
         try:
-            # Alerts are too rare for a kept connection to be alive still.
+            # No session is kept: alerts are so rare that its connection would have timed out.
             async with aiohttp.request(
                 "POST",
                 self._url,
                 data=body if isinstance(body, bytes) else msgspec.json.encode(body),
                 headers={"Content-Type": "application/json", **(headers or {})},
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
+                timeout=aiohttp.ClientTimeout(total=self._timeout),
             ) as response:
                 return _answer(response.status, response.headers.get("Retry-After", ""))
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            return Answer("retry", _cause(error))
+            return Answer("retry", _cause(error, self._timeout))
         finally:
             self._free_at = time.monotonic() + self._spacing
 
@@ -65,11 +63,11 @@ def _seconds(retry_after: str) -> float:
         return 0
 
 
-def _cause(error: Exception) -> str:
-    """In our own words: aiohttp's hold the address."""
+def _cause(error: Exception, timeout: float) -> str:
+    """aiohttp's own messages are not used, as they contain the secret address."""
     match error:
         case TimeoutError():
-            return f"no answer within {TIMEOUT_SECONDS:g}s"
+            return f"no answer within {timeout:g}s"
         case aiohttp.ClientConnectorCertificateError():
             return "its certificate is not trusted; name your CA's file in SSL_CERT_FILE"
         case aiohttp.ClientSSLError():

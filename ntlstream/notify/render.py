@@ -1,4 +1,4 @@
-"""Notices as plain text, one line a thought. Each channel escapes it for its own markup."""
+"""Notices as a title and lines of plain text. Each channel escapes it for its own markup."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ from ntlstream.store.outbox import Notice
 from ntlstream.times import SECOND, format_duration
 from ntlstream.wording import KIND_NAMES, headline, moment, printable, sentence
 
-DIGEST_ALERTS = 25  # with LINE, this keeps a digest within every service's size limit
-LINE = 200
-_TAGS_TOLD = 3
+DIGEST_ALERTS = 25  # with LINE_LENGTH, this keeps a digest within every service's size limit
+LINE_LENGTH = 200
+_TAGS_DESCRIBED = 3
 
 Tone = Literal["critical", "warning", "resolved"]
 
 
 @dataclass(frozen=True)
-class Message:
+class RenderedMessage:
     title: str
     lines: list[str]
     link: str | None
@@ -29,7 +29,7 @@ class Message:
         return "\n".join([*self.lines, *([self.link] if self.link else [])])
 
 
-def clip(text: str, most: int = LINE) -> str:
+def clip(text: str, most: int = LINE_LENGTH) -> str:
     """One line of at most so many characters."""
     text = printable(text[: most + 1])
     return text if len(text) <= most else f"{text[: most - 1]}…"
@@ -45,31 +45,31 @@ class Renderer:
         plant = f"{self.console}/plants/{quote(alert.plant, safe='')}"
         return plant if whole_plant or alert.kind == "test" else f"{plant}/alerts/{alert.id}"
 
-    def message(self, notice: Notice) -> Message:
+    def message(self, notice: Notice) -> RenderedMessage:
         alert = notice.alert
         if alert.evidence:
-            lines = [sentence(item) for item in alert.evidence[:_TAGS_TOLD]]
-            if more := alert.tags[_TAGS_TOLD:]:
+            lines = [sentence(item) for item in alert.evidence[:_TAGS_DESCRIBED]]
+            if more := alert.tags[_TAGS_DESCRIBED:]:
                 lines.append(f"Also involved: {', '.join(more)}")
             lines = [clip(line) for line in lines]
         else:
-            lines = [clip(headline(alert), 2 * LINE)]
+            lines = [clip(headline(alert), 2 * LINE_LENGTH)]
         if alert.state == "resolved":
             lines[0] = f"When it fired: {lines[0]}"
-        title = f"{clip(alert.plant, 40)}: {_news(notice)} (alert {alert.id})"
+        title = f"{clip(alert.plant, 40)}: {_event_text(notice)} (alert {alert.id})"
         tone = alert.severity if alert.state == "firing" else "resolved"
-        return Message(title, lines, self.link(alert), tone)
+        return RenderedMessage(title, lines, self.link(alert), tone)
 
-    def digest(self, notices: Sequence[Notice]) -> Message:
+    def digest(self, notices: Sequence[Notice]) -> RenderedMessage:
         """Each alert once, in its latest state, in the order of first mention."""
         latest = list({notice.alert.id: notice.alert for notice in notices}.values())
         firing = [alert for alert in latest if alert.state == "firing"]
         title = f"{clip(latest[0].plant, 40)}: {len(latest)} alerts, {len(firing)} still firing"
-        lines = [clip(f"{each.id} {_state(each)}: {headline(each)}") for each in latest]
+        lines = [clip(f"{each.id} {_state_text(each)}: {headline(each)}") for each in latest]
         tone: Tone = "warning" if firing else "resolved"
         if any(alert.severity == "critical" for alert in firing):
             tone = "critical"
-        return Message(title, lines, self.link(latest[0], whole_plant=True), tone)
+        return RenderedMessage(title, lines, self.link(latest[0], whole_plant=True), tone)
 
     def to_json(self, notice: Notice) -> dict[str, Any]:
         message = self.message(notice)
@@ -81,8 +81,8 @@ class Renderer:
         }
 
 
-def _news(notice: Notice) -> str:
-    state = _state(notice.alert)
+def _event_text(notice: Notice) -> str:
+    state = _state_text(notice.alert)
     match notice.event:
         case "acknowledged":
             return f"acknowledged by {clip(notice.author or '', 40)}"
@@ -93,7 +93,7 @@ def _news(notice: Notice) -> str:
     return state
 
 
-def _state(alert: Alert) -> str:
+def _state_text(alert: Alert) -> str:
     name, start = KIND_NAMES[alert.kind], moment(alert.started_at // SECOND * SECOND)
     if alert.ended_at is None:
         return f"{name} since {start} UTC"

@@ -5,7 +5,7 @@
 3. A rule with `after` applies only once the alert has gone that long unacknowledged.
 4. A silence holds back all but endings and acknowledgements. When it ends, what is open is sent.
 5. A channel that was told of an alert is told the rest of it, and no other channel is.
-6. A clock that is set back counts as time gone by: a page too early beats one that never comes.
+6. If the clock is set back, the jump counts as elapsed time: an early page is better than none.
 """
 
 from collections.abc import Iterator
@@ -29,14 +29,23 @@ def rules_for(config: Config, alert: Alert, name: str) -> list[Route]:
     return [route for route in matching if name in route.to]
 
 
+def channels_for(config: Config, alert: Alert, unattended: int = 0) -> list[str]:
+    """Those that the routes name once the alert has gone unacknowledged for that long."""
+    return [
+        name
+        for name in config.channels
+        if any(rule.after <= unattended for rule in rules_for(config, alert, name))
+    ]
+
+
 @dataclass
 class Triage:
     due: list[Notice] = field(default_factory=list)
-    passed_over: list[tuple[Notice, Outcome]] = field(default_factory=list)
+    skipped: list[tuple[Notice, Outcome]] = field(default_factory=list)
 
 
 class Router:
-    """For one channel. Times are the wall clock's."""
+    """Applies the rules for one channel. Times are on the wall clock."""
 
     def __init__(self, config: Config, name: str, channel: Channel, started_at: int) -> None:
         self._config = config
@@ -45,17 +54,17 @@ class Router:
         self._started_at = started_at
 
     def triage(self, db: Database, now: int) -> Triage:
-        """The next notice, or for people as many as one digest holds."""
+        """Finds the next notice to send, or for a PeopleChannel as many as fit in a digest."""
         triage, in_batch = Triage(), set[str]()
         most = DIGEST_ALERTS if isinstance(self._channel, PeopleChannel) else 0
         for notice in outbox.pending(db, self._name):
             alert = notice.alert
             first = next(iter(self._accepted(db, alert)), None)
             told = first is not None or alert.id in in_batch
-            if why_not := self._why_not(db, notice, told):
-                triage.passed_over.append((notice, why_not))
+            if skip_reason := self._skip_reason(db, notice, told):
+                triage.skipped.append((notice, skip_reason))
                 continue
-            if first and notice.event == "resolved" and self._lingers(first, now):
+            if first and notice.event == "resolved" and self._too_soon_to_end(first, now):
                 continue
             if in_batch and alert.id not in in_batch and len(in_batch) >= most:
                 break
@@ -77,8 +86,8 @@ class Router:
             ):
                 yield due
 
-    def standing(self, db: Database) -> list[Notice]:
-        """The alerts that the channel holds as open."""
+    def open_alerts(self, db: Database) -> list[Notice]:
+        """The alerts that the channel was sent, and whose ending it has not been sent."""
         ending = [each.alert for each in outbox.pending(db, self._name) if each.event == "resolved"]
         return [
             replace(Notice.of(alert), event="firing", first_severity=accepted[0].severity)
@@ -91,7 +100,7 @@ class Router:
     ) -> Notice | None:
         notice = Notice.of(alert, now)
         accepted = [each for each in past if each.outcome == "accepted"]
-        # A channel that refused gets another chance at each start, as its settings may be mended.
+        # A channel that refused gets another chance at each start, as its settings may be fixed.
         tried = [
             each
             for each in past
@@ -99,12 +108,12 @@ class Router:
             or (each.outcome == "rejected" and (each.settled_at or 0) >= self._started_at)
         ]
         if notice.key not in {each.key for each in tried}:
-            return None if self._why_not(db, notice, bool(accepted)) else notice
+            return None if self._skip_reason(db, notice, bool(accepted)) else notice
         if not accepted:
             return None
         if ack := operators.acknowledgement(db, alert.id):
             said = any(each.event == "acknowledged" for each in past)
-            if said or not self._channel.hears_acknowledgements:
+            if said or not self._channel.takes_acknowledgements:
                 return None
             return Notice(alert, "acknowledged", f"{alert.id}-ack", now, ack.author)
         rules = self._rules(db, alert, now)
@@ -116,8 +125,8 @@ class Router:
         count = 1 + sum(each.event == "reminder" for each in past)
         return Notice(alert, "reminder", f"{alert.id}-reminder-{count}", now)
 
-    def _why_not(self, db: Database, notice: Notice, told: bool) -> Outcome | None:
-        """Judged as of when it was queued, so that a channel's outage changes nothing."""
+    def _skip_reason(self, db: Database, notice: Notice, told: bool) -> Outcome | None:
+        """Decided as of the time it was queued, so that a channel's outage changes nothing."""
         if notice.event in ("resolved", "acknowledged"):
             return None if told else "unrouted"
         if not told and not self._rules(db, notice.alert, notice.queued_at):
@@ -135,5 +144,5 @@ class Router:
         past = outbox.deliveries(db, alert.id, self._name)
         return [each for each in past if each.outcome == "accepted"]
 
-    def _lingers(self, first: Delivery, now: int) -> bool:
-        return 0 <= now - (first.settled_at or 0) < self._channel.linger
+    def _too_soon_to_end(self, first: Delivery, now: int) -> bool:
+        return 0 <= now - (first.settled_at or 0) < self._channel.min_open_time

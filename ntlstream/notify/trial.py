@@ -17,7 +17,7 @@ from ntlstream.times import SECOND, format_duration
 
 
 async def try_channels(
-    config: Config, names: Iterable[str], say: Callable[[str], None]
+    config: Config, names: Iterable[str], report: Callable[[str], None]
 ) -> list[str]:
     """Returns the channels that failed."""
     channels = {name: open_channel(config, name, config.http.link()) for name in names}
@@ -28,15 +28,15 @@ async def try_channels(
         channel = channels[name]
         answer = await channel.send(Notice.of(alert))
         if answer.outcome == "accepted":
-            if channel.linger:
-                wait = format_duration(channel.linger)
-                say(f"{name}: fired; resolving in {wait}, once group_wait has passed")
-                await asyncio.sleep(channel.linger / SECOND)
+            if channel.min_open_time:
+                wait = format_duration(channel.min_open_time)
+                report(f"{name}: fired; resolving in {wait}, once group_wait has passed")
+                await asyncio.sleep(channel.min_open_time / SECOND)
             ended = replace(alert, state="resolved", ended_at=now(), resolution="recovered")
             answer = await channel.send(Notice.of(replace(ended, revision=2)))
         await channel.close()
         passed = answer.outcome == "accepted"
-        say(f"{name}: fired and resolved" if passed else f"{name}: failed: {answer.cause}")
+        report(f"{name}: fired and resolved" if passed else f"{name}: failed: {answer.cause}")
         if passed:
             await asyncio.to_thread(_end_trouble, config, name)
         return passed
@@ -46,7 +46,7 @@ async def try_channels(
 
 
 def _end_trouble(config: Config, name: str) -> None:
-    """A mended channel would otherwise count as failing until the next alert, maybe for weeks."""
+    """A repaired channel would otherwise count as failing until the next alert, maybe weeks off."""
     with suppress(UserError, OSError):  # the test needs no store
         with reading(config) as db:
             idle = name in outbox.troubles(db) and name not in outbox.waiting(db)

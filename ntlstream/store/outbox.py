@@ -96,11 +96,13 @@ def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[
     return [Delivery(*fields) for fields in found]
 
 
-def settle(db: Database, channel: str, notices: Sequence[Notice], outcome: Outcome) -> None:
+def settle(
+    db: Database, channel: str, notices: Sequence[Notice], outcome: Outcome, at: int
+) -> None:
     db.executemany(
         """UPDATE outbox SET outcome = ?, settled_at = ?
         WHERE alert_id = ? AND channel = ? AND key = ?""",
-        [(outcome, now(), notice.alert.id, channel, notice.key) for notice in notices],
+        [(outcome, at, notice.alert.id, channel, notice.key) for notice in notices],
     )
 
 

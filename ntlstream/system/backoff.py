@@ -16,7 +16,7 @@ class Backoff:
         self, first: float, longest: float | None = None, clock: Clock = SYSTEM_CLOCK
     ) -> None:
         self._first, self._longest, self._clock = first, longest or first, clock
-        self.reset()
+        self._next, self._ready_at = first, -math.inf
 
     @property
     def ready(self) -> bool:

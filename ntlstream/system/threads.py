@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def in_thread(function: Callable[[], Result]) -> asyncio.Future[Result]:
-    """Unlike with `asyncio.to_thread`, one that hangs holds up no other, nor the process's exit."""
+    """Uses a thread of its own, so a call that hangs delays neither other calls nor the exit."""
     future: Future[Result] = Future()
     future.set_running_or_notify_cancel()
 

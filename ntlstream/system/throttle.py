@@ -15,10 +15,13 @@ class Throttle:
 
     def allow(self, key: Hashable = None) -> bool:
         """Whether it may happen now. If so, the next interval starts."""
-        if self._clock.monotonic() - self._allowed_at.get(key, -math.inf) < self._seconds:
-            return False
-        self.hold(key)
-        return True
+        if allowed := self.ready(key):
+            self.hold(key)
+        return allowed
+
+    def ready(self, key: Hashable = None) -> bool:
+        """Whether it may happen now. For what counts only if it succeeds, followed by `hold`."""
+        return self._clock.monotonic() - self._allowed_at.get(key, -math.inf) >= self._seconds
 
     def hold(self, key: Hashable = None) -> None:
         """Starts the interval anew, as if it had just happened."""

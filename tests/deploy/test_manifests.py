@@ -12,7 +12,7 @@ import pytest
 
 from ntlstream.cli.main import main
 from ntlstream.config.load import load_config, load_fleet, plant_files
-from ntlstream.daemon.serve import STOP_SECONDS
+from ntlstream.daemon.fleet import STOP_SECONDS
 from tests.deploy.shipped import DEPLOY, ROOT, documents, run
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()

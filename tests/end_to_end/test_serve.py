@@ -72,13 +72,14 @@ def test_kill_during_an_alert_keeps_its_id_and_stores_each_row_once(plant, small
     plant.publish(rows[:300])
     plant.serve()
     plant.wait(lambda: plant.receiver.accepted, "the alert")
-    plant.publish(rows[300:])
+    plant.publish(rows[300:20_000])  # all within the fault, however far the daemon gets
     plant.wait_for_rows(301)
     plant.daemon.kill()
     plant.daemon.wait()
     (before,) = plant.alerts()
     assert before["state"] == "firing"
 
+    plant.publish(rows[20_000:])
     plant.serve()
     assert_serve_equals_backtest(plant, plant.write(rows))
     assert [(each["id"], each["state"]) for each in plant.alerts()] == [(before["id"], "resolved")]

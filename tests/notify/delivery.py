@@ -8,6 +8,7 @@ from ntlstream.notify.channels import open_channel
 from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.store import outbox
 from ntlstream.store.database import reading
+from tests.clocks import HastyClock
 from tests.receiver import wait_until
 from tests.stored import commit, made_up_step
 
@@ -35,8 +36,8 @@ def waiting(config):
         return outbox.waiting(db)
 
 
-def start(config, name="ops"):
-    sender = Dispatcher(config, name, open_channel(config, name, CONSOLE))
+def start(config, name="ops", clock=None):
+    sender = Dispatcher(config, name, open_channel(config, name, CONSOLE), clock or HastyClock())
     return sender, asyncio.create_task(sender.run())
 
 
@@ -45,8 +46,8 @@ async def until(condition, what):
 
 
 @asynccontextmanager
-async def dispatching(config, name="ops"):
-    sender, running = start(config, name)
+async def dispatching(config, name="ops", clock=None):
+    sender, running = start(config, name, clock)
     try:
         yield sender
     finally:
@@ -54,8 +55,8 @@ async def dispatching(config, name="ops"):
         await running
 
 
-async def deliver(config, *names):
+async def deliver(config, *names, clock=None):
     """Starts, sends all that is due, and stops."""
     for name in names or config.channels:
-        async with dispatching(config, name):
+        async with dispatching(config, name, clock):
             await until(lambda name=name: name not in waiting(config), "an empty outbox")

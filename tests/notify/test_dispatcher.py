@@ -5,16 +5,13 @@ import pytest
 from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
-from ntlstream.notify import dispatcher
-from ntlstream.notify.channel import Answer
-from ntlstream.notify.channels import open_channel
 from ntlstream.notify.channels.webhook import Webhook
-from ntlstream.notify.dispatcher import Dispatcher
-from ntlstream.store import outbox, score_feed
-from ntlstream.store.database import writing
+from ntlstream.store import outbox
+from ntlstream.system.clock import SYSTEM_CLOCK
+from tests.clocks import HastyClock
 from tests.notify.delivery import deliver, plant, queue, start, waiting
 from tests.receiver import SECRET, wait_until
-from tests.stored import START, commit, firing, made_up_step, resolved
+from tests.stored import firing, resolved
 
 ONE, TWO = firing("one"), firing("two")
 
@@ -35,19 +32,11 @@ async def test_retries_keep_the_order_and_the_key_and_the_address_stays_secret(i
     assert SECRET not in str(logs)
 
 
-async def test_the_delay_doubles_to_a_limit_and_honours_retry_after(intake, receiver, monkeypatch):
-    waits = []
-
-    async def pause(_, seconds):
-        waits.append(seconds)
-        return True
-
-    monkeypatch.setattr(dispatcher, "FIRST_DELAY", 8)
-    monkeypatch.setattr(Dispatcher, "_pause", pause)
+async def test_the_delay_doubles_to_a_limit_and_honours_retry_after(intake, receiver):
     queue(intake, ONE)
-    receiver.script = [(503, {})] * 4 + [(429, {"Retry-After": n}) for n in ("120", "9" * 400)]
-    await deliver(intake)
-    assert waits == [8, 16, 30, 30, 120, 3600]
+    receiver.script = [(503, {})] * 7 + [(429, {"Retry-After": n}) for n in ("120", "9" * 400)]
+    await deliver(intake, clock=(clock := HastyClock()))
+    assert clock.waits[:9] == [1, 2, 4, 8, 16, 30, 30, 120, 3600]
 
 
 async def test_a_notice_is_recorded_only_after_it_is_accepted(intake, receiver):
@@ -75,7 +64,7 @@ async def test_a_full_disk_does_not_page_twice(intake, receiver, monkeypatch):
     monkeypatch.setattr(outbox, "settle", settle_at_last)
     queue(intake, ONE)
     await deliver(intake)
-    assert receiver.keys == ["one-1"]
+    assert (receiver.keys, failures) == (["one-1"], [])
 
 
 async def test_a_hung_channel_delays_no_other(intake, receiver, new_receiver):
@@ -94,10 +83,10 @@ async def test_a_hung_channel_delays_no_other(intake, receiver, new_receiver):
 async def test_closing_does_not_wait_out_a_retry(intake, receiver):
     queue(intake, ONE)
     receiver.script = [(429, {"Retry-After": "3000"})]
-    sender, running = start(intake)
+    sender, running = start(intake, clock=SYSTEM_CLOCK)
     sender.close()
     await asyncio.wait_for(running, 60)
-    assert waiting(intake) == {"ops": 1}
+    assert (len(receiver.requests), waiting(intake)) == (1, {"ops": 1})
 
 
 async def test_no_resolution_follows_an_alert_that_the_channel_refused(intake, receiver):
@@ -154,21 +143,3 @@ async def test_a_librarys_exception_is_retried_and_its_text_is_not_logged(
         await deliver(intake)
     assert receiver.keys == ["one-1"]
     assert [log["cause"] for log in logs if "cause" in log] == ["RuntimeError"]
-
-
-async def test_scores_neither_hide_a_failing_alert_topic_nor_end_the_daemon(tmp_path, monkeypatch):
-    bus = {"type": "kafka", "topic": "a", "scores_topic": "s", "bootstrap_servers": "127.0.0.1:1"}
-    config = plant(tmp_path, {"ops": bus})
-    channel = open_channel(config, "ops", None)
-    with writing(config) as db:
-        score_feed.begin(db, "ops")
-        outbox.note_trouble(db, "ops", "not authorized", refused=False)
-        queue(config, ONE)
-        commit(config, made_up_step([START]))
-        monkeypatch.setattr(channel, "_publish", lambda *_: Answer("accepted"))
-        channel._feed_batch()
-        assert not score_feed.unsent(config, "ops")
-        assert "ops" in outbox.troubles(db)
-    monkeypatch.setattr(channel, "_feed_batch", lambda: 1 / 0)
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(channel.feed_scores(), 0.1)

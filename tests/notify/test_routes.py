@@ -1,6 +1,5 @@
 """Routes, escalation, reminders, silences and digests, on a clock that the test moves."""
 
-import time
 from dataclasses import replace
 
 import pytest
@@ -11,7 +10,8 @@ from ntlstream.notify.routes import rules_for
 from ntlstream.records import Alert
 from ntlstream.store import operators
 from ntlstream.store.operators import Scope
-from ntlstream.times import HOUR, MINUTE
+from ntlstream.times import HOUR
+from tests.clocks import HastyClock
 from tests.notify.delivery import deliver, dispatching, plant, queue, until, waiting
 from tests.stored import START, firing, resolved
 
@@ -22,10 +22,8 @@ TOPIC = {"type": "kafka", "topic": "t"}
 
 
 @pytest.fixture
-def later(monkeypatch):
-    real, ahead = time.time_ns, []
-    monkeypatch.setattr(time, "time_ns", lambda: real() + 1000 * sum(ahead))
-    return ahead.append
+def clock():
+    return HastyClock()
 
 
 @pytest.mark.parametrize(
@@ -83,30 +81,30 @@ def escalating(tmp_path, receiver, new_receiver):
     return plant(tmp_path, {"ops": receiver, "boss": boss}, routes=routes), boss
 
 
-async def test_an_unattended_alert_is_repeated_and_escalated(escalating, receiver, later):
+async def test_an_unattended_alert_is_repeated_and_escalated(escalating, receiver, clock):
     config, boss = escalating
     queue(config, ONE)
     for minutes, reminders, escalated in [(0, 0, 0), (9, 0, 0), (2, 1, 0), (5, 1, 1), (6, 2, 1)]:
-        later(minutes * MINUTE)
-        await deliver(config)
+        clock.advance(minutes * 60)
+        await deliver(config, clock=clock)
         assert (len(receiver.keys) - 1, len(boss.keys)) == (reminders, escalated)
     queue(config, resolved(ONE))
-    later(HOUR)
-    await deliver(config)
+    clock.advance(3600)
+    await deliver(config, clock=clock)
     assert receiver.keys == ["one-1", "one-reminder-1", "one-reminder-2", "one-2"]
     assert boss.keys == ["one-1", "one-2"]
 
 
-async def test_an_acknowledgement_stops_both(escalating, receiver, later):
+async def test_an_acknowledgement_stops_both(escalating, receiver, clock):
     config, boss = escalating
     queue(config, ONE)
-    await deliver(config)
+    await deliver(config, clock=clock)
     operators.acknowledge(config, ONE, "day shift")
     assert operators.acknowledge(config, ONE, "night shift").author == "day shift"
-    later(HOUR)
-    await deliver(config)
+    clock.advance(3600)
+    await deliver(config, clock=clock)
     queue(config, resolved(ONE))
-    await deliver(config)
+    await deliver(config, clock=clock)
     assert (receiver.keys, boss.keys) == (["one-1", "one-2"], [])
 
 
@@ -121,16 +119,16 @@ async def test_an_alert_that_turns_critical_reaches_the_pager(tmp_path, receiver
     assert [body["severity"] for body in receiver.accepted] == ["critical"]
 
 
-async def test_a_silence_holds_back_all_but_endings_until_it_ends(tmp_path, receiver, later):
+async def test_a_silence_holds_back_all_but_endings_until_it_ends(tmp_path, receiver, clock):
     config = plant(tmp_path, {"ops": receiver})
     brief, lasting = firing("brief"), firing("lasting")
     queue(config, ONE)
     operators.silence(config, Scope(), HOUR, "day shift", "pump swap")
     queue(config, resolved(ONE), brief, resolved(brief), lasting)
-    await deliver(config)
+    await deliver(config, clock=clock)
     assert receiver.keys == ["one-1", "one-2"]
-    later(HOUR)
-    await deliver(config)
+    clock.advance(3600)
+    await deliver(config, clock=clock)
     assert receiver.keys[2:] == ["lasting-1"]
 
 
@@ -141,14 +139,14 @@ def test_a_tags_silence_covers_only_the_alerts_that_it_leads():
 
 @pytest.fixture
 def chat(tmp_path, receiver, monkeypatch):
-    said, say = [], Teams.say
+    said, say = [], Teams.send_message
 
     async def listen(self, message):
         self._endpoint._spacing = 0
         said.append(message)
         return await say(self, message)
 
-    monkeypatch.setattr(Teams, "say", listen)
+    monkeypatch.setattr(Teams, "send_message", listen)
     return plant(tmp_path, {"ops": {"type": "teams", "url": receiver.url}}), said
 
 

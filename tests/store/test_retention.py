@@ -6,6 +6,7 @@ import pytest
 from ntlstream.records import Alert, Query, Rejection
 from ntlstream.store import alerts, archive, history, operators, outbox, verdicts
 from ntlstream.store.database import reading, writing
+from ntlstream.system.clock import now
 from ntlstream.times import DAY, HOUR, SECOND
 from ntlstream.training.history.stored import stored_past
 from tests.notify.delivery import plant
@@ -26,7 +27,7 @@ def live_a_day(config, day, monkeypatch):
     )
     commit(config, step, channels=["ops", "removed"])
     with writing(config) as db:
-        outbox.settle(db, "ops", list(outbox.pending(db, "ops")), "accepted")
+        outbox.settle(db, "ops", list(outbox.pending(db, "ops")), "accepted", now())
     operators.acknowledge(config, anomaly, "ann")
     operators.silence(config, operators.Scope(), HOUR, "ann", "work")
     verdicts.open_review(config, [Query(at, at + SECOND, 1)], [1])

@@ -1,4 +1,4 @@
-"""A function a fault. Each strikes during an alert, and must end in recovery or in clear words."""
+"""One function for each fault. It comes during an alert, and must end in recovery or an error."""
 
 import json
 import resource
@@ -28,23 +28,23 @@ SMALL_DISK = 100e6  # bytes; one of this size is there to be filled
 
 def broker_absent_frozen_and_killed(scene: Scene, broker: Broker) -> None:
     with broker.frozen():
-        scene.is_refused("does not answer")  # it has never read, so the address may be wrong
+        scene.fails_to_start("does not answer")  # it has never read, so the address may be wrong
     scene.begin()
     with broker.frozen():
-        frozen = scene.hears("falling_behind", "Nothing can be read from Kafka")
+        frozen = scene.wait_for_notice("falling_behind", "Nothing can be read from Kafka")
         assert not _status(scene)["watching"]
     scene.advance()
-    scene.hears_the_end(frozen)
+    scene.wait_for_ending(frozen)
     scene.settle()
 
     scene.notices[:] = [each for each in scene.notices if each["kind"] == "anomaly"]
     broker.stop()
-    killed = scene.hears("falling_behind", "Nothing can be read from Kafka")
+    killed = scene.wait_for_notice("falling_behind", "Nothing can be read from Kafka")
     scene.daemon.stop()
     scene.start().wait(lambda: "nothing listens" in str(_status(scene)["meaning"]), "the cause")
     broker.start()
     scene.reconnect()
-    scene.hears_the_end(killed)
+    scene.wait_for_ending(killed)
     scene.daemon.wait_for("Kafka is back")
     scene.ends_undisturbed()
 
@@ -78,7 +78,7 @@ def recreated_topic(scene: Scene) -> None:
     scene.advance()
     scene.advance()
     scene.start()
-    scene.hears("lost_offsets", "was recreated")
+    scene.wait_for_notice("lost_offsets", "was recreated")
     scene.ends_undisturbed()
 
 
@@ -97,8 +97,8 @@ def full_disk(scene: Scene) -> None:
     scene.begin()
     with _no_room(scene):
         scene.advance()
-        stalled = scene.hears("stalled", "Check that its disk has room")
-    scene.hears_the_end(stalled)
+        stalled = scene.wait_for_notice("stalled", "Check that its disk has room")
+    scene.wait_for_ending(stalled)
     scene.ends_undisturbed()
 
 
@@ -113,12 +113,12 @@ def damaged_bundle(scene: Scene) -> None:
     earlier, active = (scene.config.state_dir / "models" / b.version for b in scene.script.bundles)
     with _damaged(active / "arrays.safetensors"):
         with _damaged(earlier / "manifest.json"):
-            scene.is_refused("is damaged")
+            scene.fails_to_start("is damaged")
         scene.start()
-        damage = scene.hears("damaged_state", f"{earlier.name} watches the plant")
+        damage = scene.wait_for_notice("damaged_state", f"{earlier.name} watches the plant")
         scene.advance()
         scene.settle()
-    scene.hears_the_end(damage)
+    scene.wait_for_ending(damage)
     scene.finish()
     assert scene.holds(Rows.concat(scene.script.parts))
     versions = history.read_scores(scene.config)["model_version"].to_pylist()
@@ -150,12 +150,12 @@ def damaged_database(scene: Scene) -> None:
     scene.settle()
     with path.open("r+b") as file:
         file.write(bytes(len(copy)))
-    scene.hears("stalled", "from a backup")
+    scene.wait_for_notice("stalled", "from a backup")
     scene.daemon.kill()
-    scene.is_refused("from a backup")
+    scene.fails_to_start("from a backup")
     for part in scene.config.state_dir.glob("state.db*"):
         part.unlink()
-    scene.is_refused("is missing")
+    scene.fails_to_start("is missing")
     path.write_bytes(copy)
     scene.start()
     scene.ends_undisturbed()
@@ -171,7 +171,7 @@ def two_daemons(scene: Scene) -> None:
     scene.begin()
     first = scene.daemon
     scene.advance()
-    scene.is_refused("already serving")
+    scene.fails_to_start("already serving")
     scene.daemon = first
     scene.ends_undisturbed()
 
@@ -190,9 +190,9 @@ def clock_steps(scene: Scene) -> None:
     scene.clock_error.value = before_the_rows
     scene.advance()
     scene.start()
-    behind = scene.hears("falling_behind", "clock is behind the stored rows")
+    behind = scene.wait_for_notice("falling_behind", "clock is behind the stored rows")
     scene.clock_error.value = 0
-    scene.hears_the_end(behind)
+    scene.wait_for_ending(behind)
     scene.ends_undisturbed()
 
 
@@ -212,7 +212,7 @@ def clock_and_stamps_step_ahead(scene: Scene) -> None:
     assert scene.holds(scene.script.parts[0])
     scene.clock_error.value = 0
     scene.start()
-    scene.hears("falling_behind", "a backup from before those rows")
+    scene.wait_for_notice("falling_behind", "a backup from before those rows")
     scene.daemon.stop()
     backup.restore(scene.config, saved)
     del scene.notices[told:]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ntlstream.cli.main import main
+from ntlstream.system.clock import SYSTEM_CLOCK, Clock
 
 PATIENCE_SECONDS = 120
 
@@ -22,7 +23,7 @@ FORKS.set_forkserver_preload(
     [
         "ntlstream.detection.bundle",
         "ntlstream.cli.main",
-        "ntlstream.daemon.app",
+        "ntlstream.daemon.serve",
         "ntlstream.sources.kafka.source",
     ]
 )
@@ -31,11 +32,16 @@ FORKS.set_forkserver_preload(
 class Daemon:
     """`prepare` runs in its process first, so it must be something that pickle can name."""
 
-    def __init__(self, config_path: Path, prepare: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self,
+        config_path: Path,
+        prepare: Callable[[], None] | None = None,
+        clock: Clock = SYSTEM_CLOCK,
+    ) -> None:
         self.lines: list[str] = []  # standard error, through a pipe, which no disk fault touches
         self.patience = PATIENCE_SECONDS
         ours, theirs = FORKS.Pipe(duplex=False)
-        self.process = FORKS.Process(target=_serve, args=(config_path, prepare, theirs))
+        self.process = FORKS.Process(target=_serve, args=(config_path, prepare, clock, theirs))
         self.process.start()
         theirs.close()
         self._listener = threading.Thread(target=self._listen, args=(ours,))
@@ -82,8 +88,10 @@ class Daemon:
                 self.lines += [line] * line.endswith("\n")
 
 
-def _serve(config_path: Path, prepare: Callable[[], None] | None, log: Connection) -> None:
+def _serve(
+    config_path: Path, prepare: Callable[[], None] | None, clock: Clock, log: Connection
+) -> None:
     os.dup2(log.fileno(), sys.stderr.fileno())
     if prepare:
         prepare()
-    main(["serve", "--config", str(config_path)])
+    main(["serve", "--config", str(config_path)], obj=clock)

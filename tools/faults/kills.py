@@ -80,17 +80,17 @@ def play(rig: Rig, acts: list[Act], bundles: Sequence[Bundle], killing: bool) ->
         if daemon:
             rig.publish(act.rows)
             if act is acts[0]:
-                daemon.wait(rig.is_level, "the first rows")
+                daemon.wait(rig.is_caught_up, "the first rows")
         else:
             _kill(rig, act, seen)
     daemon = daemon or rig.serve()
-    daemon.wait(lambda: daemon.logged("status") and rig.is_level(), "the end of the script")
+    daemon.wait(lambda: daemon.logged("status") and rig.is_caught_up(), "the end of the script")
     daemon.stop()
     return seen
 
 
 def _is_at_rest(rig: Rig, daemon: Daemon) -> bool:
-    daemon.wait(lambda: daemon.logged("status") and rig.is_level(), "the rows before a swap")
+    daemon.wait(lambda: daemon.logged("status") and rig.is_caught_up(), "the rows before a swap")
     with reading(rig.config) as db:
         return not alerts.firing(db)
 

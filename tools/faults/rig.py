@@ -18,6 +18,7 @@ from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Rows
 from ntlstream.store import history, outbox, registry, state
 from ntlstream.store.database import reading
+from ntlstream.system.clock import SYSTEM_CLOCK, Clock
 from ntlstream.times import SECOND, format_instant
 from tools.faults.daemon import Daemon
 
@@ -44,7 +45,7 @@ class Rig(ExitStack):
             "training": {"retrain_every": "never"},
             "alerts": {"budget": "1/day"},
             "channels": {"ops": {"type": "webhook", "url": self._webhook()}},
-            "health": {"no_data_after": "1h"},
+            "health": {"no_data_after": "1d"},
         }
         folder.mkdir(exist_ok=True)
         self.config_path = folder / "plant.yaml"
@@ -91,8 +92,10 @@ class Rig(ExitStack):
         entry = registry.Entry(bundle.version, 0, None, "command", True, "No gate.")
         registry.submit(self.config, bundle, entry, active)
 
-    def serve(self, prepare: Callable[[], None] | None = None) -> Daemon:
-        daemon = Daemon(self.config_path, prepare)
+    def serve(
+        self, prepare: Callable[[], None] | None = None, clock: Clock = SYSTEM_CLOCK
+    ) -> Daemon:
+        daemon = Daemon(self.config_path, prepare, clock)
         self.callback(daemon.kill)
         return daemon
 
@@ -100,7 +103,7 @@ class Rig(ExitStack):
         with reading(self.config) as db:
             return state.last_checkpoint(db)
 
-    def is_level(self) -> bool:
+    def is_caught_up(self) -> bool:
         """Whether all that was published is committed, and every notice is delivered."""
         with reading(self.config) as db:
             stored = state.last_checkpoint(db)

@@ -1,4 +1,4 @@
-"""What every case plays: three parts of a plant's day, the first of which leaves an alert open."""
+"""The setting of every fault case: a plant's rows in three parts, the first ending in an alert."""
 
 import os
 import sys
@@ -12,27 +12,23 @@ from typing import Any
 
 import numpy as np
 
-from ntlstream.daemon.health import checkup, symptoms
-from ntlstream.daemon.plant import swap, worker
+from ntlstream.daemon.health import symptoms
+from ntlstream.daemon.plant import swap
 from ntlstream.detection.bundle import Bundle
-from ntlstream.notify import dispatcher
 from ntlstream.records import Rows
 from ntlstream.sources.kafka import client as kafka_client
 from ntlstream.times import DAY
+from tools.fast_clock import FastClock
 from tools.faults.compare import differences
 from tools.faults.daemon import FORKS, Daemon
 from tools.faults.rig import Rig
 
 ROWS = 2600
 
+SPEED = 15  # of a hurried daemon's clock
+# The timeouts that the daemon's clock does not reach.
 _HURRIED = (
-    (symptoms, "LASTS_SECONDS", 4),
-    (symptoms, "LONG_SECONDS", 6),
-    (checkup, "SAVE_SECONDS", 1),
-    (checkup, "RETELL_SECONDS", 1),
     (swap, "RETRY_SECONDS", 1),
-    (worker, "RETRY_SECONDS", 1),
-    (dispatcher, "FIRST_DELAY", 0.2),
     (kafka_client, "CONNECT_SECONDS", 2),
 )
 
@@ -63,7 +59,8 @@ class Scene(Rig):
             self.activate(bundle)
 
     def start(self, log: str | None = None) -> Daemon:
-        self.daemon = self.serve(partial(_prepare, self.script.hurried, self.clock_error, log))
+        prepare = partial(_prepare, self.script.hurried, self.clock_error, log)
+        self.daemon = self.serve(prepare, FastClock(SPEED if self.script.hurried else 1))
         if not self.script.hurried:
             self.daemon.patience += int(symptoms.LONG_SECONDS)
         return self.daemon
@@ -73,7 +70,7 @@ class Scene(Rig):
         self.publish(self.left.pop(0))
 
     def settle(self) -> None:
-        self.daemon.wait(self.is_level, "all that was published")
+        self.daemon.wait(self.is_caught_up, "all that was published")
 
     def begin(self) -> None:
         """Returns with the daemon running, an archive file sealed and an alert open."""
@@ -82,20 +79,20 @@ class Scene(Rig):
         self.settle()
         assert len(self.heard("anomaly")) > len(self.heard("anomaly", "resolved"))
 
-    def hears(self, kind: str, words: str = "", state: str = "firing") -> dict[str, Any]:
+    def wait_for_notice(self, kind: str, words: str = "", state: str = "firing") -> dict[str, Any]:
         """Waits until the webhook has such a notice, with these words in its summary."""
         return self.daemon.wait(
             lambda: [each for each in self.heard(kind, state) if words in each["summary"]],
             f'a notice of {kind}, {state}, that says "{words}"',
         )[0]
 
-    def hears_the_end(self, notice: dict[str, Any]) -> None:
+    def wait_for_ending(self, notice: dict[str, Any]) -> None:
         self.daemon.wait(
             lambda: notice["id"] in [each["id"] for each in self.heard(notice["kind"], "resolved")],
             f"the end of {notice['kind']}",
         )
 
-    def is_refused(self, words: str) -> None:
+    def fails_to_start(self, words: str) -> None:
         """A daemon that starts now ends with one message."""
         said = self.start().ends_with(1)
         assert words in said, said

@@ -38,7 +38,7 @@ class Worker:
         self._stack.callback(self.daemon.kill)
 
     def running(self) -> set[str]:
-        """By the kernel's locks on its state folders, and not by its own word."""
+        """The plants whose state folders it has locked, whatever it reports itself."""
         return {name for name, config in self.plants.items() if is_served(config)}
 
     def command(self, plant: str | None, *arguments: object) -> Result:

@@ -1,4 +1,7 @@
-"""What an owner commits as its partition's offset metadata, and how anybody reads them all."""
+"""A pointer names a plant's owner and the current copy of its state.
+
+The owner commits it to Kafka as the offset metadata of the plant's partition.
+"""
 
 import hmac
 from contextlib import suppress
@@ -12,7 +15,7 @@ from ntlstream.sources.kafka.client import CONNECT_SECONDS, connect, unusable
 from ntlstream.system import clock
 
 FORMAT = 1
-NO_COPY = ""  # the plant is new; None is that nobody knows
+NO_COPY = ""  # the plant is new, whereas None means that its copy is not known
 
 
 class Pointer(msgspec.Struct, frozen=True):
@@ -23,34 +26,34 @@ class Pointer(msgspec.Struct, frozen=True):
     status: str = "stopped"
     at: int = 0
     address: str = ""
-    seal: str = ""
+    signature: str = msgspec.field(default="", name="seal")  # of the address; "seal" in format 1
 
     def owned(self, group: GroupSettings) -> bool:
         return self.status != "stopped" and abs(clock.now() - self.at) < group.timeout
 
 
 def decode(metadata: str | None) -> Pointer | None:
-    """None also for what a tool that resets offsets leaves."""
+    """None if there is none, as after a tool has reset the group's offsets."""
     try:
         return msgspec.json.decode(metadata or "", type=Pointer)
     except ValueError:
         return None
 
 
-def seal(address: str, token: str) -> str:
-    """Shows that a worker gave this address, before the token is sent there."""
+def sign(address: str, token: str) -> str:
+    """Proves that a worker with the token gave this address. The token is sent to no other."""
     return hmac.digest(token.encode(), address.encode(), "sha256").hex()[:32]
 
 
-class Roll:
-    """Reads the group from outside. Every call may wait for the broker."""
+class PointerReader:
+    """Reads the pointers without joining the group. Every call may wait for the broker."""
 
     def __init__(self, group: GroupSettings) -> None:
         self._group = group
         self._admin: KafkaAdminClient | None = None
 
     def read(self, partitions: int = 0) -> dict[str, Pointer]:
-        """By plant. First makes the ownership topic at least that wide."""
+        """By plant. First gives the ownership topic at least that many partitions."""
         group = self._group
         self._admin = admin = self._admin or connect(
             KafkaAdminClient, group.cluster, request_timeout_ms=CONNECT_SECONDS * 1000
@@ -59,7 +62,7 @@ class Roll:
             if partitions:
                 self._widen(admin, partitions)
             offsets = admin.list_group_offsets(group.name)[group.name]
-        except Exception as error:  # the client has more kinds than KafkaError; all mean "again"
+        except Exception as error:  # the client raises more than KafkaError, and all are retried
             self.close()
             raise unusable(group.cluster, trouble(group, error)) from None
         own = (offsets[place] for place in sorted(offsets) if place.topic == group.topic)

@@ -1,31 +1,30 @@
-"""The daemon's look at itself: health alerts, the vitals that `status` reads, and the heartbeat.
+"""One plant's regular health check: it raises health alerts, and saves what `status` reads.
 
 It runs on a timer and not on the worker's reports, since a worker that hangs reports nothing.
 """
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 
 import structlog
 
 from ntlstream.config.schema import Config
-from ntlstream.daemon.health import alerts as health_alerts
-from ntlstream.daemon.health.status import Health, log_alert
-from ntlstream.daemon.health.symptoms import Findings
+from ntlstream.daemon.health import lifecycle
+from ntlstream.daemon.health.findings import Findings, check_channels, check_disk, check_training
+from ntlstream.daemon.health.plant_health import PlantHealth
+from ntlstream.daemon.health.status_log import log_alert
 from ntlstream.errors import UserError
+from ntlstream.notify.bypass import Bypass
 from ntlstream.notify.dispatcher import Dispatcher
-from ntlstream.notify.post import Endpoint
+from ntlstream.notify.routes import channels_for
 from ntlstream.records import Alert
 from ntlstream.store import alerts, operators
-from ntlstream.store.database import reading, transaction, writing
+from ntlstream.store.database import Database, reading, transaction, writing
 from ntlstream.store.overview import Vitals, save_vitals
-from ntlstream.system import clock
-from ntlstream.times import SECOND
+from ntlstream.system.clock import Clock
+from ntlstream.system.throttle import Throttle
 
-CHECK_SECONDS = 1.0
 SAVE_SECONDS = 5.0
-RETELL_SECONDS = 30.0
 
 log = structlog.get_logger()
 
@@ -34,78 +33,59 @@ class Checkup:
     def __init__(
         self,
         config: Config,
-        health: Health,
+        health: PlantHealth,
         dispatchers: Sequence[Dispatcher],
+        bypass: Bypass,
         training_failure: Callable[[], str | None],
+        clock: Clock,
     ) -> None:
-        self._config = config
-        self._health = health
-        self._dispatchers = dispatchers
+        self._config, self._health, self._clock = config, health, clock
+        self._dispatchers, self._bypass = dispatchers, bypass
         self._channels = [dispatcher.name for dispatcher in dispatchers]
         self._training_failure = training_failure
         self._started_at = clock.now()
-        self._began_at: float | None = None
-        self._saved_at, self._saved = 0.0, Vitals(0, "stopped")
+        self._first_saved_at: float | None = None
+        self._saves, self._saved = Throttle(SAVE_SECONDS, clock), Vitals(0, "stopped")
         self._stored: set[str] = set()  # the kinds that were firing when the store last answered
-        self._unstored: dict[str, Alert] = {}  # by kind
-        self._untold: list[tuple[Dispatcher, Alert]] = []
-        self._tell_at = 0.0
+        self._unstored: dict[str, Alert] = {}  # by kind: raised while the store was failing
+        self._unsent: dict[str, set[str]] = {}  # by kind: the channels that still need that alert
         with reading(config) as db:
             self._logged = max((action.id for action in operators.journal(db)), default=0)
 
-    async def check(self, now: float) -> None:
-        self._health.check(now)
-        findings, failure = self._health.symptoms.findings(now), None
+    async def check(self) -> None:
+        findings, failure = self._health.check(), None
         try:
-            findings |= await asyncio.to_thread(health_alerts.of_the_disk, self._config)
-            notices = await asyncio.to_thread(self._look, findings)
-            await self._save(now)
+            findings |= await asyncio.to_thread(check_disk, self._config)
+            notices = await asyncio.to_thread(self._notices_due, findings)
+            await self._save_vitals()
             if failure := next(filter(None, (each.failure for each in self._dispatchers)), None):
-                raise UserError(failure)  # what is stored now would not get out
+                raise UserError(failure)  # a notice that is stored now would not be sent
             if notices:
-                await self._raise(notices)
+                await self._send_through_outbox(notices)
         except (UserError, OSError) as error:
             failure = str(error)
-            await self._raise_unstored(findings, now)
-        self._health.symptoms.record_store(failure, now)
+            await self._send_past_outbox(findings)
+        self._health.record_store(failure)
 
-    async def beat(self) -> None:
-        """Tells an outside watcher that the daemon lives, so that its silence is the alarm."""
-        settings = self._config.health
-        assert settings.heartbeat_url
-        endpoint = Endpoint(settings.heartbeat_url.get_secret_value())
-        while True:
-            if self._health.symptoms.progress is None:  # or one that dies at each start would beat
-                await asyncio.sleep(CHECK_SECONDS)
-                continue
-            if (status := self._health.symptoms.status(time.monotonic())) != "stalled":
-                answer = await endpoint.post({"plant": self._config.plant, "status": status})
-                if answer.outcome != "accepted":
-                    log.warning("heartbeat not delivered", cause=answer.cause)
-            await asyncio.sleep(settings.heartbeat_every / SECOND)
-
-    def _look(self, findings: Findings) -> list[Alert]:
+    def _notices_due(self, findings: Findings) -> list[Alert]:
         with reading(self._config) as db:
-            for action in operators.journal(db, after=self._logged):
-                self._logged, who = action.id, action.author
-                log.info(
-                    f"operator {action.action}", by=who, id=action.alert_id, detail=action.detail
-                )
-            self._stored = {alert.kind for alert in alerts.firing(db)}
-            findings = findings | health_alerts.of_the_channels(
-                db, self._channels, self._started_at
-            )
-            findings |= health_alerts.of_the_training(db, self._training_failure())
-            # What was sent past a full disk is stored late, so that its ending is sent too.
+            self._log_operators_actions(db)
+            self._stored, now = {alert.kind for alert in alerts.firing(db)}, self._clock.now()
+            findings = findings | check_channels(db, self._channels, self._started_at, now)
+            findings |= check_training(db, self._training_failure())
+            # An alert that went past the outbox is stored now, so that its ending is sent too.
             findings = {kind: each for kind, each in findings.items() if kind not in self._unstored}
-            return [
-                *self._unstored.values(),
-                *health_alerts.changes(db, self._config.plant, findings),
-            ]
+            changes = lifecycle.changes(db, self._config.plant, findings, now)
+            return [*self._unstored.values(), *changes]
 
-    async def _raise(self, notices: list[Alert]) -> None:
-        await asyncio.to_thread(health_alerts.store, self._config, notices, self._channels)
-        self._untold = []
+    def _log_operators_actions(self, db: Database) -> None:
+        for action in operators.journal(db, after=self._logged):
+            self._logged, who = action.id, action.author
+            log.info(f"operator {action.action}", by=who, id=action.alert_id, detail=action.detail)
+
+    async def _send_through_outbox(self, notices: list[Alert]) -> None:
+        await asyncio.to_thread(lifecycle.store, self._config, notices, self._channels)
+        self._unsent = {}
         for alert in notices:
             self._stored.add(alert.kind)
             if self._unstored.pop(alert.kind, None) is None:
@@ -113,28 +93,31 @@ class Checkup:
         for dispatcher in self._dispatchers:
             dispatcher.wake()
 
-    async def _raise_unstored(self, findings: Findings, now: float) -> None:
-        """The outbox is in the store that fails, so this news goes past it until it is accepted."""
+    async def _send_past_outbox(self, findings: Findings) -> None:
+        """Nothing escalates here: the outbox, which later sends the ending, would not know."""
+        config = self._config
         for kind, found in findings.items():
             if found and kind not in self._stored and kind not in self._unstored:
-                plant, at = self._config.plant, clock.now()
-                alert = Alert.of_health(plant, kind, at, found.summary, found.about)
-                self._unstored[kind], self._tell_at = alert, now
-                self._untold += [(each, alert) for each in self._dispatchers]
+                now = self._clock.now()
+                alert = Alert.of_health(config.plant, kind, now, found.summary, found.about)
+                self._unstored[kind] = alert
+                self._unsent[kind] = set(channels_for(config, alert)) & set(self._channels)
                 log_alert(alert)
-        if self._untold and now >= self._tell_at:
-            untold, self._tell_at = self._untold, now + RETELL_SECONDS
-            done = await asyncio.gather(*(each.send_unrecorded(alert) for each, alert in untold))
-            self._untold = [each for each, told in zip(untold, done, strict=True) if not told]
 
-    async def _save(self, now: float) -> None:
-        """At every check in the first seconds, which may be all that this run gets."""
-        self._began_at = now if self._began_at is None else self._began_at
-        vitals, young = self._health.vitals(now), now - self._began_at < 2 * SAVE_SECONDS
-        same = (vitals.status, vitals.trouble) == (self._saved.status, self._saved.trouble)
-        if young or not same or now - self._saved_at > SAVE_SECONDS:
+        async def send(kind: str, channels: set[str]) -> None:
+            channels -= set(await self._bypass.send(config, self._unstored[kind], channels))
+
+        await asyncio.gather(*(send(*each) for each in self._unsent.items()))
+
+    async def _save_vitals(self) -> None:
+        """At every check in the first seconds, as a daemon in a crash loop lives no longer."""
+        vitals, now = self._health.vitals(), self._clock.monotonic()
+        self._first_saved_at = now if self._first_saved_at is None else self._first_saved_at
+        changed = (vitals.status, vitals.trouble) != (self._saved.status, self._saved.trouble)
+        if changed or now - self._first_saved_at < 2 * SAVE_SECONDS or self._saves.ready():
             await asyncio.to_thread(self._write, vitals)
-            self._saved_at, self._saved = now, vitals
+            self._saved = vitals
+            self._saves.hold()  # only now, so that a failing store fails every check
 
     def _write(self, vitals: Vitals) -> None:
         with writing(self._config) as db, transaction(db):

@@ -1,16 +1,18 @@
-"""Whether the monitor can see the plant, judged from the worker's reports.
+"""Judges from the worker's reports whether the plant is being watched.
 
-Times named `now` are seconds on a monotonic clock. Event time plays no part, so a replay from
-years ago is as healthy as live data. A trouble must last before it counts, and be gone for a while
-before it ends, so that nothing chatters. Until there is evidence either way it is not judged at
-all: a restart never ends a health alert. Nor does it hide one, as a trouble's age is carried over.
+- Times named `now` are seconds on a monotonic clock. Event time plays no part, so a replay from
+  years ago is as healthy as live data.
+- A problem must last a while before it counts, and be gone a while before it ends, so that no
+  alert chatters.
+- Until there is evidence either way, a kind is left out of the findings. So a restart does not end
+  a health alert.
+- How long each problem has lasted is stored with the vitals. So restarts do not hide one either.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from ntlstream.config.schema import Config
+from ntlstream.daemon.health.findings import Finding, Findings, listed
 from ntlstream.daemon.plant.worker import Progress
 from ntlstream.records import Status, Step
 from ntlstream.store.overview import Lasting
@@ -19,30 +21,16 @@ from ntlstream.times import MINUTE, SECOND, format_duration
 LASTS_SECONDS = 60.0
 GONE_SECONDS = 120.0
 LONG_SECONDS = 300.0  # for a backlog and for rejections, of which a little is normal
-NAMED = 10
 
 
-@dataclass(frozen=True)
-class Finding:
-    summary: str
-    about: tuple[str, ...] = ()  # tags or channels; a new one is news
-
-
-Findings = dict[str, Finding | None]  # by kind; None is all clear, and absent is not known
-
-
-def patience(config: Config) -> float:
-    """Seconds without a row, after which there is no data."""
+def no_data_seconds(config: Config) -> float:
+    """How long the plant may go without a row before that is `no_data`."""
     lateness = config.source.lateness if config.source else 0
     least = 10 * MINUTE if config.by_exception else MINUTE
     return (config.health.no_data_after or max(least, 3 * config.period + lateness)) / SECOND
 
 
-def listed(names: tuple[str, ...]) -> str:
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if names[NAMED:] else "")
-
-
-def _of_the_model(progress: Progress) -> Finding | None:
+def _check_model(progress: Progress) -> Finding | None:
     if progress.damage is None:
         return None
     meanwhile = f"The active model does not load, so {progress.model_version} watches the plant."
@@ -51,11 +39,14 @@ def _of_the_model(progress: Progress) -> Finding | None:
 
 class Symptoms:
     def __init__(self, config: Config, now: float, sound_for: float, lasting: Lasting) -> None:
-        """`sound_for` is from the last run, as a slow plant's next row may be an hour off."""
-        self._patience = patience(config)
-        self.sound_until = now + min(sound_for, self._patience)
+        """`sound_for` is how much longer the last run's newest row counts as proof of health.
+
+        A slow plant's next row may be an hour away, and it is not unhealthy until then.
+        """
+        self._no_data_seconds = no_data_seconds(config)
+        self.sound_until = now + min(sound_for, self._no_data_seconds)
         self.progress: Progress | None = None
-        self._started_at = self._level_at = now
+        self._started_at = self._caught_up_at = now
         self._reported_at = now - lasting.stall
         self._row_at = now - lasting.silence
         self._store_failure: tuple[float, str] | None = None  # since when, and why
@@ -70,16 +61,16 @@ class Symptoms:
     def record(self, progress: Progress, now: float) -> None:
         self.progress, self._reported_at = progress, now
         if progress.caught_up:
-            self._level_at = now
+            self._caught_up_at = now
         for step in progress.steps:
             if step.rejections:
                 if self._rejected_at is None or now - self._rejected_at > LASTS_SECONDS:
                     self._rejecting_since = now
                 self._rejected_at = now
             if len(step.rows):
-                self._rows(step, progress.model_tags, now)
+                self._record_rows(step, progress.model_tags, now)
 
-    def _rows(self, step: Step, tags: tuple[str, ...], now: float) -> None:
+    def _record_rows(self, step: Step, tags: tuple[str, ...], now: float) -> None:
         self._row_at, self._newest = now, Status(step.scores.status[-1])
         missing = np.isnan(step.rows.with_tags(tags).values)
         throughout = np.asarray(missing.all(axis=0))
@@ -87,7 +78,7 @@ class Symptoms:
             tags[n]: self._missing_since.get(tags[n], now) if throughout[n] else now
             for n in np.flatnonzero(missing[-1])
         }
-        self.sound_until = now + self._patience if self._newest == Status.OK else now
+        self.sound_until = now + self._no_data_seconds if self._newest == Status.OK else now
         if self._newest == Status.OK:
             self._stale_since = None
         elif (step.scores.status == Status.STALE).any():  # warming up after a gap is no trouble
@@ -101,7 +92,7 @@ class Symptoms:
     def lasting(self, now: float) -> Lasting:
         return Lasting(
             now - self._reported_at,
-            max(self._reported_at, self._started_at) - self._row_at,  # a stall hides what has come
+            max(self._reported_at, self._started_at) - self._row_at,  # not while it was stalled
             None if self._stale_since is None else self._stale_at - self._stale_since,
             {tag: self._row_at - since for tag, since in self._missing_since.items()},
         )
@@ -115,14 +106,14 @@ class Symptoms:
         failing_since = self._store_failure[0] if self._store_failure else now
         if now - min(self._reported_at, failing_since) > LASTS_SECONDS:
             return "stalled"
-        if now - self._row_at > self._patience:
+        if now - self._row_at > self._no_data_seconds:
             return "no_data"
-        if now - max(self._level_at, self._row_at) > LASTS_SECONDS:
+        if now - max(self._caught_up_at, self._row_at) > LASTS_SECONDS:
             return "cut_off"
         if self._newest is None:
-            sound = self._level_at > self._started_at and now < self.sound_until
+            sound = self._caught_up_at > self._started_at and now < self.sound_until
             return "ok" if sound else "waiting_for_data"
-        if self._newest == Status.OK and now - self._level_at > 10:
+        if self._newest == Status.OK and now - self._caught_up_at > 10:
             return "catching_up"
         return self._newest.name.lower()
 
@@ -135,16 +126,16 @@ class Symptoms:
         if self.progress and not self._store_failure:
             found["stalled"] = None
         if self.progress:
-            found["damaged_state"] = _of_the_model(self.progress)
+            found["damaged_state"] = _check_model(self.progress)
         if status == "no_data":
-            quiet = format_duration(self._patience * SECOND)
+            quiet = format_duration(self._no_data_seconds * SECOND)
             found["no_data"] = Finding(
                 f"No data for over {quiet}: the plant is not being watched, and open anomaly "
                 "alerts stay open. "
                 + (self.trouble() or "Check the producer, the broker and `ntlstream rejected`.")
             )
             return found
-        if now - self._level_at > LONG_SECONDS:
+        if now - self._caught_up_at > LONG_SECONDS:
             found["falling_behind"] = Finding(
                 "Nothing can be read from Kafka, so the plant is not being watched. "
                 + (self.trouble() or "Check the broker and the log.")
@@ -152,21 +143,21 @@ class Symptoms:
                 else "The daemon has not caught up with Kafka for 5 minutes, so alerts come late. "
                 "Check the broker and this machine's load."
             )
-        elif self._level_at > self._started_at:
+        elif self._caught_up_at > self._started_at:
             found["falling_behind"] = None
         if self._newest is not None:
-            found |= {"no_data": None, **self._of_the_data(now)}
+            found |= {"no_data": None, **self._check_data(now)}
         return found
 
-    def _of_the_data(self, now: float) -> Findings:
-        """A trouble lasts only as far as a row has shown it."""
+    def _check_data(self, now: float) -> Findings:
+        """A problem is timed up to the last row that showed it, and not up to `now`."""
         since = self._missing_since
         tags = tuple(tag for tag, at in since.items() if self._row_at - at >= LASTS_SECONDS)
         if self._stale_since is not None and self._stale_at - self._stale_since >= LASTS_SECONDS:
             self._seen_at["stale"] = self._seen_at["bad_tags"] = now
             which = f" No reading from {listed(tags)}." if tags else ""
-            blind = f"Too many tags lack a reading, so the plant is not being watched.{which}"
-            return {"stale": Finding(blind, tags)}
+            summary = f"Too many tags lack a reading, so the plant is not being watched.{which}"
+            return {"stale": Finding(summary, tags)}
         found: Findings = {}
         if tags:
             found["bad_tags"] = Finding(

@@ -5,7 +5,6 @@ Scoring never waits for it, and a crash there leaves the active model serving.
 
 import asyncio
 import sys
-import time
 from asyncio.subprocess import PIPE, STDOUT
 from contextlib import suppress
 from pathlib import Path
@@ -13,94 +12,101 @@ from pathlib import Path
 import structlog
 
 from ntlstream.config.schema import Config
+from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.daemon.plant.worker import Progress
 from ntlstream.errors import UserError
 from ntlstream.store import history, registry, verdicts
 from ntlstream.store.database import reading
+from ntlstream.system.backoff import Backoff
+from ntlstream.system.throttle import Throttle
 from ntlstream.times import SECOND, format_duration
 from ntlstream.training.limits import MIN_ROWS
 from ntlstream.training.schedule import Schedule
 
 REMIND_SECONDS = 300.0
 RETRY_SECONDS = 900.0
-SETTLE_SECONDS = 60.0
+FEEDBACK_SECONDS = 60.0  # an operator may be about to mark more alerts as false
 
 log = structlog.get_logger()
 
 
 class Trainer:
-    def __init__(self, config: Config, config_path: Path, turn: asyncio.Lock) -> None:
-        """The trainers of one process share `turn`, so that only one at a time takes a core."""
-        self._config = config
-        self._turn = turn
+    def __init__(self, config: Config, config_path: Path, runtime: Runtime) -> None:
+        self._config, self._clock, self._lock = config, runtime.clock, runtime.training
         self._command = [sys.executable, "-P", "-m", "ntlstream", "train"]
         self._command += ["--config", str(config_path.absolute()), "--for"]
         self._needed = max(MIN_ROWS, -(-config.training.min_history // config.period))
         with reading(config) as db:
-            self._have = history.usable_rows(db)
+            self._rows = history.usable_rows(db)
             ticks = [entry.newest_tick for entry in registry.entries(db) if entry.newest_tick]
             self._schedule = Schedule(config, max(ticks, default=history.oldest_tick(db)))
         self._caught_up = False
         self._version: str | None = None
-        self._news = asyncio.Event()
-        self._remind_at, self._reminded_of = 0.0, 0
-        self._retry_at, self._tried_with = 0.0, 0
-        self._ask_at = 0.0
-        self.finished = 0
+        self._reported = asyncio.Event()
+        self._reminders, self._rows_at_reminder = Throttle(REMIND_SECONDS, self._clock), 0
+        self._retries, self._rows_at_failure = Backoff(RETRY_SECONDS, clock=self._clock), 0
+        self._feedback_polls = Throttle(FEEDBACK_SECONDS / 4, self._clock)
+        self._finished = 0
         self.failure: str | None = None  # why the last training failed, if it did
 
+    @property
+    def models(self) -> tuple[str | None, int]:
+        """Changes whenever a model is trained or taken up."""
+        return self._version, self._finished
+
     def record(self, progress: Progress) -> None:
+        if self._version != progress.model_version:  # a model trained by hand ends a failure too
+            self.failure = None
         if self._version not in (None, progress.model_version):
             self._schedule.forget_drift()
         for step in progress.steps:
-            self._have += int(step.rows.has_reading.sum())
+            self._rows += int(step.rows.has_reading.sum())
             self._schedule.record(step.scores)
         self._caught_up, self._version = progress.caught_up, progress.model_version
-        self._news.set()
+        self._reported.set()
 
     async def run(self) -> None:
         while True:
-            await self._news.wait()
-            self._news.clear()
-            may_try = time.monotonic() >= self._retry_at or self._have >= 2 * self._tried_with
+            await self._reported.wait()
+            self._reported.clear()
+            may_try = self._retries.ready or self._rows >= 2 * self._rows_at_failure
             try:
                 if self._caught_up and may_try and (cause := self._cause()):
-                    async with self._turn:
-                        if cause != "first" or self._version is None:  # as it may be by now
+                    async with self._lock:
+                        if cause != "first" or self._version is None:  # one may have come meanwhile
                             await self._train(cause)
             except (OSError, UserError) as error:
                 self._failed(str(error))
 
     def _cause(self) -> str | None:
         if self._version is not None:
-            return (self._schedule.due or self._feedback()) if self._have >= MIN_ROWS else None
+            return (self._schedule.due or self._feedback()) if self._rows >= MIN_ROWS else None
         with reading(self._config) as db:
             if registry.active_version(db) is not None:  # the worker is about to take it up
                 return None
-        if self._have >= self._needed:
+        if self._rows >= self._needed:
             return "first"
-        now = time.monotonic()
-        if now >= self._remind_at or self._have - self._reminded_of >= self._needed / 4:
-            self._remind_at, self._reminded_of = now + REMIND_SECONDS, self._have
+        if self._rows - self._rows_at_reminder >= self._needed / 4:
+            self._reminders.release()
+        if self._reminders.allow():
+            self._rows_at_reminder = self._rows
             log.warning(
                 "no model yet: recording history, and will train when there is enough. "
                 "`ntlstream train FILE` skips the wait",
-                rows=self._have,
+                rows=self._rows,
                 rows_needed=self._needed,
-                wait=format_duration((self._needed - self._have) * self._config.period),
+                wait=format_duration((self._needed - self._rows) * self._config.period),
             )
         return None
 
     def _feedback(self) -> str | None:
         """An alert was marked false since the last training, and a minute has passed."""
-        if self._config.training.retrain_every is None or time.monotonic() < self._ask_at:
+        if self._config.training.retrain_every is None or not self._feedback_polls.allow():
             return None
-        self._ask_at = time.monotonic() + SETTLE_SECONDS / 4
         with reading(self._config) as db:
             marked_at, trained_at = verdicts.last_false_alert(db), registry.entries(db)[-1].added_at
-        return (
-            "feedback" if trained_at < marked_at < (time.time() - SETTLE_SECONDS) * SECOND else None
-        )
+        settled = self._clock.now() - FEEDBACK_SECONDS * SECOND
+        return "feedback" if trained_at < marked_at < settled else None
 
     async def _train(self, cause: str) -> None:
         began = self._schedule.newest
@@ -109,8 +115,9 @@ class Trainer:
             killed = f"killed by signal {-status}; is memory short?"
             self._failed(killed if status < 0 else last_line.removeprefix("Error: "))
             return
-        self.failure, self._retry_at = None, 0
-        self.finished += 1
+        self.failure = None
+        self._retries.reset()
+        self._finished += 1
         self._schedule.restart(began)
         with reading(self._config) as db:
             entry = registry.entries(db)[-1]
@@ -118,9 +125,8 @@ class Trainer:
         log.info(event, model=entry.version, reason=entry.reason)
 
     def _failed(self, cause: str) -> None:
-        self.failure, self._tried_with = cause, self._have
-        self._retry_at = time.monotonic() + RETRY_SECONDS
-        retry_in = format_duration(RETRY_SECONDS * SECOND)
+        self.failure, self._rows_at_failure = cause, self._rows
+        retry_in = format_duration(self._retries.failed() * SECOND)
         log.error("training failed", cause=cause, serving=self._version, retry_in=retry_in)
 
     async def _run_train(self, cause: str) -> tuple[int, str]:
@@ -134,7 +140,7 @@ class Trainer:
             process_group=0,
             limit=2**22,
         )
-        log.info("training", cause=cause, pid=child.pid, rows=self._have)
+        log.info("training", cause=cause, pid=child.pid, rows=self._rows)
         assert child.stdout is not None
         last_line = ""
         try:

@@ -1,18 +1,20 @@
 """Plants take turns to compute: threads that compete for the interpreter slow each other down."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from ntlstream.system.clock import Clock
 
 LONGEST_SECONDS = 5.0
 
 
 class Turns:
-    """In order of asking. One that takes too long is passed over, as it may hang."""
+    """A first-come, first-served lock. A holder that takes too long loses it, as it may be hung."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._lock = threading.Lock()
         self._queue: deque[threading.Event] = deque()  # the first has the turn
         self._given_at = 0.0
@@ -24,9 +26,10 @@ class Turns:
             self._queue.append(own)
             if len(self._queue) == 1:
                 self._give()
-        while not own.wait(LONGEST_SECONDS):
+        while not self._clock.wait_blocking(own, LONGEST_SECONDS):
             with self._lock:
-                if not own.is_set() and time.monotonic() - self._given_at >= LONGEST_SECONDS:
+                held_for = self._clock.monotonic() - self._given_at
+                if not own.is_set() and held_for >= LONGEST_SECONDS:
                     self._queue.popleft()
                     self._give()
         try:
@@ -39,5 +42,5 @@ class Turns:
 
     def _give(self) -> None:
         if self._queue:
-            self._given_at = time.monotonic()
+            self._given_at = self._clock.monotonic()
             self._queue[0].set()

@@ -1,10 +1,9 @@
 """The one thread that owns the source and the monitor: poll, step, commit.
 
-Nothing is announced, to the shell or to the source, before it is committed.
+Nothing is reported, to the rest of the daemon or to the source, before it is committed.
 """
 
 import threading
-import time
 from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,8 +11,8 @@ from dataclasses import dataclass, replace
 import structlog
 
 from ntlstream.config.schema import Config
+from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.daemon.plant.swap import ModelWatch
-from ntlstream.daemon.plant.turns import Turns
 from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.records import Step
@@ -27,21 +26,19 @@ RETRY_SECONDS = 5.0
 
 OpenSource = Callable[[StoredState], Source]
 
-_TURNS = Turns()
-
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What the worker tells the shell about once a second, even if nothing happened."""
+    """What the worker reports about once a second, even if nothing happened."""
 
     steps: list[Step]
     caught_up: bool
     model_version: str | None
     model_tags: tuple[str, ...]
-    trouble: str | None = None  # the source's
-    damage: str | None = None  # the active model's
+    trouble: str | None = None  # what is wrong with the source
+    damage: str | None = None  # why the active model does not load
 
 
 class Worker:
@@ -51,11 +48,13 @@ class Worker:
         open_source: OpenSource,
         report: Callable[[Progress], None],
         channels: Collection[str],
+        runtime: Runtime,
     ) -> None:
         self._config = config
         self._open_source = open_source
         self._report = report
         self._channels = channels
+        self._clock, self._turns = runtime.clock, runtime.scoring
         self._stopping = threading.Event()
         self._started = False
         self._recovering = False
@@ -69,7 +68,7 @@ class Worker:
         while True:
             try:
                 with writing(self._config) as db:
-                    return self._carry_on(db)
+                    return self._run_from_checkpoint(db)
             except UserError as error:
                 # Once it runs, the daemon stays up to tell the channels that the store is failing.
                 if not (self._recovering or (self._started and isinstance(error, StoreError))):
@@ -77,12 +76,12 @@ class Worker:
                 self._recovering = True
                 # The monitor is ahead of the store now, so it is dropped with the source.
                 log.error("cannot store; not monitoring until it can", cause=str(error))
-                if self._stopping.wait(RETRY_SECONDS):
+                if self._clock.wait_blocking(self._stopping, RETRY_SECONDS):
                     return None
 
-    def _carry_on(self, db: Database) -> None:
+    def _run_from_checkpoint(self, db: Database) -> None:
         stored, opened = state.last_checkpoint(db), identity(self._config)
-        with _TURNS.take():
+        with self._turns.take():
             models = ModelWatch(self._config, db, stored.model_version if stored else None)
             monitor = Monitor(self._config, models.bundle)
         if stored:
@@ -96,7 +95,7 @@ class Worker:
                 models.swap_if_due(monitor, history.newest_tick(db))
                 steps, last = self._gather(db, source, monitor, positions)
                 finished = last.finished
-                if identity(self._config) != opened:  # SQLite would write on, for nobody to read
+                if identity(self._config) != opened:  # SQLite would write to the deleted file
                     raise UserError(
                         f"{self._config.state_dir}: state.db was removed or replaced while in use. "
                         "Stop the daemon before you change this folder."
@@ -121,12 +120,12 @@ class Worker:
     def _gather(
         self, db: Database, source: Source, monitor: Monitor, positions: dict[str, int]
     ) -> tuple[list[Step], Batch]:
-        """Steps until a commit is due, moving `positions` along. The batch is the last."""
+        """Steps until a commit is due, updating `positions`. Also returns the last batch."""
         steps: list[Step] = []
-        due = time.monotonic() + COMMIT_SECONDS
+        due = self._clock.monotonic() + COMMIT_SECONDS
         while True:
             batch = source.poll(POLL_SECONDS)
-            with _TURNS.take():
+            with self._turns.take():
                 step = monitor.step(batch.inputs)
             step = replace(step, rejections=[*batch.rejections, *step.rejections])
             if batch.losses:
@@ -135,7 +134,7 @@ class Worker:
             if len(step.rows) or step.alerts or step.notices or step.rejections:
                 steps.append(step)
             urgent = step.notices or batch.losses or batch.finished or self._stopping.is_set()
-            if urgent or time.monotonic() > due:
+            if urgent or self._clock.monotonic() > due:
                 return steps, batch
 
     def _with_loss(self, db: Database, step: Step, losses: tuple[str, ...]) -> Step:

@@ -18,7 +18,9 @@ PATH = "/api/v2/alerts"
 # expiry is set far off, and a dead daemon does not look like a recovered plant.
 LIFETIME = 7 * DAY
 HEARTBEAT_LIFETIME = 3 * MINUTE
-SKEW = MINUTE  # an ending that is in Alertmanager's future would be overruled by that expiry
+# Endings are backdated by this much. If Alertmanager's clock is behind ours, it would take an
+# ending as a future one, and keep the later expiry.
+SKEW = MINUTE
 
 
 class Alertmanager(Channel):
@@ -29,14 +31,15 @@ class Alertmanager(Channel):
         self._plant = plant
         self._heartbeat = settings.heartbeat
         self._renderer = renderer
-        self.linger = settings.group_wait * 3 // 2  # an alert that ends sooner notifies nobody
+        # Alertmanager notifies nobody of an alert that ends within its group_wait.
+        self.min_open_time = settings.group_wait * 3 // 2
 
     async def send(self, notice: Notice) -> Answer:
         return await self._endpoint.post([self._alert(notice)])
 
-    async def refresh(self, standing: Sequence[Notice]) -> Answer | None:
+    async def refresh(self, open_alerts: Sequence[Notice]) -> Answer | None:
         """Alertmanager forgets its alerts when it restarts."""
-        posted = [self._alert(notice) for notice in standing]
+        posted = [self._alert(notice) for notice in open_alerts]
         if self._heartbeat:
             labels = {"alertname": "NtlstreamHeartbeat", "plant": self._plant, "severity": "none"}
             posted.append(

@@ -9,10 +9,10 @@ import apprise
 
 from ntlstream.errors import UserError
 from ntlstream.notify.channel import Answer, PeopleChannel
-from ntlstream.notify.render import Message, Renderer
+from ntlstream.notify.render import RenderedMessage, Renderer
 from ntlstream.system.threads import in_thread
 
-TIMEOUT_SECONDS = 90.0  # Apprise's own limits come first
+TIMEOUT_SECONDS = 90.0  # a last resort: Apprise's own timeouts are shorter
 _TYPES = {"critical": "failure", "warning": "warning", "resolved": "success"}
 # Where a mention, a tag or a link starts in the chat services' markups.
 _MARKUP = re.compile(r"(?<=[@<])(?=\S)|(?<=\])(?=\()")
@@ -22,6 +22,7 @@ _EMPHASIS = re.compile(r"[*~|]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def _inert(text: str) -> str:
+    """Looks the same, but no chat service reads it as markup."""
     text = _EMPHASIS.sub("\N{HAIR SPACE}\\g<0>\N{HAIR SPACE}", text)
     text = text.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}")  # no space stops a code span
     return _MARKUP.sub("\N{ZERO WIDTH SPACE}", text)
@@ -40,7 +41,7 @@ class AppriseService(PeopleChannel):
             )
         self._is_mail = url.lower().startswith("mailto")
 
-    async def say(self, message: Message) -> Answer:
+    async def send_message(self, message: RenderedMessage) -> Answer:
         if not self._is_mail:
             lines = [_inert(line) for line in message.lines]
             message = replace(message, title=_inert(message.title), lines=lines)

@@ -1,26 +1,26 @@
-"""Slack's incoming webhooks and Teams' Workflows. Users' text goes where no markup is read."""
+"""Slack's incoming webhooks and Teams' Workflows. Users' text goes in fields without markup."""
 
 import html
 from typing import Any
 
 from ntlstream.notify.channel import Answer, PeopleChannel
 from ntlstream.notify.post import Endpoint
-from ntlstream.notify.render import Message, Renderer
+from ntlstream.notify.render import RenderedMessage, Renderer
 
 LINK_TEXT = "Open in the console"
 
 
 class Slack(PeopleChannel):
-    """A message holds 50 blocks, and a section 3,000 characters."""
+    """Slack takes one message a second, of 50 blocks, with 3,000 characters in a section."""
 
-    hears_acknowledgements = True
+    takes_acknowledgements = True
     _COLOURS = {"critical": "#c2352b", "warning": "#d99a1c", "resolved": "#16794c"}
 
     def __init__(self, url: str, renderer: Renderer) -> None:
         super().__init__(renderer)
         self._endpoint = Endpoint(url, spacing=1.0)
 
-    async def say(self, message: Message) -> Answer:
+    async def send_message(self, message: RenderedMessage) -> Answer:
         texts: list[dict[str, Any]] = [
             {"type": "plain_text", "text": _escaped(line), "emoji": False} for line in message.lines
         ]
@@ -42,16 +42,16 @@ def _escaped(text: str) -> str:
 
 
 class Teams(PeopleChannel):
-    """A message holds 28 KB, and a second four of them. A TextBlock would read Markdown."""
+    """Teams takes four messages a second, of 28 KB each. A TextBlock would be read as Markdown."""
 
-    hears_acknowledgements = True
+    takes_acknowledgements = True
     _COLOURS = {"critical": "attention", "warning": "warning", "resolved": "good"}
 
     def __init__(self, url: str, renderer: Renderer) -> None:
         super().__init__(renderer)
         self._endpoint = Endpoint(url, spacing=0.3)
 
-    async def say(self, message: Message) -> Answer:
+    async def send_message(self, message: RenderedMessage) -> Answer:
         title = _paragraph(message.title, weight="bolder", color=self._COLOURS[message.tone])
         link = {"type": "Action.OpenUrl", "title": LINK_TEXT, "url": message.link}
         card = {

@@ -1,12 +1,10 @@
-"""Alerts to a Kafka topic and, if asked, every score to another. Both are keyed by plant."""
+"""Alerts to a Kafka topic, keyed by plant."""
 
-import asyncio
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-import structlog
 from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
@@ -16,13 +14,9 @@ from ntlstream.errors import UserError
 from ntlstream.notify.channel import Answer, Channel
 from ntlstream.notify.render import Renderer
 from ntlstream.sources.kafka.client import connect
-from ntlstream.store import outbox, score_feed
-from ntlstream.store.database import transaction, writing
 from ntlstream.store.outbox import Notice
 from ntlstream.system.threads import in_thread
-from ntlstream.times import from_datetime
 
-FEED_SECONDS, FEED_RETRY_SECONDS = 1.0, 30.0
 _LIMITS = {"max_block_ms": 10_000, "request_timeout_ms": 10_000, "delivery_timeout_ms": 20_000}
 
 
@@ -40,41 +34,14 @@ class KafkaTopic(Channel):
         self._connecting = threading.Lock()
 
     async def send(self, notice: Notice) -> Answer:
-        return await in_thread(lambda: self._publish(self._topic, [self._renderer.to_json(notice)]))
+        return await in_thread(lambda: self.publish(self._topic, [self._renderer.to_json(notice)]))
 
     async def close(self) -> None:
         if self._producer:
             await in_thread(lambda: self._producer.close(timeout=1))
 
-    async def feed_scores(self) -> None:
-        """Follows the stored history, so that scoring never waits and an outage loses none."""
-        while True:
-            try:
-                pause = await in_thread(self._feed_batch)
-            except Exception as error:  # a library's surprise must not stop the plant being watched
-                pause = FEED_RETRY_SECONDS
-                cause = error if isinstance(error, UserError | OSError) else type(error).__name__
-                log = structlog.get_logger()
-                log.warning("scores not published yet", channel=self._name, cause=str(cause))
-            await asyncio.sleep(pause)
-
-    def _feed_batch(self) -> float:
-        assert self.scores_topic
-        if scores := score_feed.unsent(self._config, self._name):
-            plant = {"plant": self._config.plant}
-            answer = self._publish(self.scores_topic, [plant | score for score in scores])
-            with writing(self._config) as db, transaction(db):
-                if answer.outcome == "accepted":
-                    score_feed.advance(db, self._name, from_datetime(scores[-1]["time"]))
-                    if self._name not in outbox.waiting(db):  # the alerts' topic may be failing
-                        outbox.end_trouble(db, self._name)
-                else:
-                    outbox.note_trouble(db, self._name, answer.cause, refused=False)
-            if answer.outcome != "accepted":
-                raise UserError(answer.cause)
-        return 0 if len(scores) == score_feed.TICKS else FEED_SECONDS
-
-    def _publish(self, topic: str, values: Sequence[object]) -> Answer:
+    def publish(self, topic: str, values: Sequence[object]) -> Answer:
+        """Blocks until the broker has them all."""
         key = self._config.plant.encode()
         try:
             with self._connecting:

@@ -14,7 +14,7 @@ _ACTIONS = {"acknowledged": "acknowledge", "resolved": "resolve"}
 
 
 class PagerDuty(Channel):
-    hears_acknowledgements = True
+    takes_acknowledgements = True
 
     def __init__(self, settings: PagerDutySettings, renderer: Renderer) -> None:
         url = settings.url.get_secret_value() if settings.url else EVENTS_URL

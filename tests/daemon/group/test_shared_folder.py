@@ -8,14 +8,14 @@ import pytest
 from ntlstream.config.fleet import GroupSettings
 from ntlstream.daemon.folder import PlantFile
 from ntlstream.daemon.group import membership
-from ntlstream.daemon.group.custody import Custody, Workplace
-from ntlstream.daemon.group.group import Colleague
+from ntlstream.daemon.group.member import GroupMember
+from ntlstream.daemon.group.replicator import GroupContext, Replicator
 from ntlstream.errors import UserError
 from ntlstream.store import backup, shared
 from tests.stored import commit, made_up_step
 
 
-class Trusted(membership.Tenure):
+class Trusted(membership.Lease):
     """Kafka accepts each copy at once."""
 
     accepted = property(lambda self: self.copy, lambda *_: None)
@@ -30,7 +30,7 @@ def group(tmp_path, intake):
 
 def enrol(group, *configs):
     files = {each.plant: PlantFile(Path(), each) for each in configs}
-    Colleague(group, None, list).enrol(files)
+    GroupMember(group, None, list).enrol(files)
 
 
 def test_nothing_is_written_to_a_bare_mount_point(group, intake):
@@ -66,27 +66,27 @@ async def test_a_restore_counts_once_even_if_its_files_cannot_be_deleted(
 ):
     enrol(group, intake)
     monkeypatch.setattr(shared, "remove", lambda paths: None)  # as with another user's files
-    place = Workplace(group, membership.Membership(group, "", "", list))
-    custody = Custody(place, Trusted(None), intake.plant)
-    await custody.fetch(intake)
-    restored = custody.tenure.copy
-    await custody.fetch(intake)
-    assert custody.tenure.copy == restored
+    context = GroupContext(group, membership.Membership(group, "", "", list))
+    replicator = Replicator(context, Trusted(None), intake.plant)
+    await replicator.fetch(intake)
+    restored = replicator.lease.copy
+    await replicator.fetch(intake)
+    assert replicator.lease.copy == restored
 
 
 async def test_a_restart_does_not_deadlock_with_a_copy_that_waits_its_turn(group, intake):
     enrol(group, intake)
     turns = asyncio.Semaphore(1)
-    place = Workplace(group, membership.Membership(group, "", "", list), urgent=turns)
-    custody = Custody(place, Trusted(None), intake.plant)
-    await custody.fetch(intake)
+    context = GroupContext(group, membership.Membership(group, "", "", list), urgent=turns)
+    replicator = Replicator(context, Trusted(None), intake.plant)
+    await replicator.fetch(intake)
     async with turns:  # another plant's copy
-        custody.news = True
-        custody.copy_if_due()
-        restart = asyncio.create_task(custody.fetch(intake))
+        replicator.copy_soon = True
+        replicator.copy_if_due()
+        restart = asyncio.create_task(replicator.fetch(intake))
         await asyncio.wait([restart], timeout=0.5)
-    before = custody.tenure.copy
+    before = replicator.lease.copy
     async with asyncio.timeout(20):
         await restart
-        await custody.hand_over()
-    assert custody.tenure.copy != before
+        await replicator.hand_over()
+    assert replicator.lease.copy != before

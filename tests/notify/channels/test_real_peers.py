@@ -17,17 +17,19 @@ from markdown_it import MarkdownIt
 
 from ntlstream.cli.main import main
 from ntlstream.errors import UserError
-from ntlstream.notify import dispatcher
 from ntlstream.notify.channels import open_channel
+from ntlstream.notify.score_publisher import ScorePublisher
 from ntlstream.store import score_feed
 from ntlstream.store.database import transaction, writing
 from ntlstream.store.outbox import Notice
+from ntlstream.system.clock import SYSTEM_CLOCK
 from ntlstream.times import DAY, SECOND
 from tests.notify.delivery import CONSOLE, HOSTILE, deliver, dispatching, plant, queue, until
 from tests.peers import fetch_json, running
 from tests.receiver import SECRET
 from tests.stored import START, commit, firing, made_up_step, resolved
 from tools.broker import free_port
+from tools.fast_clock import FastClock
 
 ONE = firing("one", tag=HOSTILE)
 
@@ -58,9 +60,8 @@ def shown(url):
 
 
 async def test_alertmanager_shows_an_alert_firing_staying_and_resolving(
-    alertmanager, tmp_path, receiver, monkeypatch
+    alertmanager, tmp_path, receiver
 ):
-    monkeypatch.setattr(dispatcher, "REFRESH_SECONDS", 0.2)
     with alertmanager() as url:
         config = through(tmp_path, url)
         queue(config, ONE)
@@ -71,7 +72,7 @@ async def test_alertmanager_shows_an_alert_firing_staying_and_resolving(
     assert first["annotations"]["description"].startswith("<script>")
 
     with alertmanager():  # it has forgotten
-        async with dispatching(config):
+        async with dispatching(config, clock=FastClock(150)):
             await until(lambda: len(shown(url)) == 2, "the alert and the heartbeat")
             worse = replace(ONE, revision=2, severity="critical")
             queue(config, worse)
@@ -173,7 +174,8 @@ async def test_kafka_gets_the_alerts_and_every_new_score_across_a_gap(tmp_path, 
     queue(config, ONE, resolved(ONE))
     await deliver(config)
     channel = open_channel(config, "ops", None)
-    feeding = asyncio.create_task(channel.feed_scores())
+    publisher = ScorePublisher(config, "ops", channel, channel.scores_topic, SYSTEM_CLOCK)
+    feeding = asyncio.create_task(publisher.run())
     await until(lambda: not score_feed.unsent(config, "ops"), "the scores")
     feeding.cancel()
     await channel.close()

@@ -1,17 +1,17 @@
 """From the worker's reports to stored health alerts, on a clock that the test moves."""
 
 import shutil
-import time
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from ntlstream.daemon.health import alerts as health_alerts
+from ntlstream.daemon.health import lifecycle
 from ntlstream.daemon.health.checkup import Checkup
-from ntlstream.daemon.health.status import Health
+from ntlstream.daemon.health.plant_health import PlantHealth
 from ntlstream.daemon.plant.worker import Progress
 from ntlstream.errors import UserError
+from ntlstream.notify.bypass import Bypass
 from ntlstream.notify.channels import open_channel
 from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.trial import try_channels
@@ -20,31 +20,35 @@ from ntlstream.store import operators, outbox
 from ntlstream.store.alerts import list_alerts
 from ntlstream.store.database import writing
 from ntlstream.system.clock import now
-from ntlstream.times import HOUR, MINUTE, SECOND
+from ntlstream.times import HOUR, SECOND
+from tests.clocks import ManualClock
 from tests.notify.delivery import deliver, plant, queue
 from tests.stored import START, firing, made_up_step
 
 
 class Daemon:
     def __init__(self, config):
-        self.config, self.now, self.failure = config, 0, None
+        self.config, self.clock, self.failure = config, ManualClock(), None
         self.restart()
 
     def restart(self):
-        self.health = Health(self.config, self.now)
-        senders = [Dispatcher(self.config, "ops", open_channel(self.config, "ops", None))]
-        self.checkup = Checkup(self.config, self.health, senders, lambda: self.failure)
+        config, clock = self.config, self.clock
+        self.health = PlantHealth(config, clock)
+        senders = [Dispatcher(config, "ops", open_channel(config, "ops", None), clock)]
+        bypass = Bypass(None, clock)
+        self.checkup = Checkup(config, self.health, senders, bypass, lambda: self.failure, clock)
 
     async def run(self, seconds, rows=True, reports=True, caught_up=True, missing=(), **more):
         """Returns the kinds that are firing at the end."""
         for _ in range(0, seconds, 10):
-            self.now += 10
-            step = made_up_step([START + self.now * SECOND], rejections=more.get("rejections", ()))
+            self.clock.advance(10)
+            tick = START + int(self.clock.monotonic()) * SECOND
+            step = made_up_step([tick], rejections=more.get("rejections", ()))
             step.rows.values[:, list(missing)] = np.nan
             step.scores.status[:] = more.get("status", Status.OK)
             if reports:
-                self.health.record(Progress([step] * rows, caught_up, "m1", ("a", "b")), self.now)
-            await self.checkup.check(self.now)
+                self.health.record(Progress([step] * rows, caught_up, "m1", ("a", "b")))
+            await self.checkup.check()
         return [alert.kind for alert in list_alerts(self.config) if alert.state == "firing"]
 
 
@@ -115,17 +119,18 @@ async def test_low_disk_and_failed_training(daemon, free):
     assert len(await daemon.run(10)) == 2
     free.free = 9e8
     with writing(daemon.config) as db:
-        db.execute("INSERT INTO models VALUES (1, 'm2', ?, 0, 'schedule', 1, '')", (now(),))
+        db.execute(
+            "INSERT INTO models VALUES (1, 'm2', ?, 0, 'schedule', 1, '')", (daemon.clock.now(),)
+        )
     assert await daemon.run(10) == []
 
 
-async def test_a_channel_that_keeps_failing_or_refuses_is_an_alert(daemon, receiver, monkeypatch):
+async def test_a_channel_that_keeps_failing_or_refuses_is_an_alert(daemon, receiver):
     with writing(daemon.config) as db:
         outbox.note_trouble(db, "ops", "HTTP 503", refused=False)
     assert await daemon.run(10) == []
-    real = time.time_ns
-    monkeypatch.setattr(time, "time_ns", lambda: real() + 5 * MINUTE * 1000)
-    assert await daemon.run(10) == ["channel_failing"]
+    assert await daemon.run(270) == []
+    assert await daemon.run(60) == ["channel_failing"]
     await deliver(daemon.config)
     assert "ops (HTTP 503)" in receiver.accepted[0]["summary"]
     assert await daemon.run(10) == []
@@ -160,9 +165,9 @@ async def test_a_slow_plant_is_watched_across_a_restart_but_not_without_kafka(da
     for _ in range(2):
         daemon.restart()
         await daemon.run(10, rows=False)
-        assert daemon.health.vitals(daemon.now).status == "ok"
+        assert daemon.health.vitals().status == "ok"
     await daemon.run(70, rows=False, caught_up=False)
-    assert daemon.health.vitals(daemon.now).status == "cut_off"
+    assert daemon.health.vitals().status == "cut_off"
     assert await daemon.run(240, rows=False, caught_up=False) == ["falling_behind"]
     assert "not being watched" in list_alerts(daemon.config)[0].summary
 
@@ -181,7 +186,7 @@ async def test_news_of_a_full_disk_gets_out_though_it_cannot_be_stored(daemon, r
 
     free.free = 0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(health_alerts, "store", full)
+        patch.setattr(lifecycle, "store", full)
         assert await daemon.run(30) == []
     assert [body["kind"] for body in receiver.accepted] == ["low_disk"]
     free.free = 1e10

@@ -1,4 +1,4 @@
-"""One process with a folder of plants. The sources are in-process; all else is real."""
+"""The daemon with a folder of plants, or with one. The sources are fakes; all else is real."""
 
 import asyncio
 import json
@@ -12,19 +12,24 @@ from urllib.error import HTTPError
 
 import pytest
 from click.testing import CliRunner
+from structlog.contextvars import merge_contextvars
+from structlog.testing import capture_logs
 
 from ntlstream.cli.main import main
 from ntlstream.config.load import load_config
-from ntlstream.daemon import serve as app
-from ntlstream.daemon.health import alarms
-from ntlstream.daemon.plant import keeper, trainer
+from ntlstream.daemon.folder import PlantFile
+from ntlstream.daemon.health.down_alerts import DownAlerts
+from ntlstream.daemon.plant import supervisor, trainer
+from ntlstream.daemon.serve import serve
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka import client as kafka_client
 from ntlstream.sources.source import Batch
 from ntlstream.store.history import read_rows
+from ntlstream.store.locks import is_served
 from tests.plants import START, readings, small_plant
 from tests.receiver import wait_until
 from tools.broker import free_port
+from tools.fast_clock import FastClock
 
 
 class Fleet:
@@ -32,11 +37,12 @@ class Fleet:
         self.folder, self.receiver = folder, receiver
         self.waiting = defaultdict(deque)  # by plant: rows, or an exception to raise
         self.url = f"http://127.0.0.1:{free_port()}"
+        self.clock = FastClock(10)
         self._thread = None
 
     def add(self, name, more="", file=None):
         (self.folder / f"{file or name}.yaml").write_text(
-            f"plant: {name}\nperiod: 1s\nhealth: {{no_data_after: 1h}}\n"
+            f"plant: {name}\nperiod: 1s\nhealth: {{no_data_after: 1d}}\n"
             "source: {kafka: {bootstrap_servers: ['127.0.0.1:1'], topics: [t]}, lateness: 0s}\n"
             f"channels: {{ops: {{type: webhook, url: '{self.receiver.url}'}}}}\n{more}"
         )
@@ -51,7 +57,7 @@ class Fleet:
         async def run():
             self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
             started.set()
-            await app.serve_fleet(self.folder, self._source, False, self._stop)
+            await serve(self.folder, self._source, clock=self.clock, stop=self._stop)
 
         started = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=(run(),))
@@ -108,10 +114,7 @@ class Source:
 
 
 @pytest.fixture
-def fleet(tmp_path, receiver, monkeypatch):
-    monkeypatch.setattr(app, "SCAN_SECONDS", 0.1)
-    monkeypatch.setattr(alarms, "LASTS_SECONDS", 0.2)
-    monkeypatch.setattr(keeper, "STEADY_SECONDS", 0.2)
+def fleet(tmp_path, receiver):
     fleet = Fleet(tmp_path, receiver)
     yield fleet
     fleet.stop()
@@ -187,13 +190,12 @@ def test_a_start_that_hangs_is_told_though_the_alarms_folder_hangs_too(fleet, mo
         return lambda *arguments: mounted.wait(120) and function(*arguments)
 
     mounted = threading.Event()
-    monkeypatch.setattr(keeper, "STARTING_SECONDS", 0.1)
-    monkeypatch.setattr(alarms, "DISK_SECONDS", 0.1)
-    monkeypatch.setattr(keeper, "RunningPlant", hanging(keeper.RunningPlant))
-    monkeypatch.setattr(alarms.Alarms, "_stored", hanging(alarms.Alarms._stored))
+    monkeypatch.setattr(supervisor, "RunningPlant", hanging(supervisor.RunningPlant))
+    monkeypatch.setattr(DownAlerts, "_stored", hanging(DownAlerts._stored))
     fleet.add("a")
     fleet.serve()
     try:
+        wait_until(lambda: fleet.clock.skip(10) or fleet.receiver.accepted, "the alert", 60)
         fired = fleet.told("a", "firing")
     finally:
         mounted.set()
@@ -239,4 +241,37 @@ def test_a_worker_of_a_group_cannot_be_a_shadow(tmp_path):
     group = "group: {bootstrap_servers: ['127.0.0.1:1'], shared_dir: shared}"
     (tmp_path / "fleet.yaml").write_text(group)
     with pytest.raises(UserError, match="notify nobody"):
-        asyncio.run(app.serve_fleet(tmp_path, None, shadow=True))
+        asyncio.run(serve(tmp_path, None, shadow=True))
+
+
+def single(fleet, more=""):
+    fleet.add("a", more)
+    return PlantFile(fleet.folder / "a.yaml", fleet.config("a"))
+
+
+async def test_a_single_plants_failure_ends_the_daemon_and_frees_its_folder(fleet):
+    plant = single(fleet)
+    with pytest.raises(KeyError, match="a bug"):
+        await serve(plant, lambda *_: Source([KeyError("a bug")]), stop=asyncio.Event())
+    assert not is_served(plant.config)
+
+
+async def test_a_single_plant_ends_with_its_source_and_logs_as_one_plant(fleet):
+    class Finished(Source):
+        def poll(self, timeout):
+            return Batch([], [], {}, True, finished=True)
+
+    with capture_logs([merge_contextvars]) as logs:
+        assert await serve(single(fleet), lambda *_: Finished([]), stop=asyncio.Event())
+    events = [log["event"] for log in logs if not log["event"].startswith("no model")]
+    assert (events, {log["plant"] for log in logs}) == (["starting", "status", "stopped"], {"a"})
+
+
+async def test_a_single_plants_console_answers_for_it_from_the_first(fleet):
+    plant, stop = single(fleet, f"http: {{listen: '{fleet.url[7:]}'}}"), asyncio.Event()
+    running = asyncio.create_task(serve(plant, lambda *_: Source([]), stop=stop))
+    await asyncio.sleep(0)  # it has taken the port
+    assert await asyncio.to_thread(fleet.get, "/api/plants/a/alerts") == (200, "[]")
+    assert "plant_failures" not in (await asyncio.to_thread(fleet.get, "/metrics"))[1]
+    stop.set()
+    assert await running is False

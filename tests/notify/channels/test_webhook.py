@@ -9,9 +9,9 @@ from email.utils import formatdate
 import pytest
 from pydantic import SecretStr
 
-from ntlstream.notify import post
 from ntlstream.notify.channel import Answer
 from ntlstream.notify.channels.webhook import Webhook
+from ntlstream.notify.post import Endpoint
 from ntlstream.notify.render import Renderer
 from ntlstream.store.outbox import Notice
 from tests.stored import firing
@@ -75,7 +75,7 @@ async def test_a_redirect_is_not_followed(receiver, new_receiver):
     assert elsewhere.requests == []
 
 
-async def test_network_trouble_is_retried_and_named_without_the_address(receiver, monkeypatch):
+async def test_network_trouble_is_retried_and_named_without_the_address(receiver):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         answer = await send(f"http://127.0.0.1:{deaf.getsockname()[1]}/secret")
@@ -84,6 +84,6 @@ async def test_network_trouble_is_retried_and_named_without_the_address(receiver
     answer = await send(receiver.url.replace("http:", "https:"))
     assert answer == Answer("retry", "the TLS handshake failed")
 
-    monkeypatch.setattr(post, "TIMEOUT_SECONDS", 0.1)
     receiver.answering.clear()
-    assert await send(receiver.url) == Answer("retry", "no answer within 0.1s")
+    answer = await Endpoint(receiver.url, timeout=0.1).post({})
+    assert answer == Answer("retry", "no answer within 0.1s")

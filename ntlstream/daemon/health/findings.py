@@ -1,0 +1,61 @@
+"""What a health check finds, and the checks on the disk, the channels and training."""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ntlstream.config.schema import Config
+from ntlstream.store import alerts, outbox, registry
+from ntlstream.store.database import Database
+from ntlstream.times import MINUTE
+
+LOW_DISK, ENOUGH_DISK = 500e6, 750e6  # bytes; apart, so that the alert does not chatter
+FAILING_FOR = 5 * MINUTE
+MOST_NAMED = 10  # tags or channels in one message
+
+
+@dataclass(frozen=True)
+class Finding:
+    summary: str
+    about: tuple[str, ...] = ()  # tags or channels; one that is new updates the open alert
+
+
+# By kind of alert. None means that all is well, and a missing key that it is not known.
+Findings = dict[str, Finding | None]
+
+
+def listed(names: tuple[str, ...]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def check_disk(config: Config) -> Findings:
+    free = shutil.disk_usage(config.state_dir).free
+    if free < LOW_DISK:
+        low = f"The state folder's disk has {free / 1e6:,.0f} MB left. Watching stops at 0."
+        return {"low_disk": Finding(low)}
+    return {"low_disk": None} if free > ENOUGH_DISK else {}
+
+
+def check_channels(db: Database, channels: Collection[str], started_at: int, now: int) -> Findings:
+    """A failure is timed from the daemon's start at the earliest, as it tried nothing before."""
+    troubles = {name: each for name, each in outbox.troubles(db).items() if name in channels}
+    failing = {
+        name: trouble.cause
+        for name, trouble in troubles.items()
+        if trouble.refused or abs(now - max(trouble.since, started_at)) >= FAILING_FOR
+    }
+    if not failing:
+        inherited = any(trouble.since < started_at for trouble in troubles.values())
+        return {} if inherited else {"channel_failing": None}
+    causes = listed(tuple(f"{name} ({cause})" for name, cause in failing.items()))
+    return {"channel_failing": Finding(f"Alerts do not get through to {causes}.", tuple(failing))}
+
+
+def check_training(db: Database, failure: str | None) -> Findings:
+    """Only a newer model ends the alert, because `failure` is also None after a restart."""
+    newest = max((entry.added_at for entry in registry.entries(db)), default=0)
+    firing = [alert for alert in alerts.firing(db) if alert.kind == "training_failed"]
+    if failure is not None:
+        return {"training_failed": Finding(f"Training failed, and will be tried again: {failure}")}
+    return {"training_failed": None} if firing and newest >= firing[0].started_at else {}

@@ -1,0 +1,50 @@
+"""Opens, updates and ends the stored health alerts. At most one of a kind is open at a time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ntlstream.config.schema import Config
+from ntlstream.daemon.health.findings import Findings
+from ntlstream.records import Alert
+from ntlstream.store import alerts, operators, outbox
+from ntlstream.store.database import Database, transaction, writing
+from ntlstream.times import HOUR, SECOND
+
+# A one-off event, such as lost offsets, stays open this long unless it is acknowledged.
+INCIDENT_OPEN_FOR = HOUR
+
+
+def changes(db: Database, plant: str, findings: Findings, now: int) -> list[Alert]:
+    """The notices that would bring the stored alerts in line with the findings."""
+    notices, kinds = [], set()
+    for alert in alerts.firing(db):
+        if alert.kind in ("lost_offsets", "damaged_state") and not alert.about:
+            found, acknowledged = None, operators.acknowledgement(db, alert.id)
+            over = abs(now - alert.started_at) > INCIDENT_OPEN_FOR or bool(acknowledged)
+        else:
+            kinds.add(alert.kind)
+            found = findings.get(alert.kind)
+            over = alert.kind in findings and found is None
+        if over:
+            notices.append(ended(alert, now))
+        elif found and (added := [each for each in found.about if each not in alert.about]):
+            about, revision = (*alert.about, *added), alert.revision + 1
+            notices.append(replace(alert, summary=found.summary, about=about, revision=revision))
+    for kind, found in findings.items():
+        if found and kind not in kinds:
+            notices.append(Alert.of_health(plant, kind, now, found.summary, found.about))
+    return notices
+
+
+def ended(alert: Alert, now: int) -> Alert:
+    at = max(now // SECOND * SECOND, alert.started_at)
+    return replace(
+        alert, state="resolved", ended_at=at, resolution="recovered", revision=alert.revision + 1
+    )
+
+
+def store(config: Config, notices: list[Alert], channels: Collection[str]) -> None:
+    with writing(config) as db, transaction(db):
+        for notice in notices:
+            alerts.save(db, notice)
+            outbox.queue(db, notice, channels)

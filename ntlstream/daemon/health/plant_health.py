@@ -1,0 +1,70 @@
+"""One plant's health, built from its worker's reports. The console and `status` show it."""
+
+from collections import Counter
+
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.daemon.health.findings import Findings
+from ntlstream.daemon.health.status_log import StatusLog
+from ntlstream.daemon.health.symptoms import Symptoms, no_data_seconds
+from ntlstream.daemon.plant.worker import Progress
+from ntlstream.records import Scores, Status
+from ntlstream.store.overview import WATCHING, Vitals, stored_vitals
+from ntlstream.system.clock import Clock
+from ntlstream.times import SECOND
+
+
+class PlantHealth:
+    def __init__(self, config: Config, clock: Clock, shadow: bool = False) -> None:
+        self.rows_by_status: Counter[str] = Counter()
+        self.rejections: Counter[str] = Counter()
+        self._clock, self._shadow = clock, shadow
+        last = stored_vitals(config)
+        sound_for = (last.sound_until - clock.now()) / SECOND
+        self._symptoms = Symptoms(config, clock.monotonic(), sound_for, last.lasting)
+        self._log = StatusLog(clock, no_data_seconds(config), last.lasting.silence, self.vitals)
+        self._newest: Scores | None = None
+
+    @property
+    def reporting(self) -> bool:
+        """Whether the worker has got as far as its first report."""
+        return self._symptoms.progress is not None
+
+    def record(self, progress: Progress) -> None:
+        self._symptoms.record(progress, self._clock.monotonic())
+        for step in progress.steps:
+            for item in step.rejections:
+                self.rejections[item.reason] += int(item.count)
+            if len(step.rows):
+                self._newest = step.scores
+                for code, count in enumerate(np.bincount(step.scores.status).tolist()):
+                    self.rows_by_status[Status(code).name.lower()] += count
+        self._log.record(progress)
+
+    def record_store(self, failure: str | None) -> None:
+        """`failure` is why the store cannot be used, or None if it can."""
+        self._symptoms.record_store(failure, self._clock.monotonic())
+
+    def check(self) -> Findings:
+        """Logs what is due, and returns what the worker's reports show."""
+        self._log.write_due()
+        return self._symptoms.findings(self._clock.monotonic())
+
+    def status(self) -> str:
+        return self._symptoms.status(self._clock.monotonic())
+
+    def vitals(self) -> Vitals:
+        symptoms, scores = self._symptoms, self._newest
+        at, now, status = self._clock.now(), self._clock.monotonic(), self.status()
+        return Vitals(
+            at=at,
+            status=status,
+            model_version=symptoms.progress.model_version if symptoms.progress else None,
+            newest_row=int(scores.time[-1]) if scores else None,
+            score=float(scores.score[-1]) if scores and status in WATCHING else None,
+            shadow=self._shadow,
+            sound_until=at + int((symptoms.sound_until - now) * SECOND),
+            trouble=symptoms.trouble(),
+            lasting=symptoms.lasting(now),
+        )
