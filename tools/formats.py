@@ -27,13 +27,15 @@ from ntlstream.store import (
     archive,
     backup,
     history,
-    operators,
+    journal,
     outbox,
-    overview,
     registry,
     rejections,
+    reviews,
+    silences,
     state,
     verdicts,
+    vitals,
 )
 from ntlstream.store.database import reading, transaction, verify, writing
 from ntlstream.times import DAY, SECOND
@@ -66,14 +68,14 @@ def account(config: Config, coming: Rows) -> Any:
             "models": [asdict(entry) for entry in registry.entries(db)],
             "alerts": [alert.to_json() for alert in alerts.list_alerts(config)],
             "outbox": [[each.key, each.alert.to_json()] for each in outbox.pending(db, "ops")],
-            "journal": [action.to_json() for action in operators.journal(db)],
+            "journal": [action.to_json() for action in journal.entries(db)],
             "silences": [
-                each.to_json() for each in operators.silences(db, operators.journal(db)[-1].at)
+                each.to_json() for each in silences.in_force(db, journal.entries(db)[-1].at)
             ],
             "verdicts": [asdict(label) for label in verdicts.given(db)],
-            "queries": [asdict(query) for query in verdicts.waiting(db).values()],
+            "queries": [asdict(query) for query in reviews.unanswered(db).values()],
             "rejections": [counts, [item.sample.decode() for _, item in samples]],
-            "serving": overview.stored_vitals(config).model_version,
+            "serving": vitals.stored_vitals(config).model_version,
             "aliases": list(parser_for(_SPARKPLUG, config.state_dir)(_BY_ALIAS)),
             "next scores": step.scores.score[::5].tolist(),
             "next alerts": [[alert.id, alert.state, alert.ended_at] for alert in step.alerts],
@@ -103,15 +105,15 @@ def _fill(config: Config) -> Rows:
         reached = state.Checkpoint({"sensors/0": 380}, monitor.snapshot(), bundle.version)
         state.commit(db, reached, [step], ["ops"])
         with transaction(db):
-            overview.save_vitals(db, overview.Vitals(0, "ok", bundle.version))
+            vitals.save_vitals(db, vitals.Vitals(0, "ok", bundle.version))
     assert monitor.alerting
     assert archive.seal_next(config)
     start = int(rows.time[0])
-    verdicts.open_review(config, [Query(start, start + SECOND, 1.5)], [0.5, 1.5])
-    operators.judge_span(config, Label(start, start + SECOND, "unfit"), "ann")
-    operators.judge_alert(config, step.alerts[-1], "fault", "ann")
-    operators.acknowledge(config, step.alerts[-1], "ann", "on my way")
-    operators.silence(config, operators.Scope(tag="FIT*"), DAY, "ann", "calibration")
+    reviews.create(config, [Query(start, start + SECOND, 1.5)], [0.5, 1.5])
+    verdicts.judge_span(config, Label(start, start + SECOND, "unfit"), "ann")
+    verdicts.judge_alert(config, step.alerts[-1], "fault", "ann")
+    journal.acknowledge(config, step.alerts[-1], "ann", "on my way")
+    silences.create(config, silences.Scope(tag="FIT*"), DAY, "ann", "calibration")
     list(parser_for(_SPARKPLUG, config.state_dir)(_BIRTH))
     return rows[380:]
 

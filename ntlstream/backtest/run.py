@@ -20,7 +20,7 @@ from ntlstream.errors import UserError
 from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Ints, Scores, Status
 from ntlstream.sources.recording import Recording
-from ntlstream.store.tables import scores_table
+from ntlstream.store.parquet import scores_table
 from ntlstream.wording import moment
 
 _MUCH_UNSCORED = 0.1

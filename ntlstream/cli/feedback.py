@@ -43,7 +43,7 @@ def feedback(
 
     A later verdict overrides an earlier one.
     """
-    from ntlstream.store import operators
+    from ntlstream.store import verdicts
     from ntlstream.store.alerts import find_alert
 
     options: tuple[Verdict, ...] = ("fault", "normal", "unfit")
@@ -53,13 +53,13 @@ def feedback(
     config = plant_state.to_change(config_path)
     if alert_id is not None and start is None and end is None:
         alert = find_alert(config, alert_id)
-        operators.judge_alert(config, alert, chosen[0], author)
+        verdicts.judge_alert(config, alert, chosen[0], author)
         what = f"Alert {alert.id}"
     elif alert_id is None and start is not None and end is not None:
         label = Label(_instant(start, config), _instant(end, config), chosen[0])
         if label.end < label.start:
             raise UserError("--to is before --from. Swap them.")
-        operators.judge_span(config, label, author)
+        verdicts.judge_span(config, label, author)
         what = f"{moment(label.start)} to {moment(label.end)} UTC"
     else:
         raise UserError("Give an alert's id, or else both --from and --to.")

@@ -31,7 +31,7 @@ author_option = click.option(
 def ack(config_path: Path, alert_id: str, note: str, author: str) -> None:
     """Acknowledge an alert, which stops its reminders and its escalation."""
     from ntlstream.store.alerts import find_alert
-    from ntlstream.store.operators import acknowledge
+    from ntlstream.store.journal import acknowledge
 
     config = plant_state.to_change(config_path)
     alert = find_alert(config, alert_id)
@@ -62,12 +62,12 @@ def silence(
 
     Detection goes on, and an alert that is still open at the end is sent then.
     """
-    from ntlstream.store import operators
+    from ntlstream.store import silences
     from ntlstream.store.alerts import find_alert
 
     config = plant_state.to_change(config_path)
     if lift is not None:
-        operators.lift(config, lift, author)
+        silences.lift(config, lift, author)
         click.echo(f"Silence {lift} is lifted.")
         return
     if duration is None or reason is None:
@@ -78,8 +78,6 @@ def silence(
         length = parse_duration(duration)
     except ValueError as error:
         raise UserError(f"--for: {error}.") from None
-    scope = operators.Scope(
-        None if alert_id is None else find_alert(config, alert_id).id, kind, tag
-    )
-    made = operators.silence(config, scope, length, author, reason)
+    scope = silences.Scope(None if alert_id is None else find_alert(config, alert_id).id, kind, tag)
+    made = silences.create(config, scope, length, author, reason)
     click.echo(printable(f"Silence {made.id}: {scope} until {made.to_json()['ends_at']}."))

@@ -16,17 +16,17 @@ if TYPE_CHECKING:
 
 
 def to_read(path: Path) -> "Config":
-    """Away from the owner, the state is that of the plant's newest copy, until the command ends."""
+    """The settings. If another worker owns the plant, `state_dir` is a temporary copy."""
     config, group = load(path)
     if group is None:
         return config
     pointer = pointer_of(config, group)
-    return config if is_here(config, group, pointer) else borrowed(config, group, pointer)
+    return config if is_here(config, group, pointer) else from_shared_copy(config, group, pointer)
 
 
 def to_change(path: Path) -> "Config":
-    """In a group, the command ends only once its change would outlast a takeover."""
-    from ntlstream.store import requests, shared
+    """The settings. In a group, the command then waits for its change to be in a shared copy."""
+    from ntlstream.store import copy_requests, shared
 
     config, group = load(path)
     if group is None:
@@ -34,7 +34,7 @@ def to_change(path: Path) -> "Config":
     pointer, copies = pointer_of(config, group), shared.Copies(group, config.plant)
     owned = pointer is not None and pointer.owned(group)
     if is_here(config, group, pointer):
-        share = requests.ask_for_copy
+        share = copy_requests.ask_for_copy
     elif not owned and not copies.newest():  # before its first run
         share = copies.offer_own
     elif pointer and owned:
@@ -63,7 +63,7 @@ def pointers_of(group: "GroupSettings") -> dict[str, "Pointer"]:
 
 
 def pointer_of(config: "Config", group: "GroupSettings") -> "Pointer | None":
-    """While Kafka is away no plant changes hands, so one that runs here counts as owned."""
+    """Who owns the plant. Owners cannot change while Kafka is down, so then a local run counts."""
     from ntlstream.daemon.group.pointers import FORMAT, Pointer
     from ntlstream.store.locks import is_served
     from ntlstream.system import clock
@@ -83,7 +83,10 @@ def is_here(config: "Config", group: "GroupSettings", pointer: "Pointer | None")
     return bool(pointer and pointer.worker == group.worker and is_served(config))
 
 
-def borrowed(config: "Config", group: "GroupSettings", pointer: "Pointer | None") -> "Config":
+def from_shared_copy(
+    config: "Config", group: "GroupSettings", pointer: "Pointer | None"
+) -> "Config":
+    """Restores the plant's current shared copy to a folder that lasts until the command ends."""
     from ntlstream.store import backup, shared
 
     copies = shared.Copies(group, config.plant)
@@ -92,7 +95,7 @@ def borrowed(config: "Config", group: "GroupSettings", pointer: "Pointer | None"
         return config
     scratch = click.get_current_context().with_resource(TemporaryDirectory(prefix="ntlstream-"))
     config = config.model_copy(update={"state_dir": Path(scratch)})
-    backup.restore(config, copy, borrow=True)
+    backup.restore(config, copy, link_archive=True)
     who = (
         f"Worker {pointer.worker} has"
         if pointer and pointer.owned(group)

@@ -33,7 +33,7 @@ def review(config_path: Path, count: int, author: str) -> None:
     The answers label the next training, and give an estimate of how much of the history is
     faults. Each is kept as you give it, and a review that you quit goes on where it was.
     """
-    from ntlstream.store import operators, registry
+    from ntlstream.store import registry, verdicts
     from ntlstream.training.history.stored import estimated_contamination, review_queue
 
     config = plant_state.to_change(config_path)
@@ -49,7 +49,7 @@ def review(config_path: Path, count: int, author: str) -> None:
         answer = click.prompt("Fault, normal, skip and never learn from it, or quit", type=choices)
         if answer == "q":
             break
-        operators.judge_window(config, number, query, _ANSWERS[answer], author)
+        verdicts.judge_window(config, number, query, _ANSWERS[answer], author)
     if (estimate := estimated_contamination(config)) is not None:
         click.echo(f"\nEstimated contamination: {estimate:.1%} of the history is faults.")
     click.echo("The next training uses the answers; `ntlstream train` runs one now.")

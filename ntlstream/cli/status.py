@@ -41,7 +41,8 @@ def status(config_path: Path, as_json: bool, check: bool) -> None:
 
 
 def _of_the_plant(path: Path) -> dict[str, Any]:
-    from ntlstream.store.overview import overview, stored_vitals
+    from ntlstream.store.overview import overview
+    from ntlstream.store.vitals import stored_vitals
 
     config, group = plant_state.load(path)
     if group is None:
@@ -49,13 +50,13 @@ def _of_the_plant(path: Path) -> dict[str, Any]:
     pointer = plant_state.pointer_of(config, group)
     if pointer and pointer.owned(group) and plant_state.is_here(config, group, pointer):
         return overview(config, stored_vitals(config)) | {"worker": pointer.worker}
-    copy = plant_state.borrowed(config, group, pointer)
+    copy = plant_state.from_shared_copy(config, group, pointer)
     return overview(copy, stored_vitals(copy)) | _as_kafka_has_it(config, group, pointer)
 
 
 def _of_the_fleet(folder: Path) -> Iterator[dict[str, Any]]:
     from ntlstream.config.load import load_fleet, load_plant, plant_files
-    from ntlstream.store.overview import stored_vitals
+    from ntlstream.store.vitals import stored_vitals
 
     fleet, paths = load_fleet(folder), plant_files(folder)
     if not paths:

@@ -14,7 +14,7 @@ from ntlstream.console.plant import PlantHandle
 from ntlstream.console.roster import Roster
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Query
-from ntlstream.store import alerts, operators, outbox, registry, verdicts
+from ntlstream.store import alerts, journal, outbox, registry, reviews, silences, verdicts
 from ntlstream.store.database import reading
 from ntlstream.store.overview import described
 from ntlstream.system.threads import in_thread
@@ -77,7 +77,7 @@ class _Call:
     def window(self) -> tuple[int, Query]:
         number = int(self.path["number"])
         with reading(self.plant.config) as db:
-            found = verdicts.waiting(db).get(number)
+            found = reviews.unanswered(db).get(number)
         if found is None:
             raise web.HTTPNotFound(text="That window is not waiting for an answer.")
         return number, found
@@ -158,7 +158,7 @@ def _alert(call: _Call) -> object:
     with reading(call.plant.config) as db:
         return described(db, alert) | {
             "verdict": verdicts.on_alerts(db).get(alert.id),
-            "journal": [each.to_json() for each in operators.journal(db, alert_id=alert.id)],
+            "journal": [each.to_json() for each in journal.entries(db, alert_id=alert.id)],
             "deliveries": [
                 asdict(each)
                 | {"queued_at": _at(each.queued_at), "settled_at": _at(each.settled_at)}
@@ -175,15 +175,13 @@ def _explanation(call: _Call) -> object:
 @_route("POST", "/alerts/{id}/ack")
 def _acknowledge(call: _Call) -> object:
     given = call.parse(_Ack)
-    return operators.acknowledge(
-        call.plant.config, call.alert(), given.author, given.note
-    ).to_json()
+    return journal.acknowledge(call.plant.config, call.alert(), given.author, given.note).to_json()
 
 
 @_route("POST", "/alerts/{id}/verdict")
 def _judge_alert(call: _Call) -> object:
     given, alert = call.parse(_Verdict), call.alert()
-    operators.judge_alert(call.plant.config, alert, given.verdict, given.author)
+    verdicts.judge_alert(call.plant.config, alert, given.verdict, given.author)
     return {"verdict": given.verdict}
 
 
@@ -195,22 +193,20 @@ def _silence(call: _Call) -> object:
     except ValueError as error:
         raise UserError(f"duration: {error}.") from None
     alert_id = None if given.alert_id is None else call.alert(given.alert_id).id
-    scope = operators.Scope(alert_id, given.kind, given.tag)
-    return operators.silence(
-        call.plant.config, scope, duration, given.author, given.reason
-    ).to_json()
+    scope = silences.Scope(alert_id, given.kind, given.tag)
+    return silences.create(call.plant.config, scope, duration, given.author, given.reason).to_json()
 
 
 @_route("POST", r"/silences/{number:\d{1,15}}/lift")
 def _lift(call: _Call) -> object:
-    operators.lift(call.plant.config, int(call.path["number"]), call.parse(_Authored).author)
+    silences.lift(call.plant.config, int(call.path["number"]), call.parse(_Authored).author)
     return {}
 
 
 @_route("GET", "/journal")
 def _journal(call: _Call) -> object:
     with reading(call.plant.config) as db:
-        return [each.to_json() for each in reversed(operators.journal(db))]
+        return [each.to_json() for each in reversed(journal.entries(db))]
 
 
 @_route("GET", "/review")
@@ -218,7 +214,7 @@ def _review(call: _Call) -> object:
     from ntlstream.training.history.stored import estimated_contamination
 
     with reading(call.plant.config) as db:
-        waiting = verdicts.waiting(db)
+        waiting = reviews.unanswered(db)
     return {
         "waiting": [
             {"id": number, "start": _at(each.start), "end": _at(each.end), "score": each.score}
@@ -232,9 +228,9 @@ def _review(call: _Call) -> object:
 def _begin_review(call: _Call) -> object:
     from ntlstream.training.history.stored import review_queue
 
-    author = operators.checked_author(call.parse(_Authored).author)
+    author = journal.checked_author(call.parse(_Authored).author)
     count = len(review_queue(call.plant.config, call.plant.bundle(), REVIEW_WINDOWS))
-    operators.write_down(call.plant.config, author, "began a review", None, f"of {count} windows")
+    journal.record(call.plant.config, author, "began a review", None, f"of {count} windows")
     return {"waiting": count}
 
 
@@ -246,7 +242,7 @@ def _window(call: _Call) -> object:
 @_route("POST", r"/review/{number:\d{1,15}}/verdict")
 def _judge_window(call: _Call) -> object:
     given, (number, query) = call.parse(_Verdict), call.window()
-    operators.judge_window(call.plant.config, number, query, given.verdict, given.author)
+    verdicts.judge_window(call.plant.config, number, query, given.verdict, given.author)
     return {"verdict": given.verdict}
 
 

@@ -10,7 +10,8 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.store import registry
 from ntlstream.store.database import reading
-from ntlstream.store.overview import Vitals, overview
+from ntlstream.store.overview import overview
+from ntlstream.store.vitals import Vitals
 
 if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle

@@ -112,7 +112,7 @@ class Dispatcher:
         with writing(self._config) as db, transaction(db):
             now = self._clock.now()
             for notice, outcome in triage.skipped:
-                outbox.settle(db, self.name, [notice], outcome, now)
+                outbox.record_outcome(db, self.name, [notice], outcome, now)
             # Looked up again under the write lock, or one could be queued after its alert's ending.
             for notice in list(self._router.follow_ups(db, now)):
                 outbox.add(db, self.name, notice)
@@ -156,7 +156,7 @@ class Dispatcher:
         own_ending = all((n.alert.kind, n.event) == ("channel_failing", "resolved") for n in batch)
 
         def record(db: Database) -> None:
-            outbox.settle(db, self.name, batch, outcome, self._clock.now())
+            outbox.record_outcome(db, self.name, batch, outcome, self._clock.now())
             if outcome == "accepted" or not own_ending:
                 self._record_trouble(db, answer)
 

@@ -16,7 +16,7 @@ from ntlstream.config.schema import Config
 from ntlstream.notify.channel import Channel, PeopleChannel
 from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.records import Alert
-from ntlstream.store import alerts, operators, outbox
+from ntlstream.store import alerts, journal, outbox, silences
 from ntlstream.store.database import Database
 from ntlstream.store.outbox import Delivery, Notice, Outcome
 
@@ -111,7 +111,7 @@ class Router:
             return None if self._skip_reason(db, notice, bool(accepted)) else notice
         if not accepted:
             return None
-        if ack := operators.acknowledgement(db, alert.id):
+        if ack := journal.acknowledgement(db, alert.id):
             said = any(each.event == "acknowledged" for each in past)
             if said or not self._channel.takes_acknowledgements:
                 return None
@@ -120,7 +120,7 @@ class Router:
         every = min((rule.remind_every for rule in rules if rule.remind_every), default=None)
         if every is None or abs(now - (tried[-1].settled_at or 0)) < every:
             return None
-        if operators.silence_on(db, alert, now):
+        if silences.covering(db, alert, now):
             return None
         count = 1 + sum(each.event == "reminder" for each in past)
         return Notice(alert, "reminder", f"{alert.id}-reminder-{count}", now)
@@ -131,10 +131,10 @@ class Router:
             return None if told else "unrouted"
         if not told and not self._rules(db, notice.alert, notice.queued_at):
             return "unrouted"
-        return "silenced" if operators.silence_on(db, notice.alert, notice.queued_at) else None
+        return "silenced" if silences.covering(db, notice.alert, notice.queued_at) else None
 
     def _rules(self, db: Database, alert: Alert, at: int) -> list[Route]:
-        acknowledged = operators.acknowledgement(db, alert.id)
+        acknowledged = journal.acknowledgement(db, alert.id)
         attended = acknowledged is not None and acknowledged.at <= at
         unattended = 0 if attended else abs(at - alerts.raised_at(db, alert))
         rules = rules_for(self._config, alert, self._name)

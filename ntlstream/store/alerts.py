@@ -18,7 +18,7 @@ def list_alerts(config: Config) -> list[Alert]:
 
 
 def find_alert(config: Config, prefix: str) -> Alert:
-    """By its id, or by enough of its start."""
+    """The one alert whose id starts with `prefix`."""
     found = [alert for alert in list_alerts(config) if prefix and alert.id.startswith(prefix)]
     if not found:
         raise UserError(
@@ -44,7 +44,7 @@ def by_id(db: Database, alert_id: str) -> Alert | None:
 
 
 def newest(db: Database, count: int) -> list[Alert]:
-    """The open ones first, then the most lately raised."""
+    """The open ones first, then the most recently raised."""
     found = db.execute(
         """SELECT alert FROM alerts ORDER BY state = 'firing' DESC, raised_at DESC, started_at DESC
         LIMIT ?""",
@@ -54,7 +54,7 @@ def newest(db: Database, count: int) -> list[Alert]:
 
 
 def anomalies(db: Database, start: int, end: int) -> list[Alert]:
-    """Those that touch the span, the oldest first."""
+    """The anomalies that overlap the span, the oldest first."""
     found = db.execute(
         """SELECT alert FROM alerts WHERE kind = 'anomaly' AND started_at <= :end
         AND coalesce(ended_at, :end) >= :start ORDER BY started_at""",
@@ -70,16 +70,17 @@ def raised_at(db: Database, alert: Alert) -> int:
 
 def save(db: Database, alert: Alert) -> None:
     db.execute(
-        """INSERT INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+        """INSERT INTO alerts (id, kind, started_at, ended_at, raised_at, state, alert)
+        VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
         SET ended_at = excluded.ended_at, state = excluded.state, alert = excluded.alert""",
         (alert.id, alert.kind, alert.started_at, alert.ended_at, now(), alert.state, encode(alert)),
     )
 
 
 def of_incident(db: Database, plant: str, kind: str, summary: str) -> tuple[Alert, bool]:
-    """The alert to save for something that is over at once, and whether it is new.
+    """The health alert to save for a one-off event, such as lost data, and whether it is new.
 
-    While one of its kind stands, that takes the newest summary, so a run of them is no flood.
+    If one of this kind is still open, it gets the new summary, so that repeats raise one alert.
     """
     for alert in firing(db):
         if alert.kind == kind and not alert.about:

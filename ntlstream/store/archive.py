@@ -1,4 +1,4 @@
-"""Seals finished days of event time from SQLite into Parquet files, which never change again."""
+"""Seals finished days: moves their rows from SQLite to Parquet files, which never change."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,20 +6,20 @@ from pathlib import Path
 from ntlstream.config.schema import Config
 from ntlstream.store import alerts, chunks, retention, verdicts
 from ntlstream.store.database import Database, transaction, writing
-from ntlstream.store.tables import Block, read_parquet, write_parquet
+from ntlstream.store.parquet import Block, read_parquet, write_parquet
 from ntlstream.system.durable import DRAFTS
 from ntlstream.times import DAY, format_instant, to_datetime
 
-# A day of hourly rows would make a tiny file, so days gather until they reach either size.
+# A day of hourly rows would make a tiny file, so a file waits for this many rows or days.
 FILE_ROWS = 10_000
 FILE_DAYS = 30
 
 
 def seal_next(config: Config) -> Path | None:
-    """Seals the oldest days if they are ready. Only the holder of the folder's lock may call it.
+    """Seals the oldest days if they are ready. The caller holds `sole_daemon`.
 
-    A crash between the rename and the transaction leaves a file that is not listed, so nobody
-    reads it; the same days are then chosen again and it is replaced.
+    A crash between the rename and the transaction leaves a file that the `archive` table does
+    not list, so nobody reads it. The next call chooses the same days and replaces it.
     """
     with writing(config) as db:
         days = _ready_days(db)
@@ -35,11 +35,12 @@ def seal_next(config: Config) -> Path | None:
         rows = write_parquet(path, chunks.all_tags(db), chunks.read(db, start, end, damaged.append))
         with transaction(db):
             db.execute(
-                """INSERT INTO archive SELECT min(first), max(last), :rows, min(sum(usable), :rows),
-                :name FROM chunks WHERE first <= :end""",
+                """INSERT INTO archive (first, last, rows, usable, name)
+                SELECT min(first), max(last), :rows, min(sum(usable), :rows), :name
+                FROM chunks WHERE first <= :end""",
                 {"rows": rows, "name": path.name, "end": end},
             )
-            if damaged:  # the dispatchers find an alert that their channels have not heard of
+            if damaged:  # not queued here: each dispatcher queues open alerts that it has not sent
                 lost = (
                     f"Stored rows from {format_instant(damaged[0])} on were damaged, and "
                     f"{path.name} lacks them. The plant is still watched. Check the disk."
@@ -50,17 +51,18 @@ def seal_next(config: Config) -> Path | None:
 
 
 def expire(config: Config) -> list[str]:
-    """Deletes what lies wholly before the retention, except files that hold a verdict's rows.
+    """Deletes what is older than `retention`, except files that hold a verdict's rows.
 
-    A file leaves the list first and the disk only at the next call, so a reader that took the list
-    a moment earlier still finds it. Only the holder of the folder's lock may call it.
+    A file is taken off the `archive` table first and deleted only at the next call, so a reader
+    that has just listed it still finds it. The caller holds `sole_daemon`.
     """
     with writing(config) as db:
         listed = db.execute("SELECT name, first, last FROM archive").fetchall()
         (newest,) = db.execute("SELECT max(last) FROM chunks").fetchone()
         if config.retention is None or newest is None:
             return []
-        # A newer file that is not listed may be all that is left after an old backup is restored.
+        # Unlisted files are deleted only once they are too old to keep: after an old backup is
+        # restored, a recent one may be the only copy of its rows.
         kept = {Path(name).stem for name, _, _ in listed}
         day = to_datetime(max(newest - config.retention, 0))
         for path in _folder(config).glob("????-??-??_????-??-??.*"):
@@ -75,7 +77,7 @@ def expire(config: Config) -> list[str]:
         ]
         with transaction(db):
             db.executemany("DELETE FROM archive WHERE name = ?", [(name,) for name in old])
-            retention.forget(db, config, horizon)
+            retention.delete_expired(db, config, horizon)
         return old
 
 

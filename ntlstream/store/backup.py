@@ -1,8 +1,10 @@
-"""A copy of a plant's state, taken while it runs, and the way back from one.
+"""Copies a plant's state, even while it runs, and restores such a copy.
 
 A copy is a folder laid out as the state folder is, with `backup.json`: a checksum for each file.
 The database is copied first, as of one commit. The files that it names were whole before that
 commit and never change, so together they are the state as a crash at that moment would leave it.
+
+A copy keeps its database's format and is never changed. A restored one is migrated when opened.
 """
 
 import hashlib
@@ -27,9 +29,9 @@ from ntlstream.times import format_duration, to_datetime
 
 MANIFEST = database.BACKUP_MANIFEST
 DATABASE = database.FILE_NAME
-ORIGIN = "origin"  # in a worker's state folder: a link to the shared copy that it carries on from
+ORIGIN = "origin"  # in a worker's state folder: a link to the shared copy that it was restored from
 
-_FOLDERS = ("archive", "models", *get_args(Format))  # the last are what payload formats remember
+_FOLDERS = ("archive", "models", *get_args(Format))  # and each payload format's cache
 
 
 class File(msgspec.Struct):
@@ -51,7 +53,7 @@ class _Versioned(msgspec.Struct):
 
 
 def write(config: Config, target: Path, previous: Path | None = None) -> Manifest:
-    """What has not changed since the `previous` copy becomes a hard link to its file."""
+    """Files that have not changed since the `previous` copy become hard links to its files."""
     if not (config.state_dir / DATABASE).exists():
         raise UserError(f"{config.state_dir}: holds no state to back up. Check state_dir.")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +72,7 @@ def _write(config: Config, target: Path, previous: Path | None) -> Manifest:
         draft.mkdir()
         _copy_database(config, draft / DATABASE)
         version = _format_in_header(draft / DATABASE)
-        files = {DATABASE: _described(draft / DATABASE)}
+        files = {DATABASE: _file_entry(draft / DATABASE)}
         for name in sorted(earlier | set(_files(config.state_dir))):
             own, copy, same = config.state_dir / name, draft / name, known.get(name)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -79,20 +81,20 @@ def _write(config: Config, target: Path, previous: Path | None) -> Manifest:
                 previous
                 and same
                 and (previous / name).exists()
-                and (own.is_symlink() or (same.size, same.modified) == _stamp(stat))
+                and (own.is_symlink() or (same.size, same.modified) == _size_and_mtime(stat))
             ):
                 os.link(previous / name, copy)
                 files[name] = same
             else:
                 shutil.copyfile(own, copy)
-                files[name] = File(*_stamp(stat), _described(copy).sha256)
+                files[name] = File(*_size_and_mtime(stat), _file_entry(copy).sha256)
         manifest = Manifest(version, config.plant, config.period, taken_at, files)
         (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
     return manifest
 
 
 def _copy_database(config: Config, path: Path) -> None:
-    """By way of the local disk, since SQLite's locks are not to be trusted on a network's."""
+    """Writes it locally first, because SQLite's locks are unreliable on a network file system."""
     with TemporaryDirectory(dir=config.state_dir, prefix=".", suffix=".draft") as scratch:
         local = Path(scratch, DATABASE)
         with database.reading_unmigrated(config) as db:
@@ -105,7 +107,10 @@ def _copy_database(config: Config, path: Path) -> None:
 
 
 def verify(source: Path, config: Config, archive: bool = True) -> Manifest:
-    """Without `archive` its files are left to their own checksums, as they are read."""
+    """Checks the plant, the format and each file's checksum, and changes nothing.
+
+    `archive=False` skips the archive files, whose own checksums are checked when they are read.
+    """
     manifest = read(source)
     if (manifest.plant, manifest.period) != (config.plant, config.period):
         raise UserError(
@@ -115,31 +120,31 @@ def verify(source: Path, config: Config, archive: bool = True) -> Manifest:
     for name, file in manifest.files.items():
         if archive or not _archived(name):
             path = source / name
-            if not path.is_file() or _described(path).sha256 != file.sha256:
+            if not path.is_file() or _file_entry(path).sha256 != file.sha256:
                 raise UserError(f"{path}: is missing or damaged. Restore another backup.")
     _refuse_newer(source, _format_in_header(source / DATABASE))
     return manifest
 
 
-def restore(config: Config, source: Path, borrow: bool = False) -> Path | None:
-    """Returns the folder that what was there has gone to. The caller holds the state's lock.
+def restore(config: Config, source: Path, link_archive: bool = False) -> Path | None:
+    """Returns where the replaced state was moved to, if any. The caller holds `sole_daemon`.
 
-    With `borrow` the archive stays where it is, so that its size costs a takeover no time.
+    With `link_archive` the archive files are linked, not copied, so that a takeover is quick.
     """
-    manifest, folder = verify(source, config, archive=not borrow), config.state_dir
+    manifest, folder = verify(source, config, archive=not link_archive), config.state_dir
     with TemporaryDirectory(dir=folder, prefix=".", suffix=".draft") as scratch:
         with draft_of(whole := Path(scratch, "whole")) as draft:
             for name, file in manifest.files.items():
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                if not (borrow and _archived(name)):
+                if not (link_archive and _archived(name)):
                     shutil.copyfile(source / name, draft / name)
                     os.utime(draft / name, ns=(file.modified, file.modified))
-        for name in filter(_archived, manifest.files if borrow else ()):
+        for name in filter(_archived, manifest.files if link_archive else ()):
             (whole / name).symlink_to(Path("..", ORIGIN, name))
         aside = _set_aside(folder)
         for part in sorted(whole.iterdir(), key=lambda part: part.name == DATABASE):
             part.rename(folder / part.name)
-    if borrow:
+    if link_archive:
         set_origin(config, source)
     return aside
 
@@ -157,7 +162,7 @@ def set_origin(config: Config, copy: Path) -> None:
 
 
 def _set_aside(folder: Path) -> Path | None:
-    """The database goes first and comes last, so that it never names a file that is not there."""
+    """The database is moved out first and moved in last, so it never lists a missing file."""
     names = (ORIGIN, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *_FOLDERS)
     parts = [folder / name for name in names if os.path.lexists(folder / name)]
     if not parts:
@@ -218,10 +223,10 @@ def _files(state_dir: Path) -> Iterator[str]:
                 )
 
 
-def _stamp(stat: os.stat_result) -> tuple[int, int]:
+def _size_and_mtime(stat: os.stat_result) -> tuple[int, int]:
     return stat.st_size, stat.st_mtime_ns
 
 
-def _described(path: Path) -> File:
+def _file_entry(path: Path) -> File:
     with path.open("rb") as file:
-        return File(*_stamp(path.stat()), hashlib.file_digest(file, "sha256").hexdigest())
+        return File(*_size_and_mtime(path.stat()), hashlib.file_digest(file, "sha256").hexdigest())

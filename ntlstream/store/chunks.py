@@ -1,4 +1,4 @@
-"""Rows that are not sealed yet. They lie in SQLite as packed arrays, a chunk a step."""
+"""Recent rows and scores, as packed arrays in SQLite. Each step adds a chunk, or a few."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -11,15 +11,17 @@ from crc32c import crc32c
 
 from ntlstream.records import Rows, Scores
 from ntlstream.store.database import Database
-from ntlstream.store.tables import SCORES, Block, scores_table
+from ntlstream.store.parquet import SCORES, Block, scores_table
 from ntlstream.system.checksums import stamped, verified
 from ntlstream.times import DAY, format_instant
 
 BLOCK_VALUES = 2_000_000  # bounds the memory that reading and sealing take
 
+# The stored layout of a row's scores: changing it takes a migration.
 _PACKED = np.dtype(
     [("time", "<i8"), ("score", "<f8"), ("ddcl", "<f8"), ("alerting", "?"), ("status", "u1")]
 )
+_COLUMNS = "first, last, day, rows, usable, tag_set, model_version, checksum, scores, readings"
 
 log = structlog.get_logger()
 
@@ -39,25 +41,26 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
     )
     for low, high in pairwise(cuts.tolist()):
         place = int(rows.time[low]), int(rows.time[high - 1]), int(days[low])
-        facts = *place, high - low, int(usable[low:high].sum()), tag_set, scores.model_version
+        header = *place, high - low, int(usable[low:high].sum()), tag_set, scores.model_version
         arrays = packed[low:high].tobytes(), rows.values[low:high].astype("<f8").tobytes()
         db.execute(
-            "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*facts, _checksum(facts, *arrays), *arrays),
+            f"INSERT INTO chunks ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*header, _checksum(header, *arrays), *arrays),
         )
 
 
 def read(
     db: Database, start: int, end: int, on_damage: Callable[[int], None] = lambda tick: None
 ) -> Iterator[Block]:
-    """The chunks that reach into the span, joined into blocks.
+    """The chunks that overlap the span, joined into blocks.
 
-    A damaged one is left out. It has no other copy, and must not cost the rows around it too.
+    A damaged chunk is logged and left out. It cannot be repaired, and an error would make the rows
+    around it unreadable too.
     """
 
     def is_intact(chunk: Any) -> bool:
-        *facts, checksum, scores, readings = chunk
-        if type(scores) is type(readings) is bytes and checksum == _checksum(facts, *chunk[-2:]):
+        *header, checksum, scores, readings = chunk
+        if type(scores) is type(readings) is bytes and checksum == _checksum(header, *chunk[-2:]):
             return True
         log.error("stored rows are damaged and left out", first=format_instant(chunk[0]))
         on_damage(chunk[0])
@@ -65,7 +68,7 @@ def read(
 
     sets = tag_sets(db)
     found = db.execute(
-        """SELECT * FROM chunks
+        f"""SELECT {_COLUMNS} FROM chunks
         WHERE first BETWEEN :start - :day AND :end AND last >= :start ORDER BY first""",
         {"start": start, "end": end, "day": DAY},
     )
@@ -98,8 +101,8 @@ def _tag_set(db: Database, tags: tuple[str, ...]) -> int:
     return int(db.execute("SELECT id FROM tag_sets WHERE tags = ?", (names,)).fetchone()[0])
 
 
-def _checksum(facts: Sequence[object], scores: bytes, readings: bytes) -> int:
-    return crc32c(readings, crc32c(scores, crc32c(" ".join(map(str, facts)).encode())))
+def _checksum(header: Sequence[object], scores: bytes, readings: bytes) -> int:
+    return crc32c(readings, crc32c(scores, crc32c(" ".join(map(str, header)).encode())))
 
 
 def _block_rows(tags: tuple[str, ...]) -> int:

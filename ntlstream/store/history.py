@@ -1,4 +1,4 @@
-"""Stored rows and scores, sealed or not, as one run. Spans include both ends."""
+"""Reads rows and scores from the archive and from SQLite as one series. Spans include both ends."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -12,7 +12,7 @@ from ntlstream.errors import UserError
 from ntlstream.records import Rows
 from ntlstream.store import archive, chunks
 from ntlstream.store.database import Database, reading
-from ntlstream.store.tables import SCORES, Block, write_parquet
+from ntlstream.store.parquet import SCORES, Block, write_parquet
 
 _EARLIEST, _LATEST = -(2**62), 2**62
 
@@ -31,7 +31,7 @@ def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> p
 
 
 def newest_rows(config: Config, count: int) -> Rows:
-    """Fewer if some are damaged: that is no reason to leave the plant unwatched."""
+    """The last `count` rows. Damaged ones are left out, so that the daemon can still start."""
     with reading(config) as db:
         start, surplus = _LATEST, -count
         newest_first = db.execute(
@@ -54,7 +54,7 @@ def newest_rows(config: Config, count: int) -> Rows:
 
 
 def newest_tick(db: Database) -> int | None:
-    """The newest row's day is never sealed."""
+    """Looks only in `chunks`, because the day of the newest row is never sealed."""
     found = db.execute("SELECT last FROM chunks ORDER BY first DESC LIMIT 1").fetchone()
     return None if found is None else int(found[0])
 
@@ -87,7 +87,7 @@ def export(config: Config, path: Path) -> int:
 
 
 def _blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
-    """Both tables are read in one view, so a day that is sealed meanwhile comes exactly once."""
+    """One transaction reads both tables, so a day that is sealed meanwhile comes exactly once."""
     start, end = int(start), int(end)  # SQLite takes a numpy integer for a blob
     for block in chain(archive.read(db, config, start, end), chunks.read(db, start, end)):
         yield block.between(start, end)

@@ -1,4 +1,4 @@
-"""What each channel is still to be told, in order, and what became of the rest.
+"""The notices that wait for each channel, in order, and the outcomes of those that no longer do.
 
 Every notice is queued for every channel. Routes and silences are applied as it is taken out, so
 the record also says why a channel was not told.
@@ -24,7 +24,7 @@ class Notice:
     key: str  # the same on every attempt and after a restart, so that a receiver can drop repeats
     queued_at: int = 0
     author: str | None = None  # of an acknowledgement
-    first_severity: Severity | None = None  # as this channel first heard it
+    first_severity: Severity | None = None  # in the first notice that this channel accepted
 
     @classmethod
     def of(cls, alert: Alert, queued_at: int = 0) -> "Notice":
@@ -38,25 +38,30 @@ class Delivery:
     event: Event
     outcome: Outcome | None
     queued_at: int
-    settled_at: int | None
+    settled_at: int | None  # when the outcome was recorded
     severity: Severity
 
 
 @dataclass(frozen=True)
-class Trouble:
+class ChannelTrouble:
+    """Why a channel's last attempt failed, and since when it has been failing."""
+
     since: int
     cause: str
     refused: bool
 
 
 def queue(db: Database, alert: Alert, channels: Collection[str]) -> None:
-    """A channel that has left the settings still gets the rest of an alert, should it return."""
-    following = db.execute(
+    """Queues the alert for `channels`, and for any other that has been or will be told of it.
+
+    So a channel that is taken out of the settings and put back still learns how the alert ended.
+    """
+    involved = db.execute(
         """SELECT channel FROM outbox
         WHERE alert_id = ? AND (outcome IS NULL OR outcome = 'accepted')""",
         (alert.id,),
     )
-    for channel in {*channels, *(name for (name,) in following)}:
+    for channel in {*channels, *(name for (name,) in involved)}:
         add(db, channel, Notice.of(alert, now()))
 
 
@@ -73,6 +78,7 @@ def add(db: Database, channel: str, notice: Notice) -> None:
 
 
 def waiting(db: Database) -> dict[str, int]:
+    """How many notices wait, by channel."""
     return dict(db.execute("SELECT channel, count(*) FROM outbox WHERE outcome IS NULL GROUP BY 1"))
 
 
@@ -96,7 +102,7 @@ def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[
     return [Delivery(*fields) for fields in found]
 
 
-def settle(
+def record_outcome(
     db: Database, channel: str, notices: Sequence[Notice], outcome: Outcome, at: int
 ) -> None:
     db.executemany(
@@ -106,15 +112,17 @@ def settle(
     )
 
 
-def troubles(db: Database) -> dict[str, Trouble]:
-    """Of the channels whose last attempt failed."""
+def troubles(db: Database) -> dict[str, ChannelTrouble]:
+    """By channel, for those whose last attempt failed."""
     found = db.execute("SELECT channel, since, cause, refused FROM channel_troubles")
-    return {name: Trouble(since, cause, bool(refused)) for name, since, cause, refused in found}
+    return {
+        name: ChannelTrouble(since, cause, bool(refused)) for name, since, cause, refused in found
+    }
 
 
 def note_trouble(db: Database, channel: str, cause: str, refused: bool) -> None:
     db.execute(
-        """INSERT INTO channel_troubles VALUES (?, ?, ?, ?)
+        """INSERT INTO channel_troubles (channel, since, cause, refused) VALUES (?, ?, ?, ?)
         ON CONFLICT (channel) DO UPDATE SET cause = excluded.cause, refused = excluded.refused""",
         (channel, now(), cause, refused),
     )

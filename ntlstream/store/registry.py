@@ -1,11 +1,11 @@
-"""Bundles, each in a folder that never changes; what the gate said of each; which is active."""
+"""The stored bundles, each in a folder that never changes, and which of them is active."""
 
 import hashlib
 import json
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,9 +23,11 @@ ABANDONED_SECONDS = 86_400  # a folder that is not listed may be one that `train
 
 @dataclass(frozen=True)
 class Entry:
+    """How a bundle came to be trained, and the gate's result for it."""
+
     version: str
     added_at: int  # when its training began
-    newest_tick: int | None  # of the stored history then
+    newest_tick: int | None  # the newest stored tick at that time
     cause: str
     promoted: bool
     reason: str
@@ -37,7 +39,7 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
         folder = _folder(config, bundle.version)
         folder.parent.mkdir(exist_ok=True)
         try:
-            load_bundle(config, bundle.version)  # the version comes from the content
+            load_bundle(config, bundle.version)  # a version is a checksum: this one may be stored
         except UserError:
             shutil.rmtree(folder, ignore_errors=True)
             with draft_of(folder) as draft:
@@ -47,7 +49,7 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
             if entry.promoted and active_version(db) not in (tried_against, bundle.version):
                 reason = "Another model became active while it was being trained."
                 entry = replace(entry, promoted=False, reason=reason)
-            db.execute("REPLACE INTO models VALUES (NULL, ?, ?, ?, ?, ?, ?)", astuple(entry))
+            _save_entry(db, entry)
             if entry.promoted:
                 _activate(db, bundle.version)
             expired = _expire(db)
@@ -61,13 +63,13 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
 
 
 def promote(config: Config, version: str) -> None:
-    load_bundle(config, version)  # a daemon must be able to take it up
+    load_bundle(config, version)  # fails if the daemon could not load it
     with writing(config) as db, transaction(db):
         _activate(db, version)
 
 
 def roll_back(config: Config) -> str:
-    """Makes the model active that was so before the present one. Returns its version."""
+    """Makes the previously active model active again. Returns its version."""
     with writing(config) as db, transaction(db):
         last = db.execute("SELECT id, version FROM activations ORDER BY id DESC LIMIT 2").fetchall()
         if len(last) < 2:
@@ -128,7 +130,7 @@ def load_bundle(config: Config, version: str) -> "Bundle":
 
 
 def _manifest(config: Config, version: str) -> bytes:
-    """The version is the manifest's checksum, and the manifest holds that of the arrays."""
+    """Checks the manifest against the version, which is the start of its SHA-256."""
     path = _folder(config, version) / "manifest.json"
     remedy = "Restore the model from a backup, or run `ntlstream train`."
     try:
@@ -140,9 +142,20 @@ def _manifest(config: Config, version: str) -> bytes:
     return written
 
 
+def _save_entry(db: Database, entry: Entry) -> None:
+    db.execute(
+        """REPLACE INTO models (version, added_at, newest_tick, cause, promoted, reason)
+        VALUES (?, ?, ?, ?, ?, ?)""",
+        (
+            *(entry.version, entry.added_at, entry.newest_tick),
+            *(entry.cause, entry.promoted, entry.reason),
+        ),
+    )
+
+
 def _activate(db: Database, version: str) -> None:
     if version != active_version(db):
-        db.execute("INSERT INTO activations VALUES (NULL, ?)", (version,))
+        db.execute("INSERT INTO activations (version) VALUES (?)", (version,))
 
 
 def _expire(db: Database) -> list[str]:

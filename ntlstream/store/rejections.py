@@ -1,31 +1,33 @@
-"""Input that was skipped: all of it counted, the newest of it kept."""
+"""Input that was skipped: a count for each reason, and the newest samples."""
 
-import time
 from collections.abc import Sequence
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Rejection
 from ntlstream.store.database import Database, reading
+from ntlstream.system.clock import now
 
 SAMPLES = 100  # for each reason, so that a flood of one does not hide another
 SAMPLE_BYTES = 2_000
 
 
 def save(db: Database, rejections: Sequence[Rejection]) -> None:
-    now = time.time_ns() // 1000
+    seen_at = now()
     for reason in {item.reason for item in rejections}:
         alike = [item for item in rejections if item.reason == reason]
         db.execute(
-            """INSERT INTO rejection_counts VALUES (?, ?)
+            """INSERT INTO rejection_counts (reason, count) VALUES (?, ?)
             ON CONFLICT (reason) DO UPDATE SET count = count + excluded.count""",
             (reason, int(sum(item.count for item in alike))),
         )
         for item in alike[-SAMPLES:]:
             # A message may hold half a surrogate pair, which SQLite refuses.
             detail = item.detail[:SAMPLE_BYTES].encode(errors="backslashreplace").decode()
+            sample = item.sample[:SAMPLE_BYTES]
             db.execute(
-                "INSERT INTO rejection_samples VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-                (now, item.partition, reason, detail, int(item.count), item.sample[:SAMPLE_BYTES]),
+                """INSERT INTO rejection_samples (seen_at, partition, reason, detail, count, sample)
+                VALUES (?, ?, ?, ?, ?, ?)""",
+                (seen_at, item.partition, reason, detail, int(item.count), sample),
             )
         db.execute(
             """DELETE FROM rejection_samples WHERE id IN (

@@ -1,4 +1,4 @@
-"""What `retention` no longer covers. Verdicts stay, with what they are about."""
+"""Deletes records older than `retention`. Verdicts are kept, and so is what they refer to."""
 
 from itertools import pairwise
 
@@ -26,11 +26,11 @@ def horizon(db: Database, config: Config, newest_tick: int) -> int:
     return tick
 
 
-def forget(db: Database, config: Config, tick: int) -> None:
-    """Anomalies and reviews before the horizon `tick` go, and the rest by the wall clock.
+def delete_expired(db: Database, config: Config, tick: int) -> None:
+    """Deletes anomalies and reviews from before the horizon `tick`, and the rest by wall clock.
 
-    The wall clock counts only as far as the rows bear it out, so one that leaps erases nothing.
-    An anomaly stays as long as its rows, which training would otherwise take for normal.
+    The wall clock's cut-off is never later than `tick`, so a clock that jumps ahead erases nothing.
+    An anomaly is kept while its rows are, or training would take them for normal.
     """
     assert config.retention is not None
     wall = min(now() - config.retention, tick)

@@ -1,4 +1,4 @@
-"""How far each channel that takes every score has got through the stored history."""
+"""For each channel that publishes every score, the last tick that it has sent."""
 
 from typing import Any
 
@@ -6,14 +6,14 @@ from ntlstream.config.schema import Config
 from ntlstream.store import history
 from ntlstream.store.database import Database, reading
 
-TICKS = 5_000  # a batch
+TICKS = 5_000  # the most in one batch
 
 
 def begin(db: Database, channel: str) -> None:
     """A new channel starts from now, not from the start of the archive."""
     newest = history.newest_tick(db)
     start = -(2**62) if newest is None else newest
-    db.execute("INSERT OR IGNORE INTO score_feeds VALUES (?, ?)", (channel, start))
+    db.execute("INSERT OR IGNORE INTO score_feeds (channel, sent) VALUES (?, ?)", (channel, start))
 
 
 def unsent(config: Config, channel: str) -> list[dict[str, Any]]:

@@ -54,14 +54,14 @@ async def test_a_notice_is_recorded_only_after_it_is_accepted(intake, receiver):
 
 
 async def test_a_full_disk_does_not_page_twice(intake, receiver, monkeypatch):
-    failures, settle = [UserError("disk full")] * 3, outbox.settle
+    failures, settle = [UserError("disk full")] * 3, outbox.record_outcome
 
     def settle_at_last(*arguments):
         if failures:
             raise failures.pop()
         settle(*arguments)
 
-    monkeypatch.setattr(outbox, "settle", settle_at_last)
+    monkeypatch.setattr(outbox, "record_outcome", settle_at_last)
     queue(intake, ONE)
     await deliver(intake)
     assert (receiver.keys, failures) == (["one-1"], [])

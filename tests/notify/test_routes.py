@@ -8,8 +8,8 @@ from ntlstream.errors import UserError
 from ntlstream.notify.channels.chat import Teams
 from ntlstream.notify.routes import rules_for
 from ntlstream.records import Alert
-from ntlstream.store import operators
-from ntlstream.store.operators import Scope
+from ntlstream.store import journal, silences
+from ntlstream.store.silences import Scope
 from ntlstream.times import HOUR
 from tests.clocks import HastyClock
 from tests.notify.delivery import deliver, dispatching, plant, queue, until, waiting
@@ -99,8 +99,8 @@ async def test_an_acknowledgement_stops_both(escalating, receiver, clock):
     config, boss = escalating
     queue(config, ONE)
     await deliver(config, clock=clock)
-    operators.acknowledge(config, ONE, "day shift")
-    assert operators.acknowledge(config, ONE, "night shift").author == "day shift"
+    journal.acknowledge(config, ONE, "day shift")
+    assert journal.acknowledge(config, ONE, "night shift").author == "day shift"
     clock.advance(3600)
     await deliver(config, clock=clock)
     queue(config, resolved(ONE))
@@ -123,7 +123,7 @@ async def test_a_silence_holds_back_all_but_endings_until_it_ends(tmp_path, rece
     config = plant(tmp_path, {"ops": receiver})
     brief, lasting = firing("brief"), firing("lasting")
     queue(config, ONE)
-    operators.silence(config, Scope(), HOUR, "day shift", "pump swap")
+    silences.create(config, Scope(), HOUR, "day shift", "pump swap")
     queue(config, resolved(ONE), brief, resolved(brief), lasting)
     await deliver(config, clock=clock)
     assert receiver.keys == ["one-1", "one-2"]

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from ntlstream.cli.main import main
 from ntlstream.errors import UserError
-from ntlstream.store import archive, backup, history, locks, migrations, operators, registry, state
+from ntlstream.store import archive, backup, history, journal, locks, migrations, registry, state
 from ntlstream.store.alerts import list_alerts
 from ntlstream.store.database import reading, writing
 from ntlstream.times import HOUR
@@ -54,7 +54,7 @@ def position(config):
 
 def test_a_lost_state_folder_comes_back_whole(intake, run, saved, small_bundle):
     activate(intake, small_bundle)
-    operators.acknowledge(intake, firing(), "day shift", "")
+    journal.acknowledge(intake, firing(), "day shift", "")
     run("backup", "--out", later := saved.with_name("later"))
     shutil.rmtree(intake.state_dir)
     run("restore", later)
@@ -105,7 +105,7 @@ def test_a_backup_beside_commits_and_seals_is_the_state_at_one_commit(intake, tm
 def test_a_copy_of_borrowed_history_outlives_its_origin(intake, saved, tmp_path):
     borrower = intake.model_copy(update={"state_dir": tmp_path / "borrower"})
     borrower.state_dir.mkdir()
-    backup.restore(borrower, saved, borrow=True)
+    backup.restore(borrower, saved, link_archive=True)
     backup.write(borrower, tmp_path / "next", saved)
     backup.set_origin(borrower, tmp_path / "next")
     (sealed,) = (tmp_path / "next" / "archive").iterdir()
@@ -115,7 +115,7 @@ def test_a_copy_of_borrowed_history_outlives_its_origin(intake, saved, tmp_path)
 
 
 def test_borrowed_history_that_is_out_of_reach_is_not_left_out(intake, saved, tmp_path):
-    backup.restore(intake, saved, borrow=True)
+    backup.restore(intake, saved, link_archive=True)
     shutil.rmtree(saved)
     with pytest.raises(UserError, match="shared copy"):
         backup.write(intake, tmp_path / "next")

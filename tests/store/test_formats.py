@@ -84,7 +84,7 @@ def test_a_release_s_backup_is_not_altered_by_being_read_as_a_state_folder(relea
 def test_a_release_s_shared_copy_is_read_whole_away_from_the_owner(release, group):
     before = contents(group.shared_dir)
     with click.Context(main):
-        release.assert_whole(plant_state.borrowed(release.config, group, None))
+        release.assert_whole(plant_state.from_shared_copy(release.config, group, None))
     assert contents(group.shared_dir) == before
 
 
@@ -92,7 +92,7 @@ def test_a_release_s_shared_copy_is_taken_over_and_copied_on(release, group, tmp
     config, before = release.config, contents(release.backup)
     copies = shared.Copies(group, config.plant)
     with locks.sole_daemon(config):
-        backup.restore(config, release.backup, borrow=True)
+        backup.restore(config, release.backup, link_archive=True)
         release.assert_whole(config)
         newer = copies.folder / copies.take(config, release.backup.name)
     assert contents(release.backup) == before
@@ -100,7 +100,7 @@ def test_a_release_s_shared_copy_is_taken_over_and_copied_on(release, group, tmp
 
     next_owner = config.model_copy(update={"state_dir": tmp_path / "next"})
     with locks.sole_daemon(next_owner):
-        backup.restore(next_owner, newer, borrow=True)
+        backup.restore(next_owner, newer, link_archive=True)
         release.assert_whole(next_owner)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.store import archive, chunks, history, tables
+from ntlstream.store import archive, chunks, history, parquet
 from ntlstream.store.database import reading, writing
 from ntlstream.times import DAY, HOUR, SECOND
 from tests.stored import START, commit, made_up_step
@@ -48,7 +48,7 @@ def test_what_is_read_is_what_was_stored_however_it_was_cut_and_sealed(
     low, high = span
     times = whole.rows.time[low], whole.rows.time[high]
     assert_same(history.read_rows(config, *times), whole.rows[low : high + 1])
-    assert history.read_scores(config, *times) == tables.scores_table(whole.scores)[low : high + 1]
+    assert history.read_scores(config, *times) == parquet.scores_table(whole.scores)[low : high + 1]
     assert_same(history.newest_rows(config, newest), whole.rows[-newest:])
     with reading(config) as db:
         assert history.usable_rows(db) == 2000
@@ -123,7 +123,7 @@ def test_a_missing_damaged_or_newer_archive_file_is_named(intake, monkeypatch):
     path = archive.seal_next(intake)
     good = path.read_bytes()
     with monkeypatch.context() as older:
-        older.setattr(tables, "FORMAT", 0)
+        older.setattr(parquet, "FORMAT", 0)
         with pytest.raises(UserError, match="newer ntlstream"):
             history.read_rows(intake)
     for content in good[:-20], good[:500] + bytes(8) + good[508:]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ntlstream.records import Alert, Query, Rejection
-from ntlstream.store import alerts, archive, history, operators, outbox, verdicts
+from ntlstream.store import alerts, archive, history, journal, outbox, reviews, silences, verdicts
 from ntlstream.store.database import reading, writing
 from ntlstream.system.clock import now
 from ntlstream.times import DAY, HOUR, SECOND
@@ -27,10 +27,10 @@ def live_a_day(config, day, monkeypatch):
     )
     commit(config, step, channels=["ops", "removed"])
     with writing(config) as db:
-        outbox.settle(db, "ops", list(outbox.pending(db, "ops")), "accepted", now())
-    operators.acknowledge(config, anomaly, "ann")
-    operators.silence(config, operators.Scope(), HOUR, "ann", "work")
-    verdicts.open_review(config, [Query(at, at + SECOND, 1)], [1])
+        outbox.record_outcome(db, "ops", list(outbox.pending(db, "ops")), "accepted", now())
+    journal.acknowledge(config, anomaly, "ann")
+    silences.create(config, silences.Scope(), HOUR, "ann", "work")
+    reviews.create(config, [Query(at, at + SECOND, 1)], [1])
     while archive.seal_next(config):
         pass
     archive.expire(config)
@@ -60,7 +60,7 @@ def test_what_is_open_judged_or_undelivered_stays(tmp_path, monkeypatch):
     kept = [firing("open"), resolved(firing("judged")), resolved(firing("undelivered"))]
     commit(config, made_up_step(notices=[*kept[:2], resolved(firing("gone"))]))
     commit(config, made_up_step([START + 9 * DAY], notices=kept[2:]), channels=["ops"])
-    verdicts.judge_alert(config, "judged", "fault")
+    verdicts.judge_alert(config, firing("judged"), "fault", "ann")
     archive.expire(config)
     assert {alert.id for alert in alerts.list_alerts(config)} == {alert.id for alert in kept}
 

@@ -48,7 +48,7 @@ BOUNDARIES = {
     "commit: after": Boundary("alert", "after", _COMMIT, _has_notice),
     "send: before": Boundary("alert", "before", _SEND),
     "send: accepted, not recorded": Boundary("alert", "after", _SEND),
-    "send: being recorded": Boundary("alert", "after", "ntlstream.store.outbox.settle"),
+    "send: being recorded": Boundary("alert", "after", "ntlstream.store.outbox.record_outcome"),
     "seal: written, not renamed": Boundary("seal", "before", "ntlstream.system.durable._sync"),
     "seal: renamed, not listed": Boundary("seal", "after", "ntlstream.store.archive.write_parquet"),
     "seal: listed": Boundary(

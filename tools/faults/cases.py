@@ -17,7 +17,8 @@ from kafka import TopicPartition
 from ntlstream.records import Rows
 from ntlstream.store import alerts, archive, backup, history, rejections
 from ntlstream.store.database import writing
-from ntlstream.store.overview import overview, stored_vitals
+from ntlstream.store.overview import overview
+from ntlstream.store.vitals import stored_vitals
 from ntlstream.times import SECOND, format_instant
 from tools.broker import Broker
 from tools.faults.scene import Scene

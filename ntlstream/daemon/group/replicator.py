@@ -28,7 +28,7 @@ from ntlstream.daemon.health.lifecycle import ended
 from ntlstream.errors import UserError
 from ntlstream.notify.bypass import Bypass
 from ntlstream.records import Alert
-from ntlstream.store import backup, database, requests, shared
+from ntlstream.store import backup, copy_requests, database, shared
 from ntlstream.store.outbox import Notice
 from ntlstream.system.backoff import Backoff
 from ntlstream.system.clock import SYSTEM_CLOCK, now
@@ -121,8 +121,8 @@ class Replicator:
         if origin == copy.absolute() and _is_sound(config):  # local state is that copy or later
             self.copy_soon = True
         else:
-            self._stale_requests = requests.waiting(config)
-            aside = backup.restore(config, copy, borrow=True)
+            self._stale_requests = copy_requests.waiting(config)
+            aside = backup.restore(config, copy, link_archive=True)
             if aside and origin:
                 shutil.rmtree(aside)
             elif aside:
@@ -133,7 +133,7 @@ class Replicator:
     def copy_if_due(self) -> None:
         if self._config is None or not self._retries.ready:
             return
-        urgent = self.copy_soon or bool(requests.waiting(self._config) - self._stale_requests)
+        urgent = self.copy_soon or bool(copy_requests.waiting(self._config) - self._stale_requests)
         if urgent or time.monotonic() >= self._due_at:
             earlier = self._tasks.get(urgent)
             if earlier is None or earlier.done():
@@ -176,7 +176,10 @@ class Replicator:
                 if config is None or self.lease.state == "ended":
                     return
                 self.copy_soon, began = False, time.time()
-                asked, sent = requests.waiting(config) - self._stale_requests, set(self._unshared)
+                asked, sent = (
+                    copy_requests.waiting(config) - self._stale_requests,
+                    set(self._unshared),
+                )
                 listed = await in_thread(self._copies.everything)
                 name = await in_thread(lambda: self._copies.take(config, previous))
             self.lease.copy = name

@@ -18,9 +18,9 @@ from ntlstream.notify.bypass import Bypass
 from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.routes import channels_for
 from ntlstream.records import Alert
-from ntlstream.store import alerts, operators
+from ntlstream.store import alerts, journal
 from ntlstream.store.database import Database, reading, transaction, writing
-from ntlstream.store.overview import Vitals, save_vitals
+from ntlstream.store.vitals import Vitals, save_vitals
 from ntlstream.system.clock import Clock
 from ntlstream.system.throttle import Throttle
 
@@ -50,7 +50,7 @@ class Checkup:
         self._unstored: dict[str, Alert] = {}  # by kind: raised while the store was failing
         self._unsent: dict[str, set[str]] = {}  # by kind: the channels that still need that alert
         with reading(config) as db:
-            self._logged = max((action.id for action in operators.journal(db)), default=0)
+            self._logged = max((action.id for action in journal.entries(db)), default=0)
 
     async def check(self) -> None:
         findings, failure = self._health.check(), None
@@ -79,7 +79,7 @@ class Checkup:
             return [*self._unstored.values(), *changes]
 
     def _log_operators_actions(self, db: Database) -> None:
-        for action in operators.journal(db, after=self._logged):
+        for action in journal.entries(db, after=self._logged):
             self._logged, who = action.id, action.author
             log.info(f"operator {action.action}", by=who, id=action.alert_id, detail=action.detail)
 

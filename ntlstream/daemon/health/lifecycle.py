@@ -6,7 +6,7 @@ from dataclasses import replace
 from ntlstream.config.schema import Config
 from ntlstream.daemon.health.findings import Findings
 from ntlstream.records import Alert
-from ntlstream.store import alerts, operators, outbox
+from ntlstream.store import alerts, journal, outbox
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.times import HOUR, SECOND
 
@@ -19,7 +19,7 @@ def changes(db: Database, plant: str, findings: Findings, now: int) -> list[Aler
     notices, kinds = [], set()
     for alert in alerts.firing(db):
         if alert.kind in ("lost_offsets", "damaged_state") and not alert.about:
-            found, acknowledged = None, operators.acknowledgement(db, alert.id)
+            found, acknowledged = None, journal.acknowledgement(db, alert.id)
             over = abs(now - alert.started_at) > INCIDENT_OPEN_FOR or bool(acknowledged)
         else:
             kinds.add(alert.kind)

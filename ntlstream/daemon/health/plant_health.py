@@ -10,7 +10,8 @@ from ntlstream.daemon.health.status_log import StatusLog
 from ntlstream.daemon.health.symptoms import Symptoms, no_data_seconds
 from ntlstream.daemon.plant.worker import Progress
 from ntlstream.records import Scores, Status
-from ntlstream.store.overview import WATCHING, Vitals, stored_vitals
+from ntlstream.store.overview import WATCHING
+from ntlstream.store.vitals import Vitals, stored_vitals
 from ntlstream.system.clock import Clock
 from ntlstream.times import SECOND
 
@@ -21,9 +22,9 @@ class PlantHealth:
         self.rejections: Counter[str] = Counter()
         self._clock, self._shadow = clock, shadow
         last = stored_vitals(config)
-        sound_for = (last.sound_until - clock.now()) / SECOND
-        self._symptoms = Symptoms(config, clock.monotonic(), sound_for, last.lasting)
-        self._log = StatusLog(clock, no_data_seconds(config), last.lasting.silence, self.vitals)
+        watched_for = (last.watched_until - clock.now()) / SECOND
+        self._symptoms = Symptoms(config, clock.monotonic(), watched_for, last.durations)
+        self._log = StatusLog(clock, no_data_seconds(config), last.durations.silence, self.vitals)
         self._newest: Scores | None = None
 
     @property
@@ -64,7 +65,7 @@ class PlantHealth:
             newest_row=int(scores.time[-1]) if scores else None,
             score=float(scores.score[-1]) if scores and status in WATCHING else None,
             shadow=self._shadow,
-            sound_until=at + int((symptoms.sound_until - now) * SECOND),
+            watched_until=at + int((symptoms.watched_until - now) * SECOND),
             trouble=symptoms.trouble(),
-            lasting=symptoms.lasting(now),
+            durations=symptoms.durations(now),
         )

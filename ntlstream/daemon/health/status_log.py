@@ -9,7 +9,7 @@ import structlog
 from ntlstream.daemon.health.findings import MOST_NAMED
 from ntlstream.daemon.plant.worker import Progress
 from ntlstream.records import Alert, Rejection, Status, Step
-from ntlstream.store.overview import Vitals
+from ntlstream.store.vitals import Vitals
 from ntlstream.system.clock import Clock
 from ntlstream.system.throttle import Throttle
 from ntlstream.times import SECOND, format_duration, format_instant

@@ -15,7 +15,7 @@ from ntlstream.config.schema import Config
 from ntlstream.daemon.health.findings import Finding, Findings, listed
 from ntlstream.daemon.plant.worker import Progress
 from ntlstream.records import Status, Step
-from ntlstream.store.overview import Lasting
+from ntlstream.store.vitals import TroubleDurations
 from ntlstream.times import MINUTE, SECOND, format_duration
 
 LASTS_SECONDS = 60.0
@@ -38,21 +38,23 @@ def _check_model(progress: Progress) -> Finding | None:
 
 
 class Symptoms:
-    def __init__(self, config: Config, now: float, sound_for: float, lasting: Lasting) -> None:
-        """`sound_for` is how much longer the last run's newest row counts as proof of health.
+    def __init__(
+        self, config: Config, now: float, watched_for: float, durations: TroubleDurations
+    ) -> None:
+        """`watched_for` is how much longer the last run's newest row counts as proof of health.
 
         A slow plant's next row may be an hour away, and it is not unhealthy until then.
         """
         self._no_data_seconds = no_data_seconds(config)
-        self.sound_until = now + min(sound_for, self._no_data_seconds)
+        self.watched_until = now + min(watched_for, self._no_data_seconds)
         self.progress: Progress | None = None
         self._started_at = self._caught_up_at = now
-        self._reported_at = now - lasting.stall
-        self._row_at = now - lasting.silence
+        self._reported_at = now - durations.stall
+        self._row_at = now - durations.silence
         self._store_failure: tuple[float, str] | None = None  # since when, and why
         self._newest: Status | None = None
-        self._missing_since = {tag: self._row_at - age for tag, age in lasting.missing.items()}
-        self._stale_since = None if lasting.staleness is None else now - lasting.staleness
+        self._missing_since = {tag: self._row_at - age for tag, age in durations.missing.items()}
+        self._stale_since = None if durations.staleness is None else now - durations.staleness
         self._stale_at = now
         self._rejecting_since = now
         self._rejected_at: float | None = None
@@ -78,7 +80,7 @@ class Symptoms:
             tags[n]: self._missing_since.get(tags[n], now) if throughout[n] else now
             for n in np.flatnonzero(missing[-1])
         }
-        self.sound_until = now + self._no_data_seconds if self._newest == Status.OK else now
+        self.watched_until = now + self._no_data_seconds if self._newest == Status.OK else now
         if self._newest == Status.OK:
             self._stale_since = None
         elif (step.scores.status == Status.STALE).any():  # warming up after a gap is no trouble
@@ -89,8 +91,8 @@ class Symptoms:
         since = self._store_failure[0] if self._store_failure else now
         self._store_failure = (since, failure) if failure else None
 
-    def lasting(self, now: float) -> Lasting:
-        return Lasting(
+    def durations(self, now: float) -> TroubleDurations:
+        return TroubleDurations(
             now - self._reported_at,
             max(self._reported_at, self._started_at) - self._row_at,  # not while it was stalled
             None if self._stale_since is None else self._stale_at - self._stale_since,
@@ -111,8 +113,8 @@ class Symptoms:
         if now - max(self._caught_up_at, self._row_at) > LASTS_SECONDS:
             return "cut_off"
         if self._newest is None:
-            sound = self._caught_up_at > self._started_at and now < self.sound_until
-            return "ok" if sound else "waiting_for_data"
+            watched = self._caught_up_at > self._started_at and now < self.watched_until
+            return "ok" if watched else "waiting_for_data"
         if self._newest == Status.OK and now - self._caught_up_at > 10:
             return "catching_up"
         return self._newest.name.lower()

@@ -29,7 +29,7 @@ from ntlstream.notify.dispatcher import POLL_SECONDS, Dispatcher
 from ntlstream.notify.score_publisher import ScorePublisher
 from ntlstream.store import outbox, score_feed
 from ntlstream.store.database import transaction, writing
-from ntlstream.store.overview import save_vitals
+from ntlstream.store.vitals import save_vitals
 from ntlstream.system.threads import in_thread
 
 # How long a stop waits for each. These are for real work, so they do not follow the given clock.

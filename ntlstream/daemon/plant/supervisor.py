@@ -15,7 +15,7 @@ from ntlstream.daemon.plant.running import RunningPlant
 from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.errors import UserError
 from ntlstream.sources.source import Source, StoredState
-from ntlstream.store import requests
+from ntlstream.store import copy_requests
 from ntlstream.store.locks import sole_daemon
 from ntlstream.system.backoff import Backoff
 from ntlstream.system.threads import in_thread
@@ -128,7 +128,9 @@ class Supervisor:
                 lambda: RunningPlant(config, file.path, source, self._runtime, self.replicator)
             )
             if self.replicator:
-                plant.handle.replicate = lambda: in_thread(lambda: requests.ask_for_copy(config))
+                plant.handle.replicate = lambda: in_thread(
+                    lambda: copy_requests.ask_for_copy(config)
+                )
             if in_fleet:
                 log.info("plant starting", state_dir=str(config.state_dir))
             self._plant = plant

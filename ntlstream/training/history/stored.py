@@ -10,7 +10,7 @@ from ntlstream.detection.bundle import Bundle
 from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, limits_of
 from ntlstream.records import Evidence, Query, Rows
-from ntlstream.store import alerts, chunks, history, verdicts
+from ntlstream.store import alerts, chunks, history, reviews, verdicts
 from ntlstream.store.database import reading
 from ntlstream.training import review
 from ntlstream.training.history import labels
@@ -32,14 +32,14 @@ def stored_past(config: Config) -> Past:
 def estimated_contamination(config: Config) -> float | None:
     """From the answers to a review. Verdicts on alerts are no fair sample, and do not count."""
     with reading(config) as db:
-        answers = verdicts.last_answers(db, review.FEWEST_ANSWERS)
+        answers = reviews.last_answers(db, review.FEWEST_ANSWERS)
     return None if answers is None else review.contamination(*answers)
 
 
 def review_queue(config: Config, bundle: Bundle, count: int) -> dict[int, Query]:
     """The queries that wait for an answer, by id. If none do, `count` new ones are drawn."""
     with reading(config) as db:
-        if waiting := verdicts.waiting(db):
+        if waiting := reviews.unanswered(db):
             return waiting
         given = verdicts.given(db)
     past = stored_past(config)
@@ -50,9 +50,9 @@ def review_queue(config: Config, bundle: Bundle, count: int) -> dict[int, Query]
             f"{config.state_dir}: holds no history that is still to be judged. "
             "Let `ntlstream serve` record more."
         )
-    verdicts.open_review(config, queries, scores)
+    reviews.create(config, queries, scores)
     with reading(config) as db:
-        return verdicts.waiting(db)
+        return reviews.unanswered(db)
 
 
 def around(config: Config, bundle: Bundle, query: Query) -> tuple[Rows, list[Evidence]]:

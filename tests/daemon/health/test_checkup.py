@@ -16,7 +16,7 @@ from ntlstream.notify.channels import open_channel
 from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.trial import try_channels
 from ntlstream.records import Alert, Rejection, Status
-from ntlstream.store import operators, outbox
+from ntlstream.store import journal, outbox
 from ntlstream.store.alerts import list_alerts
 from ntlstream.store.database import writing
 from ntlstream.system.clock import now
@@ -176,7 +176,7 @@ async def test_a_loss_stands_until_it_is_acknowledged(daemon):
     loss = Alert.of_health("intake", "lost_offsets", now(), "Lost.")
     queue(daemon.config, loss)
     assert await daemon.run(10) == ["lost_offsets"]
-    operators.acknowledge(daemon.config, loss, "day shift")
+    journal.acknowledge(daemon.config, loss, "day shift")
     assert await daemon.run(10) == []
 
 

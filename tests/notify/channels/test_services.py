@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from ntlstream.store import operators
+from ntlstream.store import journal
 from tests.notify.delivery import CONSOLE, HOSTILE, deliver, plant, queue
 from tests.stored import firing, resolved
 
@@ -80,7 +80,7 @@ async def service(tmp_path, kind):
 async def fire_acknowledge_resolve(config, alert):
     queue(config, alert)
     await deliver(config)
-    operators.acknowledge(config, alert, "<!here>")
+    journal.acknowledge(config, alert, "<!here>")
     await deliver(config)
     queue(config, resolved(alert))
     await deliver(config)

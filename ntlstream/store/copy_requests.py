@@ -1,7 +1,7 @@
-"""How whoever changed a group's plant waits until the change would outlast a takeover.
+"""Lets a command wait until its change to a group's plant is in a shared copy.
 
-They leave a file in the state folder. The owner removes the files that were there before a copy
-once Kafka has accepted that copy.
+Until then a takeover would lose the change. The command creates a request file in the state folder.
+The plant's owner notes the requests, writes a copy, and deletes them once Kafka has accepted it.
 """
 
 import os

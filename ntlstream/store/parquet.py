@@ -1,7 +1,7 @@
 """Rows and scores as Arrow tables. The archive and `export` share one Parquet layout.
 
 Parquet's own checksums cover the values, but not the footer that names and places them. So the
-footer holds a CRC-32C of the whole file, less its own digits. Every format keeps it.
+footer holds a CRC-32C of the whole file except those eight digits. Later formats must keep it.
 """
 
 import json
@@ -66,7 +66,7 @@ def scores_table(scores: Scores) -> pa.Table:
 
 
 def write_parquet(path: Path, tags: tuple[str, ...], blocks: Iterable[Block]) -> int:
-    """Writes the score columns and a column a tag, a row group a block. Returns the rows."""
+    """Writes the scores and one column per tag, one row group per block. Returns the row count."""
     schema = pa.schema(
         [*SCORES, *((name, pa.float64()) for name in _column_names(tags))],
         metadata={"ntlstream": json.dumps({"format": FORMAT, "tags": tags})},
@@ -91,7 +91,7 @@ def write_parquet(path: Path, tags: tuple[str, ...], blocks: Iterable[Block]) ->
 
 
 def read_parquet(path: Path, start: int, end: int) -> Iterator[Block]:
-    """The row groups of an archive file that reach into the span."""
+    """The row groups of an archive file that overlap the span."""
     try:
         stat = path.stat()
         _verify(path, stat.st_size, stat.st_ctime_ns)
@@ -113,14 +113,14 @@ def read_parquet(path: Path, start: int, end: int) -> Iterator[Block]:
 
 @lru_cache(4096)
 def _verify(path: Path, size: int, changed_at: int) -> None:
-    """Once for a file that has not changed: reading a minute must not cost reading a day."""
+    """Cached by size and change time, so that each small read does not check the whole file."""
     _, stated, found = _checksums(path)
     if stated != found:
         raise ValueError
 
 
 def _checksums(path: Path) -> tuple[int, bytes, bytes]:
-    """Where the checksum stands in the file, what stands there, and what should."""
+    """The checksum's offset in the file, the stored checksum, and the computed one."""
     with path.open("rb") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             place = content.rfind(_MARK) + len(_MARK)

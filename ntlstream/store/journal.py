@@ -1,0 +1,81 @@
+"""The journal of which operator did what. An acknowledgement is stored only as an entry here."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ntlstream.config.schema import Config
+from ntlstream.errors import UserError
+from ntlstream.records import Alert
+from ntlstream.store.database import Database, transaction, writing
+from ntlstream.system.clock import now
+from ntlstream.times import SECOND, format_instant
+
+_LONGEST_TEXT = 500
+_LONGEST_DETAIL = 4 * _LONGEST_TEXT  # a silence's entry quotes its tag and its reason
+_SELECT = "SELECT id, at, author, action, alert_id, detail FROM journal"
+
+
+@dataclass(frozen=True)
+class Action:
+    id: int
+    at: int
+    author: str
+    action: str
+    alert_id: str | None
+    detail: str
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"at": format_instant(self.at // SECOND * SECOND)}
+
+
+def acknowledge(config: Config, alert: Alert, author: str, note: str = "") -> Action:
+    """Returns the first acknowledgement, which may be somebody else's."""
+    with writing(config) as db, transaction(db):
+        return acknowledgement(db, alert.id) or add(db, author, "acknowledged", alert.id, note)
+
+
+def acknowledgement(db: Database, alert_id: str) -> Action | None:
+    found = db.execute(
+        f"{_SELECT} WHERE alert_id = ? AND action = 'acknowledged'", (alert_id,)
+    ).fetchone()
+    return found and Action(*found)
+
+
+def record(config: Config, author: str, action: str, alert_id: str | None, detail: str) -> None:
+    """Like `add`, in a transaction of its own."""
+    with writing(config) as db, transaction(db):
+        add(db, author, action, alert_id, detail)
+
+
+def add(db: Database, author: str, action: str, alert_id: str | None, detail: str) -> Action:
+    author, detail = checked_author(author), checked_text(detail, "note", _LONGEST_DETAIL)
+    fields = (now(), author, action, alert_id, detail)
+    (number,) = db.execute(
+        """INSERT INTO journal (at, author, action, alert_id, detail) VALUES (?, ?, ?, ?, ?)
+        RETURNING id""",
+        fields,
+    ).fetchone()
+    return Action(number, *fields)
+
+
+def entries(db: Database, after: int = 0, alert_id: str | None = None) -> list[Action]:
+    """The newest 200 entries with an id above `after`, oldest first."""
+    found = db.execute(
+        f"{_SELECT} WHERE id > ? AND alert_id IS coalesce(?, alert_id) ORDER BY id DESC LIMIT 200",
+        (after, alert_id),
+    )
+    return [Action(*fields) for fields in found][::-1]
+
+
+def checked_author(author: str) -> str:
+    if not (author := checked_text(author, "author")):
+        raise UserError("The author is empty. Give your name, for the journal.")
+    return author
+
+
+def checked_text(text: str, what: str, longest: int = _LONGEST_TEXT) -> str:
+    """What an operator typed, stripped and fit to store. `what` names it in the error."""
+    if len(text) > longest:
+        raise UserError(f"The {what} is over {longest} characters. Shorten it.")
+    # A terminal in another encoding gives half surrogate pairs, which SQLite refuses.
+    return text.strip().encode(errors="replace").decode()
