@@ -63,12 +63,8 @@ class Baselines:
 
     def feed(self, rows: Rows) -> None:
         values = rows.with_tags(self._tags).values
-        missing = np.isnan(values)
-        self._blind.append(np.all(missing, axis=1))
-        if missing.any():  # neither detector can do without a tag, so its last value is held
-            source = np.where(missing, 0, np.arange(1, len(values) + 1)[:, None])
-            padded = np.vstack([self._newest, values])
-            values = np.take_along_axis(padded, np.maximum.accumulate(source), axis=0)
+        self._blind.append(np.all(np.isnan(values), axis=1))
+        values = filled(values, self._newest)
         if len(values):
             self._newest = values[-1]
         for member in self._members:
@@ -81,9 +77,23 @@ class Baselines:
         blind, tick = np.concatenate(self._blind), np.arange(self._fed)
         for member in self._members:
             score = np.where(blind, np.nan, np.concatenate(member.scores)[tick // member.every])
-            last_over = np.maximum.accumulate(np.where(score > member.threshold, tick, -_OFF_DELAY))
-            alerting = tick - last_over < _OFF_DELAY
+            alerting = latched(score > member.threshold, _OFF_DELAY)
             yield Outcome(member.key, member.name, member.every, member.threshold, score, alerting)
+
+
+def filled(values: Floats, before: Floats) -> Floats:
+    """No baseline can do without a tag, so its last value is held. `before` precedes the rows."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    source = np.where(missing, 0, np.arange(1, len(values) + 1)[:, None])
+    return np.take_along_axis(np.vstack([before, values]), np.maximum.accumulate(source), axis=0)
+
+
+def latched(over: Flags, off_delay: int) -> Flags:
+    """True from each tick that is over the threshold until `off_delay` in a row are not."""
+    tick = np.arange(len(over))
+    return tick - np.maximum.accumulate(np.where(over, tick, -off_delay)) < off_delay
 
 
 def mahalanobis(fit: Floats) -> Detector:

@@ -1,9 +1,10 @@
-"""How well alarms match labelled faults.
+"""How well alarms match labelled faults, tick by tick.
 
 Every decision is taken as it was known at its tick: there is no point adjustment. Labels are
 1 (fault), 0 (normal) or -1 (unknown, left out). A figure that is undefined is None, never NaN.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ntlstream.detection.features.trailing import runs
-from ntlstream.records import Flags, Floats, Ints
+from ntlstream.records import Alert, Flags, Floats, Ints
 from ntlstream.times import SECOND, WEEK
 
 Labels = NDArray[np.int8]
@@ -77,7 +78,7 @@ class Metrics:
 @dataclass(frozen=True)
 class Evaluation:
     metrics: Metrics
-    spans: Ints  # (alerts, 2): the first and the last tick at which each was open
+    spans: Ints  # (runs, 2): the first and the last tick of each run of `alerting`
     verdicts: Labels  # each alert: 1 met a fault, 0 was false, -1 met only unknown labels
     delays: list[int | None]  # each fault; None if it was missed
 
@@ -88,26 +89,28 @@ def evaluate(
     score: Floats,
     alerting: Flags,
     truth: Truth | None,
-    detected_at: Ints | None = None,
+    alerts: Ints | None = None,
 ) -> Evaluation:
     """Judge one detector. A tick is blind if its score is NaN or it is missing from `time`.
 
-    An alert is a run of `alerting`; `detected_at` tells apart two with no quiet tick between.
+    `alerts` is (alerts, 2): the first and the last tick of each, and they may overlap. By default
+    an alert is a run of `alerting`.
     """
     scored = ~np.isnan(score)
-    spans = runs(alerting, None if detected_at is None else np.isin(time, detected_at))
+    in_alarm = runs(alerting)
+    spans = in_alarm if alerts is None else time.searchsorted(alerts, "right") - 1
     ticks = int(time[-1] - time[0]) // period + 1 if len(time) else 0
-    seen, loud = int(scored.sum()), int(alerting.sum())
+    seen, loud = int(scored.sum()), int((alerting & scored).sum())
     unlabelled = Metrics(
         alerts=len(spans),
-        alerts_per_week=_ratio(len(spans) * WEEK, seen * period),
+        alerts_per_week=ratio(len(spans) * WEEK, seen * period),
         time_in_alarm_seconds=loud * period / SECOND,
-        time_in_alarm_share=_ratio(loud, ticks),
+        time_in_alarm_share=ratio(loud, seen),
         blind_time_seconds=(ticks - seen) * period / SECOND,
-        blind_time_share=_ratio(ticks - seen, ticks),
+        blind_time_share=ratio(ticks - seen, ticks),
     )
     if truth is None:
-        return Evaluation(unlabelled, time[spans], np.full(len(spans), -1, np.int8), [])
+        return Evaluation(unlabelled, time[in_alarm], np.full(len(spans), -1, np.int8), [])
 
     faulty, normal = truth.labels == 1, truth.labels == 0
     verdicts = np.select([_meets(faulty, spans), _meets(normal, spans)], [1, 0], -1)
@@ -117,8 +120,8 @@ def evaluate(
     caught = [delay / SECOND for delay in delays if delay is not None]
     durations = truth.faults[:, 1] - truth.faults[:, 0] + period
     hits, positives = int(hit.sum()), int(durations.sum()) // period
-    false_ticks = int((alerting & normal).sum())
-    recall, false_alarm_rate = _ratio(hits, positives), _ratio(false_ticks, int(normal.sum()))
+    false_ticks, normal_ticks = int((alerting & normal & scored).sum()), int(normal[scored].sum())
+    recall, false_alarm_rate = ratio(hits, positives), ratio(false_ticks, normal_ticks)
     metrics = replace(
         unlabelled,
         events=len(delays),
@@ -127,15 +130,24 @@ def evaluate(
         median_delay_seconds=float(np.median(caught)) if caught else None,
         mean_delay_seconds=float(np.mean(caught)) if caught else None,
         false_alerts=false_alerts,
-        false_alerts_per_week=_ratio(false_alerts * WEEK, int((normal & scored).sum()) * period),
-        precision=_ratio(hits, hits + false_ticks),
+        false_alerts_per_week=ratio(false_alerts * WEEK, normal_ticks * period),
+        precision=ratio(hits, hits + false_ticks),
         recall=recall,
         f1=None if recall is None else 2 * hits / (hits + false_ticks + positives),
         false_alarm_rate=false_alarm_rate,
         average_precision=average_precision(truth.labels, score),
         batadal_s=_s(delays, durations, recall, false_alarm_rate),
     )
-    return Evaluation(metrics, time[spans], verdicts.astype(np.int8), delays)
+    return Evaluation(metrics, time[in_alarm], verdicts.astype(np.int8), delays)
+
+
+def open_spans(alerts: Sequence[Alert], end: int) -> Ints:
+    """(alerts, 2): from each one's detection to its end, or to `end` if it is still open."""
+    spans = [
+        (each.detected_at, max(end if each.ended_at is None else each.ended_at, each.detected_at))
+        for each in alerts
+    ]
+    return np.array(spans, np.int64).reshape(-1, 2)
 
 
 def batadal_s(labels: Labels, alarms: Flags) -> float | None:
@@ -178,5 +190,5 @@ def _meets(flags: Flags, spans: Ints) -> Flags:
     return before[spans[:, 1] + 1] > before[spans[:, 0]]
 
 
-def _ratio(part: float, whole: float) -> float | None:
+def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ntlstream.backtest.baselines import Baselines
-from ntlstream.backtest.metrics import Truth, evaluate
+from ntlstream.backtest.baselines import Baselines, Outcome
+from ntlstream.backtest.metrics import Truth, evaluate, open_spans
+from ntlstream.backtest.protocol import AFTERMATH, Judgement, judge
 from ntlstream.backtest.report.page import render
 from ntlstream.backtest.summary import Entrant, Summary
 from ntlstream.config.schema import Config
@@ -21,9 +22,11 @@ from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Ints, Scores, Status
 from ntlstream.sources.recording import Recording
 from ntlstream.store.parquet import scores_table
+from ntlstream.times import format_duration
 from ntlstream.wording import moment
 
 _MUCH_UNSCORED = 0.1
+_STANDING = 0.1  # of the normal time; a false alert that keeps to the budget is far shorter
 
 
 def backtest(
@@ -68,8 +71,10 @@ def backtest(
     time, period = scores.time, config.period
     alerts = sorted(latest.values(), key=lambda alert: alert.started_at)
     truth = _truth(time, period, recording, intervals)
-    detected_at = np.array([alert.detected_at for alert in alerts], np.int64)
-    ours = evaluate(time, period, scores.score, scores.alerting, truth, detected_at)
+    anomalies = [alert for alert in alerts if alert.kind == "anomaly"]
+    spans = open_spans(anomalies, int(time[-1]))
+    ours = evaluate(time, period, scores.score, scores.alerting, truth, spans)
+    judged = judge(time, period, scores.score, scores.alerting, truth, spans[:, 0], scores.ddcl)
     summary = Summary(
         plant=config.plant,
         model_version=scorer.version,
@@ -79,19 +84,12 @@ def backtest(
         end=int(time[-1]),
         ticks=len(time),
         truth=truth,
-        ours=Entrant("ntlstream", "ntlstream", scorer.hmm(config).level, 1, ours),
-        baselines=[
-            Entrant(
-                item.key,
-                item.name,
-                item.threshold,
-                item.every,
-                evaluate(time, period, item.score, item.alerting, truth),
-            )
-            for item in baselines.outcomes()
-        ],
+        ours=Entrant("ntlstream", "ntlstream", scorer.hmm(config).level, 1, ours, judged),
+        baselines=[_entrant(item, time, period, truth) for item in baselines.outcomes()],
         alerts=alerts,
+        verdicts={a.id: verdict for a, verdict in zip(anomalies, judged.verdicts, strict=True)},
         warnings=[
+            *_standing(time, period, anomalies, judged),
             *_overlap(time, scorer.origin.start, scorer.origin.end),
             *_missing([tag for tag in scorer.tags if tag not in present]),
             *_unknown([tag for tag in recording.heard() if tag not in scorer.tags]),
@@ -117,6 +115,12 @@ def backtest(
     (out / "report.html").write_text(page, encoding="utf-8")
     progress(1)
     return summary
+
+
+def _entrant(item: Outcome, time: Ints, period: int, truth: Truth | None) -> Entrant:
+    found = evaluate(time, period, item.score, item.alerting, truth)
+    judged = judge(time, period, item.score, item.alerting, truth, found.spans[:, 0])
+    return Entrant(item.key, item.name, item.threshold, item.every, found, judged)
 
 
 def _present_tags(config: Config, scorer: Bundle, recording: Recording) -> tuple[str, ...]:
@@ -153,6 +157,29 @@ def _truth(time: Ints, period: int, recording: Recording, intervals: Ints | None
     if recording.labels is None or (recording.labels < 0).all():
         return None
     return Truth.from_labels(time, recording.labels_at(time))
+
+
+def _standing(time: Ints, period: int, anomalies: list[Alert], judged: Judgement) -> list[str]:
+    """Names the alert that was open for the most normal time, if that is much."""
+    if not anomalies:
+        return []
+    spans, normal = open_spans(anomalies, int(time[-1])), time[judged.normal]
+    covered = normal.searchsorted(spans[:, 1], "right") - normal.searchsorted(spans[:, 0])
+    longest = int(covered.argmax())
+    if covered[longest] < max(_STANDING * len(normal), AFTERMATH):
+        return []
+    opened, closed = spans[longest].tolist()
+    unannounced = sum(
+        by is None and opened < first <= closed
+        for first, by in zip(judged.faults[:, 0].tolist(), judged.announcers, strict=True)
+    )
+    return [
+        f"A standing alert: {anomalies[longest].id} opened at {moment(opened)} and stood for "
+        f"{format_duration(closed - opened + period)}, {covered[longest] / len(normal):.0%} of the "
+        "normal time. "
+        + (f"Faults that began under it unannounced: {unannounced:,}. " if unannounced else "")
+        + "If the plant has changed, train on more recent rows or try --retrain."
+    ]
 
 
 def _overlap(time: Ints, start: int, end: int) -> list[str]:

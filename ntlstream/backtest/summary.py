@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ntlstream.backtest.metrics import Evaluation, Metrics, Truth
+from ntlstream.backtest.metrics import Evaluation, Metrics, Truth, ratio
+from ntlstream.backtest.protocol import Figures, Judgement
 from ntlstream.records import Alert
-from ntlstream.times import SECOND, format_duration, format_instant
-from ntlstream.wording import moment, printable, sentence
+from ntlstream.times import SECOND, WEEK, format_duration, format_instant
+from ntlstream.wording import headline, moment, printable, sentence
 
 FORMAT = 1
 
@@ -38,6 +39,7 @@ class Entrant:
     threshold: float
     every: int  # it scored one tick in so many
     evaluation: Evaluation
+    judgement: Judgement
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Summary:
     truth: Truth | None
     ours: Entrant
     baselines: list[Entrant]
-    alerts: list[Alert]
+    alerts: list[Alert]  # anomalies, changes and trends
+    verdicts: dict[str, str | None]  # by the id of each anomaly
     warnings: list[str]
     retrainings: list[Retraining]
     note: str | None
@@ -61,6 +64,18 @@ class Summary:
     @property
     def metrics(self) -> Metrics:
         return self.ours.evaluation.metrics
+
+    @property
+    def figures(self) -> Figures:
+        return self.ours.judgement.figures
+
+    def of_kind(self, *kinds: str) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.kind in kinds]
+
+    @property
+    def changes_and_trends_per_week(self) -> float | None:
+        scored = self.end - self.start + self.period - self.metrics.blind_time_seconds * SECOND
+        return ratio(len(self.of_kind("change", "trend")) * WEEK, round(scored))
 
     @property
     def entrants(self) -> list[Entrant]:
@@ -88,15 +103,19 @@ class Summary:
         ]
 
     def verdict(self, alert: Alert) -> str | None:
-        """`fault` or `false`; None where the labels do not say."""
-        found = self.ours.evaluation
-        index = int(found.spans[:, 0].searchsorted(alert.detected_at, "right")) - 1
-        return {1: "fault", 0: "false"}.get(int(found.verdicts[index]))
+        """`fault`, `repeat` or `false`; None where the labels do not say, or for no anomaly."""
+        return None if self.truth is None else self.verdicts.get(alert.id)
+
+    def _is_announced(self, start: int) -> bool:
+        """Of the labelled fault that starts then. Close ones share an announcement."""
+        judged = self.ours.judgement
+        return judged.announcers[judged.faults[:, 0].searchsorted(start, "right") - 1] is not None
 
     def to_json(self) -> dict[str, Any]:
         faults = [] if self.truth is None else self.truth.faults.tolist()
         return {
             "format": FORMAT,
+            "protocol": asdict(self.figures),
             "plant": self.plant,
             "model_version": self.model_version,
             "note": self.note,
@@ -109,8 +128,12 @@ class Summary:
             "threshold": self.ours.threshold,
             "labelled": self.truth is not None,
             **asdict(self.metrics),
+            "changes": len(self.of_kind("change")),
+            "trends": len(self.of_kind("trend")),
+            "changes_and_trends_per_week": self.changes_and_trends_per_week,
             "baselines": {
-                item.key: {"threshold": item.threshold, "scored_one_tick_in": item.every}
+                item.key: {"protocol": asdict(item.judgement.figures)}
+                | {"threshold": item.threshold, "scored_one_tick_in": item.every}
                 | asdict(item.evaluation.metrics)
                 for item in self.baselines
             },
@@ -121,6 +144,7 @@ class Summary:
                 {
                     "start": format_instant(start),
                     "end": format_instant(end),
+                    "announced": self._is_announced(start),
                     "caught": delay is not None,
                     "delay_seconds": None if delay is None else delay / SECOND,
                 }
@@ -132,7 +156,9 @@ class Summary:
         """A row of cells, one an entrant, under each heading."""
         rows = _UNLABELLED if self.truth is None else _LABELLED
         return {
-            heading: [cell(item.evaluation.metrics) for item in self.entrants]
+            heading: [
+                cell(item.judgement.figures, item.evaluation.metrics) for item in self.entrants
+            ]
             for heading, cell in rows.items()
         }
 
@@ -149,26 +175,27 @@ def _duration(seconds: float | None) -> str:
     return "n/a" if seconds is None else format_duration(seconds * SECOND)
 
 
-_TIME: dict[str, Callable[[Metrics], str]] = {
-    "Time in alarm": lambda m: _share(m.time_in_alarm_share),
-    "Blind time": lambda m: _share(m.blind_time_share),
+_Cell = Callable[[Figures, Metrics], str]
+
+_UNLABELLED: dict[str, _Cell] = {
+    "Alerts": lambda f, m: f"{m.alerts:,}",
+    "Alerts a week": lambda f, m: _number(m.alerts_per_week, ",.1f"),
+    "Time in alarm": lambda f, m: _share(m.time_in_alarm_share),
+    "Blind time": lambda f, m: _share(m.blind_time_share),
 }
-_UNLABELLED: dict[str, Callable[[Metrics], str]] = {
-    "Alerts": lambda m: f"{m.alerts:,}",
-    "Alerts a week": lambda m: _number(m.alerts_per_week, ",.1f"),
-    **_TIME,
-}
-_LABELLED: dict[str, Callable[[Metrics], str]] = {
-    "Faults caught": lambda m: f"{m.events_caught:,} of {m.events:,}",
-    "Median delay": lambda m: _duration(m.median_delay_seconds),
-    "False alerts": lambda m: f"{m.false_alerts:,} of {m.alerts:,}",
-    "False alerts a week": lambda m: _number(m.false_alerts_per_week, ",.1f"),
-    **_TIME,
-    "Precision": lambda m: _number(m.precision),
-    "Recall": lambda m: _number(m.recall),
-    "F1": lambda m: _number(m.f1),
-    "False-alarm rate": lambda m: _share(m.false_alarm_rate),
-    "Average precision": lambda m: _number(m.average_precision),
+_LABELLED: dict[str, _Cell] = {
+    "Faults announced": lambda f, m: f"{f.announced:,} of {f.faults:,}",
+    "Repeats": lambda f, m: f"{f.repeats:,}",
+    "False alerts": lambda f, m: f"{f.false_alerts:,} of {m.alerts:,}",
+    "False alerts a week": lambda f, m: _number(f.false_alerts_per_week, ",.1f"),
+    "Normal time in alarm": lambda f, m: _share(f.normal_time_in_alarm_share),
+    "Average precision": lambda f, m: _number(f.average_precision),
+    "Average precision of ddcl": lambda f, m: _number(f.ddcl_average_precision),
+    "Median delay": lambda f, m: _duration(f.median_delay_seconds),
+    "Blind time": lambda f, m: _share(m.blind_time_share),
+    "Precision": lambda f, m: _number(m.precision),
+    "Recall": lambda f, m: _number(m.recall),
+    "F1": lambda f, m: _number(m.f1),
 }
 
 
@@ -189,7 +216,7 @@ def print_summary(summary: Summary) -> None:
         table.add_row(heading, *cells)
     console.print(table)
 
-    for line in (*_strongest(summary), *summary.remarks):
+    for line in (*_strongest(summary), *_changes_and_trends(summary), *summary.remarks):
         say(line)
     if summary.truth is None:
         say("No labels. To judge the alerts, set files.label_column or give --labels.")
@@ -199,12 +226,25 @@ def print_summary(summary: Summary) -> None:
 
 
 def _strongest(summary: Summary) -> Iterator[str]:
-    strongest = sorted(summary.alerts, key=lambda alert: -alert.peak_score)[:_ALERTS_SHOWN]
-    if len(strongest) < len(summary.alerts):
-        yield f"The {len(strongest)} strongest of {len(summary.alerts):,} alerts:"
+    anomalies = summary.of_kind("anomaly")
+    strongest = sorted(anomalies, key=lambda alert: -alert.peak_score)[:_ALERTS_SHOWN]
+    if len(strongest) < len(anomalies):
+        yield f"The {len(strongest)} strongest of {len(anomalies):,} alerts:"
     for alert in sorted(strongest, key=lambda alert: alert.started_at):
         why = sentence(alert.evidence[0]) if alert.evidence else ""
-        false = " (false alert)" if summary.verdict(alert) == "false" else ""
-        yield f"{moment(alert.started_at)}  {why}{false}"
+        mark = {"false": " (false alert)", "repeat": " (repeat)"}.get(summary.verdict(alert) or "")
+        yield f"{moment(alert.started_at)}  {why}{mark or ''}"
     if strongest:
         yield ""
+
+
+def _changes_and_trends(summary: Summary) -> Iterator[str]:
+    alerts = summary.of_kind("change", "trend")
+    if not alerts:
+        return
+    rate = _number(summary.changes_and_trends_per_week, ",.1f")
+    first = f" The first {_ALERTS_SHOWN}:" if len(alerts) > _ALERTS_SHOWN else ""
+    yield f"Changes and trends, counted apart: {len(alerts):,}, or {rate} a week.{first}"
+    for alert in alerts[:_ALERTS_SHOWN]:
+        yield f"{moment(alert.started_at)}  {alert.kind}: {headline(alert)}"
+    yield ""

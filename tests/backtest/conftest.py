@@ -4,9 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ntlstream.backtest import run
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
+from ntlstream.monitor import Monitor
+from ntlstream.records import Alert
 from ntlstream.sources.recording import Recording
 from ntlstream.training.suite import train
 from tests.plants import small_plant
@@ -39,6 +42,30 @@ class Trained:
     bundle: Bundle
     training: Recording
     recording: Recording
+
+
+@pytest.fixture
+def scripted(trained, tmp_path, monkeypatch):
+    """A backtest of `trained` whose alerts are given, each as (kind, first row, last or None)."""
+    time = trained.recording.time.tolist()
+
+    def backtest(*script):
+        alerts, alerting = [], np.zeros(len(time), bool)
+        for number, (kind, first, last) in enumerate(script):
+            ended, state = (None, "firing") if last is None else (time[last], "resolved")
+            times, words = (time[first], time[first], ended), f"words of {kind}"
+            alerts.append(Alert(f"id{number}", "p", kind, state, *times, 9, (), "m", summary=words))
+            alerting[first:last] |= kind == "anomaly"
+
+        class Scripted(Monitor):
+            def step(self, inputs):
+                step = super().step(inputs)
+                return replace(step, alerts=alerts, scores=replace(step.scores, alerting=alerting))
+
+        monkeypatch.setattr(run, "Monitor", Scripted)
+        return run.backtest(trained.config, trained.bundle, trained.recording, tmp_path)
+
+    return backtest
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,7 @@ def test_a_worked_example():
             "alerts": 2,
             "alerts_per_week": 2 * 168 / 15,
             "time_in_alarm_seconds": 4 * 3600,
-            "time_in_alarm_share": 4 / 16,
+            "time_in_alarm_share": 4 / 15,
             "blind_time_seconds": 3600,
             "blind_time_share": 1 / 16,
             "events": 2,
@@ -60,9 +60,9 @@ def test_a_worked_example():
             "precision": 2 / 4,
             "recall": 2 / 6,
             "f1": 0.4,
-            "false_alarm_rate": 2 / 10,
+            "false_alarm_rate": 2 / 9,
             "average_precision": 2 / 6 * 2 / 4 + 4 / 6 * 6 / 15,
-            "batadal_s": ((1 - (2 / 4 + 1) / 2) + (2 / 6 + 8 / 10) / 2) / 2,
+            "batadal_s": ((1 - (2 / 4 + 1) / 2) + (2 / 6 + 7 / 9) / 2) / 2,
         }
     )
 
@@ -88,9 +88,14 @@ def test_an_alert_that_comes_after_the_fault_is_false():
     assert (metrics.events_caught, metrics.false_alerts) == (0, 1)
 
 
-def test_alerts_with_no_quiet_tick_between_are_told_apart():
-    result = judge(".FF...", ".!!!!.", detected_at=HOUR * np.array([1, 3]))
-    assert result.verdicts.tolist() == [1, 0]
+def test_alerts_that_overlap_are_judged_each_by_its_own_span():
+    result = judge(".FF...", "!!!!!.", alerts=HOUR * np.array([[0, 4], [3, 3], [2, 3]]))
+    assert result.verdicts.tolist() == [1, 0, 1]
+
+
+def test_blind_ticks_do_not_dilute_the_false_alarm_rate():
+    metrics = judge("..........", "!.X_______").metrics
+    assert (metrics.false_alarm_rate, metrics.time_in_alarm_share) == (0.5, 0.5)
 
 
 def test_a_gap_is_blind_time_and_a_fault_inside_it_is_missed():
@@ -117,7 +122,7 @@ def test_intervals_are_merged_clipped_and_put_on_the_grid():
 
 def test_without_labels_the_rest_is_still_given():
     metrics = judge(None, "_!!..!").metrics
-    assert (metrics.alerts, metrics.time_in_alarm_share, metrics.f1) == (2, 0.5, None)
+    assert (metrics.alerts, metrics.time_in_alarm_share, metrics.f1) == (2, 3 / 5, None)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -97,6 +97,17 @@ def test_a_missed_fault_is_listed(visit, summary, trained):
     assert trained.recording.time[800] < start < trained.recording.time[1000] < end
 
 
+def test_changes_have_their_own_list_and_a_fault_shows_its_own_alert(visit, scripted):
+    page = visit(scripted(("anomaly", 300, None), ("anomaly", 503, 560), ("change", 700, 900)).out)
+    expect(page.get_by_role("tab", name="Alerts 2")).to_be_visible()
+    expect(page.locator(".warning")).to_contain_text("A standing alert")
+    page.get_by_role("tab", name="Changes and trends 1").click()
+    expect(page.locator(".item")).to_contain_text("words of change")
+    page.get_by_role("tab", name="Faults 2").click()
+    page.locator(".item", has_text="announced").click()
+    expect(page.locator("#detail")).to_contain_text("id1")
+
+
 def test_a_recording_too_short_to_score_still_opens(visit, trained, tmp_path):
     whole = trained.recording
     brief = replace(whole, time=whole.time[:3], values=whole.values[:3], labels=None)

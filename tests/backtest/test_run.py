@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,10 @@ from click.testing import CliRunner
 from sklearn.metrics import f1_score
 
 from ntlstream.backtest.run import backtest
+from ntlstream.backtest.summary import print_summary
 from ntlstream.cli.backtest import backtest as command
 from ntlstream.errors import UserError
-from ntlstream.times import DAY, format_instant
+from ntlstream.times import DAY, SECOND, WEEK, format_instant
 
 FILES = {"scores.parquet", "alerts.jsonl", "metrics.json", "report.html"}
 
@@ -59,6 +61,8 @@ def test_the_command_writes_files_that_agree_and_changes_no_state(trained, tmp_p
     found = metrics(out)
     assert (found["format"], found["ticks"], found["warnings"]) == (1, 1200, [])
     assert [fault["caught"] for fault in found["faults"]] == [True, False]
+    assert [fault["announced"] for fault in found["faults"]] == [True, False]
+    assert found["protocol"]["ddcl_average_precision"] > 70 / 1200
     assert found["f1"] == pytest.approx(f1_score(trained.recording.labels, scores["alerting"]))
     assert found["blind_time_seconds"] == scores["score"].count(None)
     assert found["baselines"]["mahalanobis"]["events_caught"] >= 1
@@ -70,6 +74,37 @@ def test_the_command_writes_files_that_agree_and_changes_no_state(trained, tmp_p
     assert "1 of 2" in result.stdout
     assert "</script><b>one is " in result.stdout
     assert "Scoring" in result.stderr
+
+
+def test_a_stuck_alert_announces_nothing_and_is_warned_of(scripted, tmp_path, capsys):
+    print_summary(scripted(("anomaly", 300, None)))
+    found, printed = metrics(tmp_path), capsys.readouterr().out
+    assert list(found)[:2] == ["format", "protocol"]
+    assert [found["protocol"][key] for key in ("faults", "announced", "false_alerts")] == [2, 0, 1]
+    (warning,) = found["warnings"]
+    assert warning.startswith("A standing alert: id0 ")
+    assert "began under it unannounced: 2" in warning
+    assert warning in printed
+    assert re.search(r"Faults announced +0 of 2", printed)
+    assert [fault["delay"] for fault in report_data(tmp_path)["faults"]] == [None, None]
+
+
+def test_an_alert_that_opens_under_another_announces_its_fault(scripted, tmp_path):
+    summary = scripted(("anomaly", 300, None), ("anomaly", 503, 560), ("anomaly", 520, 530))
+    assert list(map(summary.verdict, summary.alerts)) == ["false", "fault", "repeat"]
+    assert (summary.metrics.alerts, summary.figures.median_delay_seconds) == (3, 3)
+    assert [fault["announcer"] for fault in report_data(tmp_path)["faults"]] == ["id1", None]
+
+
+def test_changes_and_trends_are_listed_and_counted_apart(scripted, tmp_path, capsys):
+    print_summary(scripted(("trend", 300, None), ("change", 501, 900)))
+    found, lines = metrics(tmp_path), (tmp_path / "alerts.jsonl").read_text().splitlines()
+    assert [json.loads(line)["kind"] for line in lines] == ["trend", "change"]
+    assert (found["alerts"], found["changes"], found["trends"], found["warnings"]) == (0, 1, 1, [])
+    assert (found["protocol"]["announced"], found["protocol"]["false_alerts"]) == (0, 0)
+    scored = 1200 - found["blind_time_seconds"]
+    assert found["changes_and_trends_per_week"] == pytest.approx(2 * WEEK / SECOND / scored)
+    assert "change: words of change" in capsys.readouterr().out
 
 
 def test_a_file_of_intervals_takes_the_place_of_the_column(trained, tmp_path):

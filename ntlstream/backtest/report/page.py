@@ -45,13 +45,12 @@ def render(
     if summary.truth is not None:
         lanes.insert(0, ("Labelled faults", "faults", summary.truth.faults))
     lanes.append(("Blind", "blind", series.blind_spans(scores, period)))
-    alert_spans = np.array([(a.started_at, a.ended_at or summary.end) for a in summary.alerts])
     faults = _faults(summary)
     data = {
         "timeline": series.timeline(scores, period, views[:_WITH_TRENDS])
         | {
             "level": summary.ours.threshold,
-            "regions": series.regions(alert_spans.reshape(-1, 2), period, extent),
+            "regions": series.regions(_under_anomalies(summary), period, extent),
             "lanes": [
                 {"name": name, "kind": kind, "spans": series.regions(spans, period, extent)}
                 for name, kind, spans in lanes
@@ -67,6 +66,7 @@ def render(
     return template.render(
         summary=summary,
         metrics=summary.metrics,
+        figures=summary.figures,
         table=summary.comparison(),
         limits=_limits(summary),
         # In JSON, "<" occurs only inside strings, where its escape means the same.
@@ -81,6 +81,18 @@ def render(
     )
 
 
+def _under_anomalies(summary: Summary) -> Ints:
+    """Spans that do not overlap, although anomalies can."""
+    spans: list[list[int]] = []
+    for alert in sorted(summary.of_kind("anomaly"), key=lambda alert: alert.started_at):
+        end = summary.end if alert.ended_at is None else alert.ended_at
+        if spans and alert.started_at <= spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], end)
+        else:
+            spans.append([alert.started_at, end])
+    return np.array(spans, np.int64).reshape(-1, 2)
+
+
 def _view(summary: Summary, start: int, end: int | None) -> tuple[int, int]:
     """A span with enough on either side to show what normal looks like."""
     end = summary.end if end is None else end
@@ -93,6 +105,7 @@ def _alert(summary: Summary, config: Config, alert: Alert, view: tuple[int, int]
     lasted = format_duration(max(end - alert.started_at, summary.period))
     return {
         "id": alert.id,
+        "kind": alert.kind,
         "span": [alert.started_at // MILLISECOND, end // MILLISECOND],
         "view": [instant // MILLISECOND for instant in view],
         "started": moment(alert.started_at),
@@ -107,8 +120,9 @@ def _alert(summary: Summary, config: Config, alert: Alert, view: tuple[int, int]
 
 def _faults(summary: Summary) -> list[dict[str, Any]]:
     """Of too many to list, the missed ones are kept first."""
-    spans = [] if summary.truth is None else summary.truth.faults.tolist()
-    faults = zip(spans, summary.ours.evaluation.delays, strict=True)
+    judged, anomalies = summary.ours.judgement, summary.of_kind("anomaly")
+    ids = [None if index is None else anomalies[index].id for index in judged.announcers]
+    faults = zip(judged.faults.tolist(), judged.delays, ids, strict=True)
     listed = sorted(faults, key=lambda fault: fault[1] is not None)[:_LISTED]
     return [
         {
@@ -117,8 +131,9 @@ def _faults(summary: Summary) -> list[dict[str, Any]]:
             "started": moment(start),
             "lasted": format_duration(end - start + summary.period),
             "delay": None if delay is None else format_duration(delay),
+            "announcer": announcer,
         }
-        for (start, end), delay in sorted(listed)
+        for (start, end), delay, announcer in sorted(listed)
     ]
 
 
@@ -167,6 +182,6 @@ def _limits(summary: Summary) -> list[str]:
         limits.append(f"The {_WITH_TRENDS} strongest alerts have trends.")
     if len(summary.alerts) > _LISTED:
         limits.append(f"The {_LISTED:,} strongest alerts are listed; alerts.jsonl has all.")
-    if (summary.metrics.events or 0) > _LISTED:
+    if summary.figures.faults > _LISTED:
         limits.append(f"{_LISTED:,} faults are listed, missed ones first; metrics.json has all.")
     return limits

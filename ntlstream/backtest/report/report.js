@@ -11,18 +11,20 @@
   const { make, chip, small } = Evidence;
   const verdict = (alert) =>
     alert.verdict === "fault" ? chip("good", "labelled fault")
-      : alert.verdict === "false" ? chip("bad", "false alert") : null;
+      : alert.verdict === "false" ? chip("bad", "false alert")
+        : alert.verdict === "repeat" ? chip("first", "repeat")
+          : alert.kind === "anomaly" ? null : chip("first", alert.kind);
+  const anomalies = data.alerts.filter((alert) => alert.kind === "anomaly");
 
   const zoom = Charts.timeline(byId("timeline"), data.timeline, (time) => {
-    const under = data.alerts.find((alert) => overlaps(alert.span, [time, time]));
+    const under = anomalies.findLast((alert) => overlaps(alert.span, [time, time]));
     if (under) choose(under);
   });
   byId("reset").onclick = () => zoom();
 
   function choose(entry) {
     zoom(entry.view);
-    const alert = entry.id ? entry
-      : entry.delay && data.alerts.find((other) => overlaps(other.span, entry.span));
+    const alert = entry.id ? entry : anomalies.find((other) => other.id === entry.announcer);
     show(entry, alert);
   }
 
@@ -40,7 +42,8 @@
       make("div", { className: "bar" }, make("h3", {}, alert.headline), verdict(alert),
         make("p", { className: "small" },
           `Started ${alert.started} · detected ${later(alert.detected, alert)} · lasted ${alert.lasted}`
-          + ` · peak score ${Number(alert.peak?.toPrecision(3))} · ${alert.id}`)),
+          + (alert.kind === "anomaly" ? ` · peak score ${Number(alert.peak?.toPrecision(3))}` : "")
+          + ` · ${alert.id}`)),
       trends.element,
       make("p", { className: "small" }, trends.count
         ? "The line is the reading, green is the range expected, and red is the alert."
@@ -54,8 +57,8 @@
 
   function item(entry) {
     const [badge, text] = entry.id ? [verdict(entry), entry.headline]
-      : entry.delay ? [chip("good", "caught"), `Detected after ${entry.delay}`]
-        : [chip("bad", "missed"), "No alert was raised during it"];
+      : entry.delay ? [chip("good", "announced"), `Detected after ${entry.delay}`]
+        : [chip("bad", "missed"), "No alert opened for it"];
     const button = make("button", { className: "item", title: text, onclick: () => choose(entry) },
       make("span", {}, make("b", {}, entry.started), small(entry.lasted)), badge, make("span", {}, text));
     buttons.set(entry, button);
@@ -72,10 +75,11 @@
   }
 
   const groups = [
-    ["Alerts", data.alerts],
+    ["Alerts", anomalies],
     ["False", data.alerts.filter((alert) => alert.verdict === "false")],
     ["Faults", data.faults],
     ["Missed", data.faults.filter((fault) => !fault.delay)],
+    ["Changes and trends", data.alerts.filter((alert) => alert.kind !== "anomaly")],
   ].filter(([name, entries]) => name === "Alerts" || entries.length);
   const tabs = groups.map(([name, entries]) => {
     const tab = make("button", { role: "tab" }, `${name} ${entries.length.toLocaleString("en")}`);
@@ -89,6 +93,6 @@
   });
   byId("tabs").append(...tabs);
   tabs[0].click();
-  const opening = data.alerts.find((alert) => alert.evidence[0]?.trend) ?? data.alerts[0];
+  const opening = anomalies.find((alert) => alert.evidence[0]?.trend) ?? data.alerts[0];
   show(opening, opening);
 })();
