@@ -18,9 +18,9 @@ from ntlstream.sources.recording import Recording
 from ntlstream.training import review as aloe
 from ntlstream.training.suite import train
 from tools.benchmarks import plants
-from tools.benchmarks.detection import print_table
 from tools.benchmarks.figures import Figures
 from tools.benchmarks.plants import Case
+from tools.benchmarks.tables import print_table
 
 QUERIES = 20
 CONTAMINATION = 0.1

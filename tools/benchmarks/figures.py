@@ -1,11 +1,11 @@
-"""The figures of the detection table, each by its plant's protocol."""
+"""The figures of BATADAL, SKAB, Tennessee Eastman and the simulated plant, by their protocols."""
 
 import csv
 from datetime import UTC, datetime
 
 import numpy as np
 
-from ntlstream.backtest.metrics import Metrics, Truth, evaluate
+from ntlstream.backtest.metrics import Metrics, Truth, evaluate, open_spans
 from ntlstream.times import HOUR, SECOND, from_datetime
 from tools.benchmarks.plants import Run, data
 
@@ -14,9 +14,9 @@ Figures = dict[str, float]
 
 
 def judge(run: Run, period: int) -> Metrics:
-    detected = np.array([alert.detected_at for alert in run.alerts], np.int64)
+    spans = open_spans(run.anomalies, int(run.time[-1]))
     truth = Truth.from_labels(run.time, run.labels)
-    return evaluate(run.time, period, run.score, run.alerting, truth, detected).metrics
+    return evaluate(run.time, period, run.score, run.alerting, truth, spans).metrics
 
 
 def batadal(runs: Runs) -> Figures:
@@ -33,7 +33,7 @@ def batadal(runs: Runs) -> Figures:
 
 def _named(runs: list[Run]) -> int:
     """Attacks whose first alert ranks a target or a concealed tag among its top three."""
-    alerts = [(alert, alert.ended_at or run.time[-1]) for run in runs for alert in run.alerts]
+    alerts = [(alert, alert.ended_at or run.time[-1]) for run in runs for alert in run.anomalies]
     named = 0
     with (data() / "batadal" / "attacks.csv").open(newline="") as file:
         for attack in csv.DictReader(file):
@@ -80,7 +80,7 @@ def tep(runs: Runs) -> Figures:
 def simulated(runs: Runs) -> Figures:
     found = judge(runs["attacks"][0], 10 * SECOND)
     return {
-        "false alerts in 30 days": len(runs["normal"][0].alerts),
+        "false alerts in 30 days": len(runs["normal"][0].anomalies),
         "share of attacks caught": (found.events_caught or 0) / (found.events or 1),
         "recall": found.recall or 0,
     }

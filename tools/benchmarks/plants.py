@@ -1,16 +1,17 @@
 """The public plants, cut up as their protocols say. Only period, columns and budget differ."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ntlstream.backtest.walk import WalkForward
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
-from ntlstream.monitor import Monitor, Scorer
+from ntlstream.detection.bundle import Bundle
+from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Flags, Floats, Ints, Rows
 from ntlstream.sources.files.read import read_recording
 from ntlstream.sources.recording import Recording
@@ -34,26 +35,43 @@ class Case:
 
 @dataclass(frozen=True)
 class Run:
-    """The monitor's output at the recording's own stamps."""
+    """A detector's output, tick by tick. A baseline has no `ddcl`, alerts or notices."""
 
     time: Ints
     labels: NDArray[np.int8]
     score: Floats
     alerting: Flags
-    alerts: list[Alert]
+    ddcl: Floats | None = None
+    alerts: list[Alert] = field(default_factory=list)  # of every kind, in their latest state
+    notices: list[tuple[int, Alert]] = field(default_factory=list)  # with their step's last tick
+
+    @property
+    def anomalies(self) -> list[Alert]:
+        return [alert for alert in self.alerts if alert.kind == "anomaly"]
 
 
-def run(config: Config, scorer: Scorer, recording: Recording) -> Run:
-    monitor = Monitor(config, scorer)
-    steps = [monitor.step(inputs) for inputs in recording.inputs()]
+def run(
+    config: Config,
+    bundle: Bundle,
+    recording: Recording,
+    *,
+    retrain: bool = False,
+    every_tick: bool = False,
+) -> Run:
+    """Unless `every_tick` is set, only the ticks at the recording's own stamps are kept."""
+    monitor = Monitor(config, bundle)
+    walk = WalkForward(config, monitor, bundle) if retrain else None
+    steps = list(walk.steps(recording) if walk else map(monitor.step, recording.inputs()))
     time = np.concatenate([step.scores.time for step in steps])
-    own = np.isin(time, recording.time)
+    own = np.isin(time, recording.time) | every_tick
     return Run(
         time[own],
         recording.labels_at(time[own]),
         np.concatenate([step.scores.score for step in steps])[own],
         np.concatenate([step.scores.alerting for step in steps])[own],
+        np.concatenate([step.scores.ddcl for step in steps])[own],
         list({alert.id: alert for step in steps for alert in step.alerts}.values()),
+        [(int(step.scores.time[-1]), notice) for step in steps for notice in step.notices],
     )
 
 
@@ -73,18 +91,20 @@ def batadal(*tests: str, training: str = "BATADAL_dataset03.csv") -> Case:
     )
 
 
-def skab(*folders: str) -> Iterator[Case]:
-    config = load_config(CONFIGS / "skab.yaml")
-    for folder in folders:
-        for path in sorted((data() / "skab" / folder).glob("*.csv")):
-            whole = read_recording([path], config)
-            assert whole.labels is not None
-            early = slice(SKAB_TRAINING_ROWS)
-            training = Recording(whole.time[early], whole.tags, whole.values[early]).rows(config)
-            labels = whole.labels.copy()
-            labels[early] = -1
-            test = Recording(whole.time, whole.tags, whole.values, labels)
-            yield Case(f"{folder}/{path.stem}", config, training, {folder: test})
+def skab_files(*folders: str) -> list[Path]:
+    return [path for name in folders for path in sorted((data() / "skab" / name).glob("*.csv"))]
+
+
+def skab(path: Path) -> Case:
+    config, folder = load_config(CONFIGS / "skab.yaml"), path.parent.name
+    whole = read_recording([path], config)
+    assert whole.labels is not None
+    early = slice(SKAB_TRAINING_ROWS)
+    training = Recording(whole.time[early], whole.tags, whole.values[early]).rows(config)
+    labels = whole.labels.copy()
+    labels[early] = -1
+    test = Recording(whole.time, whole.tags, whole.values, labels)
+    return Case(f"{folder}/{path.stem}", config, training, {folder: test})
 
 
 def tep_file(name: str) -> Floats:
