@@ -22,7 +22,7 @@ from ntlstream.daemon.health.down_alerts import DownAlerts
 from ntlstream.daemon.plant import supervisor, trainer
 from ntlstream.daemon.serve import serve
 from ntlstream.errors import UserError
-from ntlstream.sources.kafka import client as kafka_client
+from ntlstream.sources.kafka import client
 from ntlstream.sources.source import Batch
 from ntlstream.store.history import read_rows
 from ntlstream.store.locks import is_served
@@ -228,7 +228,7 @@ def test_the_daemon_imports_no_torch_of_its_own():
 
 
 def test_a_group_that_never_reaches_kafka_tells_the_channels(fleet, monkeypatch):
-    monkeypatch.setattr(kafka_client, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(client, "CONNECT_SECONDS", 0.3)
     (fleet.folder / "shared").mkdir()
     group = {"bootstrap_servers": [f"127.0.0.1:{free_port()}"], "shared_dir": "shared"}
     (fleet.folder / "fleet.yaml").write_text(json.dumps({"group": group}))

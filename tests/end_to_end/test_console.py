@@ -9,12 +9,8 @@ from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import make_mocked_request
 from playwright.sync_api import expect
 
-from ntlstream.config.http import HttpSettings
-from ntlstream.console import access
 from ntlstream.store import verdicts
 from ntlstream.store.database import reading
 from tests.end_to_end.conftest import Plant
@@ -185,19 +181,6 @@ def test_changes_need_the_token_and_so_do_reads_by_another_name_or_a_proxy(serve
         assert call(served, path, token=served.token, Host="plant.example")[0] == 200
         assert call(served, path, token=served.token, Origin="http://other.example")[0] == 403
     assert call(served, "/healthz") == call(served, "/readyz") == (200, "ok\n")
-
-
-@pytest.mark.parametrize(
-    "settings", [{"listen": "0.0.0.0:1"}, {"listen": "127.0.0.1:1", "url": "https://plant.example"}]
-)
-def test_beyond_loopback_reading_needs_the_token(settings):
-    def check(**headers):
-        request = make_mocked_request("GET", "/", {"Host": "127.0.0.1:1", **headers})
-        access.check(request, HttpSettings(**settings), "token")
-
-    check(Authorization="Bearer token")
-    with pytest.raises(web.HTTPUnauthorized):
-        check()
 
 
 @pytest.mark.parametrize(

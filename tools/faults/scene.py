@@ -16,7 +16,7 @@ from ntlstream.daemon.health import symptoms
 from ntlstream.daemon.plant import swap
 from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Rows
-from ntlstream.sources.kafka import client as kafka_client
+from ntlstream.sources.kafka import client
 from ntlstream.times import DAY
 from tools.fast_clock import FastClock
 from tools.faults.compare import differences
@@ -29,7 +29,7 @@ SPEED = 15  # of a hurried daemon's clock
 # The timeouts that the daemon's clock does not reach.
 _HURRIED = (
     (swap, "RETRY_SECONDS", 1),
-    (kafka_client, "CONNECT_SECONDS", 2),
+    (client, "CONNECT_SECONDS", 2),
 )
 
 
