@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ntlstream.times import SECOND, format_instant
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.uint8]

@@ -17,7 +17,7 @@ import numpy as np
 from ntlstream.config.inputs import PayloadSettings
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
-from ntlstream.monitor import WINDOW, Monitor
+from ntlstream.monitor import CONTEXT, Monitor
 from ntlstream.records import Label, Query, Readings, Rejection, Rows
 from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.payloads.message import RawMessage
@@ -58,7 +58,7 @@ def account(config: Config, coming: Rows) -> Any:
         stored = state.last_checkpoint(db)
         assert stored
         monitor = Monitor(config, registry.active_bundle(config))
-        monitor.restore(stored.snapshot, history.newest_rows(config, WINDOW))
+        monitor.restore(stored.snapshot, history.newest_rows(config, CONTEXT))
         step = monitor.step([as_readings(coming)])
         found = {
             "rows": [rows.tags, len(rows), int(np.diff(rows.time).max())],

@@ -73,6 +73,7 @@ class Budget(Section):
 
 class Alerts(Section):
     budget: Budget = written("1/week")
+    settle_after: PositiveDuration | None = None
 
 
 class Config(Section):
@@ -136,6 +137,11 @@ class Config(Section):
     def training_window(self) -> int:
         """How far back training on stored history looks."""
         return self.training.window or max(30 * DAY, 9_000 * self.period)
+
+    @property
+    def settle_after(self) -> int:
+        """How long an anomaly stands before its tags are taken to be at a new level."""
+        return self.alerts.settle_after or max(DAY, 128 * self.period)
 
     @property
     def by_exception(self) -> bool:

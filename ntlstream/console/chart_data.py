@@ -9,7 +9,7 @@ from ntlstream.charts import series
 from ntlstream.charts.evidence import row
 from ntlstream.config.schema import Config
 from ntlstream.console.plant import PlantHandle
-from ntlstream.monitor import WINDOW
+from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Alert, Evidence, Query, Scores
 from ntlstream.store import alerts, history
 from ntlstream.store.database import reading

@@ -5,64 +5,74 @@ Nothing is pickled, so a bundle from elsewhere cannot run code.
 """
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass, replace
+import json
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar, get_type_hints
+from typing import Any, Self
 
-import msgspec
 import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting import attribution
-from ntlstream.detection.alerting.budget import HeldOut, Sensitivity
+from ntlstream.detection.alerting.budget import Sensitivity, sensitivity
 from ntlstream.detection.alerting.viterbi import Hmm
-from ntlstream.detection.detectors import neural
-from ntlstream.detection.ensemble import Ensemble, Scoring, Voice
+from ntlstream.detection.calibration import Calibration
+from ntlstream.detection.detectors import LOADERS
+from ntlstream.detection.detectors.guards import Guards
+from ntlstream.detection.ensemble import GUARDS, Ensemble
+from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.features.residuals import chunks
 from ntlstream.detection.profile import Profile
+from ntlstream.detection.stored import (
+    Arrays,
+    from_arrays,
+    from_plain,
+    stored,
+    to_arrays,
+    to_plain,
+    under,
+)
 from ntlstream.errors import UserError
-from ntlstream.records import Codes, Floats, Rows
+from ntlstream.records import Evidence, Floats, Rows
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, ARRAYS = "manifest.json", "arrays.safetensors"
+_CELLS_AT_ONCE = 100_000
 
-Arrays = dict[str, NDArray[Any]]
-Part = TypeVar("Part")
+
+class OutdatedError(UserError):
+    """The bundle is of an older detector, and can only be trained anew from its `rows`."""
+
+    def __init__(self, folder: Path, rows: Rows) -> None:
+        super().__init__(
+            f"{folder}: the model is from an earlier release of ntlstream, and has to be trained "
+            "anew. `ntlstream serve` does so by itself; or run `ntlstream train`."
+        )
+        self.rows = rows
 
 
 @dataclass(frozen=True)
 class Origin:
     """What the bundle was trained on, and how."""
 
-    start: int
-    end: int
-    rows: int
-    strategy: str
-    contamination: float
-    faults: list[tuple[int, int]]  # stretches of the history that were taken for faults
-    glitchy: list[str]  # tags that had wild or frozen readings left out
-    cut_short: bool  # by the time limit
-
-
-class _Format(msgspec.Struct):
-    format: int
-
-
-class _Manifest(_Format):
-    tags: tuple[str, ...]
-    period: int
-    origin: Origin
-    voices: dict[str, Voice]
-    sha256: str
+    start: int = stored("start")
+    end: int = stored("end")
+    rows: int = stored("rows")
+    strategy: str = stored("strategy")
+    contamination: float = stored("contamination")
+    faults: list[tuple[int, int]] = stored("faults")  # stretches that were taken for faults
+    glitchy: list[str] = stored("glitchy")  # tags that had wild or frozen readings left out
+    cut_short: bool = stored("cut_short")  # by the time limit
+    # Of the faults that were injected into held-out time, the share that each detector caught.
+    recall: dict[str, float] = stored("recall")
 
 
 @dataclass(frozen=True, repr=False)
 class Bundle:
     ensemble: Ensemble
-    held_out: HeldOut
+    held_out: Floats  # each training row's score; NaN where it was unusable or taken for a fault
     reference: Rows  # a sample of complete, normal training rows, for a backtest's baselines
     memory: Rows  # blocks of them, the rare ones included, for the next retraining
     origin: Origin
@@ -79,21 +89,22 @@ class Bundle:
     def period(self) -> int:
         return self.ensemble.period
 
-    def score(self, rows: Rows, count: int, limits: Floats) -> tuple[Floats, Floats, Codes]:
-        return self.scoring(limits)(rows, count)
+    def score(self, rows: Rows, count: int | None = None) -> Floats:
+        """Of the last `count` rows, or of all, as the model was trained: with no baseline."""
+        rows, baseline = rows.with_tags(self.tags), Baseline.new(len(self.tags))
+        size = max(_CELLS_AT_ONCE // len(self.tags), 256)
+        parts = [
+            self.ensemble.assess(rows[:end], end - first, baseline).score
+            for first, end in chunks(0 if count is None else len(rows) - count, len(rows), size)
+        ]
+        return np.concatenate([np.empty(0), *parts])
 
-    def scoring(self, limits: Floats) -> Scoring:
-        return Scoring(self.ensemble, limits)
-
-    def explain(self, rows: Rows, limits: Floats) -> list[attribution.Suspect]:
-        return attribution.suspects(self.ensemble.profile, rows.values, limits)
-
-    def expected(self, rows: Rows) -> tuple[Floats, Floats]:
-        return attribution.expected(self.ensemble.profile, rows.values)
+    def expected(self, rows: Rows, evidence: Evidence) -> tuple[Floats, Floats]:
+        return attribution.expected(self.ensemble, rows.with_tags(self.tags), evidence)
 
     def sensitivity(self, config: Config) -> Sensitivity:
         """Worked out on loading, so that a new budget needs no new model."""
-        return self.held_out.sensitivity(self.period, config.alerts.budget.interval)
+        return sensitivity(self.held_out, self.period, config.alerts.budget.interval)
 
     def hmm(self, config: Config) -> Hmm:
         return self.sensitivity(config).hmm
@@ -112,69 +123,59 @@ class Bundle:
     @classmethod
     def load(cls, folder: Path) -> Self:
         manifest, written, arrays = _read(folder)
-        profile = _assembled(Profile, "profile", arrays)
-        networks = {
-            name: neural.load(name, _under(name, arrays)) for name in list(manifest.voices)[1:]
-        }
-        bundle = cls(
-            Ensemble(manifest.period, profile, networks, manifest.voices),
-            _assembled(HeldOut, "held_out", arrays),
-            Rows(arrays["reference.time"], manifest.tags, arrays["reference.values"]),
-            Rows(arrays["memory.time"], manifest.tags, arrays["memory.values"]),
-            manifest.origin,
+        tags = tuple(manifest["tags"])
+        memory = Rows(
+            arrays["memory.time"], tags, arrays["memory.values"], arrays.get("memory.held")
         )
+        if manifest["format"] < FORMAT:
+            raise OutdatedError(folder, memory)
+        detectors = {name: LOADERS[name](under(name, arrays)) for name in manifest["detectors"]}
+        ensemble = Ensemble(
+            manifest["period"],
+            from_arrays(Profile, arrays),
+            from_arrays(Guards, under(GUARDS, arrays)),
+            detectors,
+            manifest["weights"],
+            from_arrays(Calibration, arrays),
+        )
+        reference = Rows(arrays["reference.time"], tags, arrays["reference.values"])
+        origin = from_plain(Origin, manifest["origin"])
+        bundle = cls(ensemble, arrays["held_out"], reference, memory, origin)
         vars(bundle)["version"] = hashlib.sha256(written).hexdigest()[:10]
         return bundle
 
     def _files(self) -> dict[str, bytes]:
-        arrays: Arrays = {}
+        ensemble = self.ensemble
+        arrays = to_arrays(ensemble.profile) | to_arrays(ensemble.calibration)
         arrays |= {"reference.time": self.reference.time, "reference.values": self.reference.values}
         arrays |= {"memory.time": self.memory.time, "memory.values": self.memory.values}
-        arrays |= _taken_apart(self.ensemble.profile, "profile")
-        arrays |= _taken_apart(self.held_out, "held_out")
-        for name, member in self.ensemble.members.items():
-            arrays |= {f"{name}.{key}": each for key, each in member.weights.items()}
+        arrays |= {"memory.held": self.memory.is_held, "held_out": self.held_out}
+        for name, detector in (ensemble.detectors | {GUARDS: ensemble.guards}).items():
+            arrays |= {f"{name}.{key}": each for key, each in detector.arrays().items()}
         # safetensors writes an array's memory as it lies, whatever its strides.
         packed = safetensors.numpy.save({k: np.array(v, order="C") for k, v in arrays.items()})
-        digest = hashlib.sha256(packed).hexdigest()
-        manifest = _Manifest(
-            FORMAT, self.tags, self.period, self.origin, self.ensemble.voices, digest
-        )
-        return {ARRAYS: packed, MANIFEST: msgspec.json.format(msgspec.json.encode(manifest))}
+        manifest = {
+            "format": FORMAT,
+            "tags": self.tags,
+            "period": self.period,
+            "origin": to_plain(self.origin),
+            "detectors": list(ensemble.detectors),
+            "weights": ensemble.weights,
+            "sha256": hashlib.sha256(packed).hexdigest(),
+        }
+        return {ARRAYS: packed, MANIFEST: json.dumps(manifest, indent=2).encode()}
 
 
-def _read(folder: Path) -> tuple[_Manifest, bytes, Arrays]:
+def _read(folder: Path) -> tuple[dict[str, Any], bytes, Arrays]:
     remedy = "Restore it from a backup, or run `ntlstream train`."
     try:
         written, packed = (folder / MANIFEST).read_bytes(), (folder / ARRAYS).read_bytes()
-        if msgspec.json.decode(written, type=_Format).format > FORMAT:
+        manifest = json.loads(written)
+        if manifest["format"] > FORMAT:
             raise UserError(f"{folder}: the model is from a later release of ntlstream. Upgrade.")
-        manifest = msgspec.json.decode(written, type=_Manifest)
-    except (OSError, msgspec.DecodeError) as error:
+        whole = hashlib.sha256(packed).hexdigest() == manifest["sha256"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{folder}: the model cannot be read ({error}). {remedy}") from None
-    if hashlib.sha256(packed).hexdigest() != manifest.sha256:
+    if not whole:
         raise UserError(f"{folder / ARRAYS}: is damaged. {remedy}")
     return manifest, written, safetensors.numpy.load(packed)
-
-
-def _under(name: str, arrays: Arrays) -> Arrays:
-    own = [key for key in arrays if key.startswith(f"{name}.")]
-    return {key.removeprefix(f"{name}."): arrays[key] for key in own}
-
-
-def _taken_apart(part: Any, name: str) -> Iterator[tuple[str, NDArray[Any]]]:
-    if not is_dataclass(part):
-        yield name, np.asarray(part)
-        return
-    for field in fields(part):
-        yield from _taken_apart(getattr(part, field.name), f"{name}.{field.name}")
-
-
-def _assembled(kind: type[Part], name: str, arrays: Arrays) -> Part:
-    parts = {
-        field: _assembled(hint, key, arrays)
-        if (key := f"{name}.{field}") not in arrays
-        else arrays[key]
-        for field, hint in get_type_hints(kind).items()
-    }
-    return kind(**parts)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.budget import FEWEST_ALERTS
 from ntlstream.detection.bundle import Bundle
+from ntlstream.detection.features.kinds import Kind
 from ntlstream.times import format_duration
 from ntlstream.wording import moment
 
@@ -26,22 +25,18 @@ def describe(bundle: Bundle, config: Config) -> Iterator[str]:
     yield from _faults(bundle)
     yield ""
     yield "Detector      Weight  Injected faults caught on held-out time"
-    for name, voice in bundle.ensemble.voices.items():
-        yield f"{name:<12}  {voice.weight:6.2f}  {voice.recall:4.0%}"
+    for name, recall in origin.recall.items():
+        yield f"{name:<12}  {bundle.ensemble.weights.get(name, 0):6.2f}  {recall:4.0%}"
     yield ""
     yield from _budget(bundle, config)
 
 
 def _tags(bundle: Bundle) -> Iterator[str]:
-    profile = bundle.ensemble.profile
-    unread = np.isnan(profile.guards.low)
+    kinds = bundle.ensemble.profile.kinds
     for flags, what in (
-        (
-            ~profile.scaler.moving & ~profile.scaler.totaliser & ~unread,
-            "Constant, so any change is an alert",
-        ),
-        (profile.scaler.totaliser, "Totalisers, judged by their increase"),
-        (unread, "With too few readings, so only their limits are watched"),
+        (kinds.are(Kind.CONSTANT), "Constant, so any change is an alert"),
+        (kinds.counting, "Totalisers, judged by their increase"),
+        (kinds.are(Kind.UNREAD), "With too few readings, so only their limits are watched"),
     ):
         if tags := [tag for tag, flag in zip(bundle.tags, flags, strict=True) if flag]:
             more = f" and {len(tags) - _TAGS_NAMED} more" if len(tags) > _TAGS_NAMED else ""
@@ -76,6 +71,6 @@ def _budget(bundle: Bundle, config: Config) -> Iterator[str]:
     if at_most <= budget.count or found.alerts >= FEWEST_ALERTS:
         yield f"{seen}, so {bound}, while the plant runs as it did."
     else:
-        proof = format_duration(4 * 2.3 * budget.interval)  # a quarter is held out
+        proof = format_duration(2.3 * budget.interval)  # the bound above, for no alert
         yield f"That is an extrapolation: {seen}, which only shows that {bound}."
         yield f"It takes {proof} of history with no alert to prove this budget."

@@ -1,107 +1,110 @@
-"""What normal running looks like, as far as it can be said without a network."""
+"""What normal running looks like, and the features that set new rows against it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.detectors.guards import Guards, Sensed
-from ntlstream.detection.detectors.linear import Residuals, soften, unseen_time
-from ntlstream.detection.features import held_values as stillness
-from ntlstream.detection.features import uncertainty as doubt
-from ntlstream.detection.features.held_values import Stillness
-from ntlstream.detection.features.residuals import LEVEL, Singles, Views
+from ntlstream.detection.features import residuals as bases
+from ntlstream.detection.features import sizes as lengths
+from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.features.kinds import Kind, Kinds
+from ntlstream.detection.features.residuals import Residuals
+from ntlstream.detection.features.rounding import Rounding
 from ntlstream.detection.features.scaling import Scaler
+from ntlstream.detection.features.sizes import Sizes
 from ntlstream.detection.features.trailing import streak
-from ntlstream.detection.features.uncertainty import Doubt
-from ntlstream.records import Codes, Flags, Floats, Ints, Status
+from ntlstream.detection.stored import stored
+from ntlstream.records import Codes, Flags, Floats, Ints, Rows, Singles, Status
 
-WINDOW = stillness.LEAD + 4  # rows before a row that its score depends on
-FEATURE_LEAD = doubt.LEAD + 52  # the same without the guards: a slow member looks back 47
-_SIGNAL_LEAD = stillness.HELD_AT_MOST + 4
-WARM_UP = 8
-CHANNELS = 3  # inputs of the networks a tag
-_LOUDEST_INPUT = 8
+EARLIER = 8  # rows of features before a row that a detector may read
+WINDOW = EARLIER + lengths.CONTEXT + bases.CONTEXT + 4  # rows before a row that its score rests on
+WARM_UP = 8  # rows
 LARGEST = 1e150  # its square is still a float
-_ROAMING = 20  # more spans for a tag that has not shown its range, for each unit of unseen time
 _STATUS = np.array([Status.STALE, *[Status.WARMING_UP] * (WARM_UP - 1), Status.OK], np.uint8)
 
 
 @dataclass(frozen=True)
+class Features:
+    """What detectors read of the last `count` rows. Each array ends with those rows."""
+
+    count: int
+    fresh: Floats  # (rows, tags): readings; NaN where there is none, or the tag is set aside
+    signal: Floats  # see `Kinds.signal`
+    residuals: Singles  # (rows, bases, tags), in deviations
+    z: Singles  # (rows, lengths, bases, tags), in units of their normal size
+    baseline: Baseline
+
+    @cached_property
+    def squares(self) -> Singles:
+        """Of `z`, as (rows, features, tags)."""
+        return np.square(self.z).reshape(len(self.z), -1, self.z.shape[-1])
+
+
+@dataclass(frozen=True)
 class Profile:
-    stillness: Stillness
+    kinds: Kinds
     scaler: Scaler
-    views: Views
-    doubt: Doubt
     residuals: Residuals
-    guards: Guards
-    bounds: Floats  # (2, moving tags): the networks' level input stays within these
-    needed: int  # moving tags with a reading, without which a row is stale
+    rounding: Rounding
+    sizes: Sizes
+    needed: int = stored("needed")  # moving tags with a reading, without which a row is stale
 
     @classmethod
     def fit(
-        cls, values: Floats, normal: Flags, period: int, vouched: Flags
+        cls, rows: Rows, normal: Flags, period: int, vouched: Flags, *, regimes: bool = True
     ) -> tuple[Self, Singles]:
-        """Learns from the `normal` rows. Also gives every row's held-out views.
-
-        Rows that are `vouched` for are never held out: they may be all there is of a mode.
-        """
-        still = Stillness.fit(values, normal)
-        fresh = still.fresh(values)
-        scaler = Scaler.fit(fresh, normal)
-        signal = scaler.signal(fresh)
+        """Learns from the `normal` rows. Also gives every row's held-out residuals."""
+        kinds = Kinds.fit(rows, normal)
+        signal = kinds.signal(kinds.fresh(rows))
+        scaler = Scaler.fit(signal[normal], kinds.moving)
         standard = scaler.standardise(signal)
-        views, held_out = Views.fit(standard, normal, vouched)
-        unseen = unseen_time(int(normal.sum()) * period)
-        level = views.steady_level(standard, len(standard))[normal]
-        roaming = np.where(views.wandering, _ROAMING * unseen, 0)
+        residuals, held_out = Residuals.fit(standard, normal, vouched, regimes=regimes)
+        steps = np.abs(np.diff(standard, axis=0))
+        finest = np.min(steps, 0, where=steps > 1e-6, initial=8)
+        # One step of a coarse sensor is no news, but one step of an actuator is all there is.
+        resolution = np.where(kinds.are(Kind.STATE), finest / 10, finest)
+        readings = (~np.isnan(rows.values[normal][:, kinds.moving])).sum(1)
         profile = cls(
-            still,
+            kinds,
             scaler,
-            views,
-            Doubt.fit(standard, views),
-            Residuals.fit(held_out, normal, unseen),
-            Guards.fit(signal[normal], scaler.moving, scaler.totaliser, roaming),
-            np.stack([level.min(0) - 1, level.max(0) + 1]),
-            -(-int(np.median((~np.isnan(values[normal][:, scaler.moving])).sum(1))) // 2),
+            residuals,
+            Rounding.fit(standard, residuals),
+            Sizes.fit(held_out, normal, resolution, period),
+            -(-int(np.median(readings)) // 2),
         )
         return profile, held_out
 
+    def status(self, values: Floats, count: int) -> Codes:
+        return _STATUS[np.minimum(self.usable_run(values[-count - WARM_UP :])[-count:], WARM_UP)]
+
     def usable_run(self, values: Floats) -> Ints:
         """How many rows in a row have had enough readings."""
-        known = (values == values).astype(np.float32) @ self.scaler.moving.astype(np.float32)
+        known = (values == values).astype(np.float32) @ self.kinds.moving.astype(np.float32)
         return streak(known >= max(self.needed, 1))
 
-    def sense(self, values: Floats, count: int) -> Sensed:
-        """Of the last `count` rows, or of all if there are fewer."""
-        count = min(count, len(values))
-        recent = values[-count - _SIGNAL_LEAD :].clip(-LARGEST, LARGEST)
-        signal = self.scaler.signal(self.stillness.fresh(recent))
-        return Sensed(recent[-count:], signal[-count:])
+    def features(
+        self,
+        rows: Rows,
+        count: int,
+        baseline: Baseline,
+        aside: Flags | None = None,
+        residuals: Singles | None = None,
+    ) -> Features:
+        """Of the last `count` rows, without the tags that are set `aside`.
 
-    def breaches(self, values: Floats, sensed: Sensed, limits: Floats, count: int) -> Codes:
-        """A `Breach` for each tag in the last `count` rows."""
-        return self.guards.check(sensed, self.stillness.frozen(values, count), limits)
-
-    def standardise(self, values: Floats) -> Floats:
-        return self.scaler.standardise(self.sense(values, len(values)).signal)
-
-    def look(self, standard: Floats, count: int | None = None) -> Singles:
-        """The views of the last `count` rows, or of all."""
-        return self.doubt.discount(self.views(standard, count or len(standard)), standard)
-
-    def inputs(self, standard: Floats, views: Singles) -> Singles:
-        """(rows, CHANNELS, moving tags) for the networks, which never see a value far out.
-
-        `views` are those of the last rows.
+        Training passes in the `residuals` of all rows, since it needs held-out ones.
         """
-        inputs = soften(views)
-        inputs /= self.residuals.size[0, :CHANNELS]
-        inputs.clip(-_LOUDEST_INPUT, _LOUDEST_INPUT, out=inputs)
-        level = self.views.steady_level(standard, len(views))
-        inputs[:, LEVEL] = np.minimum(np.maximum(level, self.bounds[0]), self.bounds[1])
-        return inputs
-
-
-def status(usable_run: Ints) -> Codes:
-    return _STATUS[np.minimum(usable_run, WARM_UP)]
+        rows = rows[-count - WINDOW :]
+        fresh = self.kinds.fresh(rows).clip(-LARGEST, LARGEST)
+        if aside is not None:
+            fresh[:, aside] = np.nan
+        signal = self.kinds.signal(fresh)
+        standard = self.scaler.standardise(signal, baseline.offset)
+        needed = min(count + EARLIER + lengths.CONTEXT, len(rows))
+        residuals = self.residuals(standard, needed) if residuals is None else residuals[-needed:]
+        unit = self.sizes.unit * baseline.widening.astype(np.float32)
+        scaled = self.rounding.discount(residuals / unit, unit, standard)
+        z = self.sizes.features(scaled, min(count + EARLIER, len(rows)))
+        return Features(count, fresh, signal, residuals, z, baseline)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
-from ntlstream.store.alert_codec import decode, encode
+from ntlstream.store.alert_bytes import decode, encode
 from ntlstream.store.database import Database, reading
 from ntlstream.system.clock import now
 

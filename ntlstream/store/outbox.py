@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ntlstream.records import Alert, Severity
-from ntlstream.store import alert_codec
+from ntlstream.store import alert_bytes
 from ntlstream.store.database import Database
 from ntlstream.system.clock import now
 
@@ -72,7 +72,7 @@ def add(db: Database, channel: str, notice: Notice) -> None:
         VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
         (
             *(channel, alert.id, notice.key, notice.event, notice.queued_at),
-            *(notice.author, alert.severity, alert_codec.encode(alert)),
+            *(notice.author, alert.severity, alert_bytes.encode(alert)),
         ),
     )
 
@@ -89,7 +89,7 @@ def pending(db: Database, channel: str) -> Iterator[Notice]:
         WHERE channel = ? AND outcome IS NULL ORDER BY id""",
         (channel,),
     )
-    return (Notice(alert_codec.decode(stored), *fields) for stored, *fields in found)
+    return (Notice(alert_bytes.decode(stored), *fields) for stored, *fields in found)
 
 
 def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[Delivery]:

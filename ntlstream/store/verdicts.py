@@ -3,7 +3,7 @@
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import FOREVER, Alert, Label, Query, Verdict
-from ntlstream.store import alert_codec, journal
+from ntlstream.store import alert_bytes, journal
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.wording import moment
@@ -44,7 +44,7 @@ def given(db: Database) -> list[Label]:
     labels = []
     for first, last, verdict, stored in found:
         if stored is not None:
-            alert = alert_codec.decode(stored)
+            alert = alert_bytes.decode(stored)
             first, last = alert.onset, min(last or FOREVER, alert.ended_at or FOREVER)
         labels.append(Label(first, last, verdict))
     return labels

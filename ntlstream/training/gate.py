@@ -10,13 +10,14 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.ensemble import LINEAR
 from ntlstream.detection.features.trailing import flags, runs, streak
-from ntlstream.detection.profile import WARM_UP, WINDOW
 from ntlstream.records import Flags, Rows
 from ntlstream.times import format_duration
-from ntlstream.training.networks.faults import inject
+from ntlstream.training.networks.examples import fault_unit
+from ntlstream.training.networks.faults import SPACING, sprinkle
 from ntlstream.wording import moment
 
-FAULTS, FAULT_ROWS = 150, 24
+FAULTS = 150
+_FAULT_ROWS = 32  # that must be quiet before one is injected there
 FEWER_CAUGHT = 0.1  # of the injected faults; chance alone gives about a third of this
 LEAST_OF_ITS_OWN = 0.4  # of what the active bundle caught when it was new, if it is no measure now
 MOST_IN_ALARM = 0.05
@@ -36,47 +37,51 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Grounds:
+class TestData:
+    """What both bundles are tried on."""
+
     later: Stretch  # time without alerts that the candidate has not learned from
     vouched: Sequence[Stretch]  # that operators have called normal
     incidents: Sequence[Stretch]  # that they have confirmed
 
 
 class _Replay:
+    """Configured limits are the same for both bundles, so they are left out."""
+
     def __init__(self, bundle: Bundle, config: Config) -> None:
         self.bundle, self._hmm = bundle, bundle.hmm(config)
-        # Configured limits are the same for both bundles, so they are left out.
-        self._limits = np.full((2, len(bundle.tags)), np.nan)
 
-    def watch(self, rows: Rows, count: int) -> tuple[Flags, Flags]:
-        """Which of the last rows lie in an anomalous region, and which have a score."""
-        score = self.bundle.score(rows.with_tags(self.bundle.tags), count, self._limits)[0]
-        found = np.array(list(self._hmm.regions(np.nan_to_num(score)))).reshape(-1, 2)
-        return flags(found.astype(np.int64), count), ~np.isnan(score)
+    def watch(self, rows: Rows) -> tuple[Flags, Flags]:
+        """Which rows lie in an anomalous region, and which have a score."""
+        score = self.bundle.score(rows)
+        found = np.array(list(self._hmm.regions(np.nan_to_num(score))), np.int64).reshape(-1, 2)
+        return flags(found, len(rows)), ~np.isnan(score)
 
     def share_in_alarm(self, stretch: Stretch) -> float:
-        return float(self.watch(stretch.rows, len(stretch.rows))[0][stretch.judged].mean())
+        return float(self.watch(stretch.rows)[0][stretch.judged].mean())
 
 
-def judge(candidate: Bundle, active: Bundle, grounds: Grounds, config: Config) -> Decision:
+def judge(candidate: Bundle, active: Bundle, data: TestData, config: Config) -> Decision:
     new, old = _Replay(candidate, config), _Replay(active, config)
-    later = grounds.later
-    (loud, scored), (was_loud, was_scored) = (
-        each.watch(later.rows, len(later.rows)) for each in (new, old)
-    )
+    later = data.later
+    if not later.judged.any():
+        return Decision(False, "All recent time lies under alerts, so there is none to try it on.")
+    (loud, scored), (was_loud, was_scored) = (each.watch(later.rows) for each in (new, old))
     if 2 * scored[later.judged].sum() <= was_scored[later.judged].sum():
         return Decision(
             False,
             "It scores few of the recent rows: they lack its tags. List those in use under tags.",
         )
-    relief = [old.share_in_alarm(each) - new.share_in_alarm(each) for each in grounds.vouched]
+    relief = [old.share_in_alarm(each) - new.share_in_alarm(each) for each in data.vouched]
     if min(relief, default=0) < -_CLEARLY:
         return Decision(False, "It alerts on time that was marked normal, and the active one less.")
     outdated = max(relief, default=0) > _CLEARLY
     checks = [
         _budget(loud, was_loud, later.judged, config),
-        _injected(new, old, later, later.judged & scored & ~loud, was_scored & ~was_loud, outdated),
-        _incidents(new, old, grounds.incidents),
+        _injected(
+            new, old, later.rows, later.judged & scored & ~loud, was_scored & ~was_loud, outdated
+        ),
+        _incidents(new, old, data.incidents),
     ]
     failed = [check for check in checks if not check.promoted]
     return Decision(not failed, " ".join(check.reason for check in failed or checks).strip())
@@ -97,42 +102,36 @@ def _budget(loud: Flags, was_loud: Flags, judged: Flags, config: Config) -> Deci
 
 
 def _injected(
-    new: _Replay, old: _Replay, later: Stretch, quiet: Flags, was_quiet: Flags, outdated: bool
+    new: _Replay, old: _Replay, rows: Rows, quiet: Flags, was_quiet: Flags, outdated: bool
 ) -> Decision:
     """Both get the same faults, sized by the active bundle's idea of the tags."""
-    ends, was_ends = (streak(each) >= FAULT_ROWS + WARM_UP for each in (quiet, was_quiet))
-    if not ends.any():
+    fair = not outdated and 2 * (quiet & was_quiet).sum() >= quiet.sum()
+    quiet = quiet & was_quiet if fair else quiet
+    ends = np.flatnonzero(streak(quiet) >= _FAULT_ROWS)
+    if not len(ends):
         return Decision(False, "It is never quiet for long enough to be tried on injected faults.")
-    fair = not outdated and 2 * (ends & was_ends).sum() >= ends.sum()
     rng = np.random.default_rng(0)
-    chosen = rng.choice(np.flatnonzero(ends & was_ends if fair else ends), (2, FAULTS))
     sizer = old.bundle if set(old.bundle.tags) <= set(new.bundle.tags) else new.bundle
-    caught = np.zeros(2)
-    for end, other in chosen.T:
-        rows = _faulty(later.rows, end, other, sizer, rng)
-        caught += [each.watch(rows, FAULT_ROWS)[0].any() for each in (new, old)]
-    share, had = caught / FAULTS
+    # The windows are laid end to end. Each fault comes well after the seam before it.
+    places = rng.choice(ends, FAULTS)[:, None] + np.arange(1 - SPACING, 1)
+    windows, profile = rows[places.clip(0).ravel()], sizer.ensemble.profile
+    standard = profile.scaler.standardise(windows.with_tags(sizer.tags).values)
+    added, spans = sprinkle(standard, fault_unit(profile), profile.residuals.correlation, rng)
+    added = added * profile.scaler.unit * ~profile.kinds.counting
+    added = np.nan_to_num(Rows(windows.time, sizer.tags, added).with_tags(windows.tags).values)
+    caught = []
+    for each in (new, old):
+        loud = each.watch(replace(windows, values=windows.values + added))[0]
+        loud &= ~each.watch(windows)[0]
+        caught.append(np.mean([loud[first:end].any() for first, end in spans]))
+    share, had = caught
     if fair:
         enough, against = share >= had - FEWER_CAUGHT, f"against {had:.0%}"
     else:
-        least = LEAST_OF_ITS_OWN * old.bundle.ensemble.voices[LINEAR].recall
+        least = LEAST_OF_ITS_OWN * old.bundle.origin.recall[LINEAR]
         enough, against = share >= least, f"where {least:.0%} is asked now that the plant differs"
     only = "" if enough else "only "
     return Decision(bool(enough), f"It catches {only}{share:.0%} of injected faults, {against}.")
-
-
-def _faulty(rows: Rows, end: int, other: int, sizer: Bundle, rng: np.random.Generator) -> Rows:
-    window, profile = rows[max(end - WINDOW, 0) : end + 1], sizer.ensemble.profile
-    names = tuple(np.array(sizer.tags)[profile.scaler.moving].tolist())
-    own, donor = (
-        rows[last + 1 - FAULT_ROWS : last + 1].with_tags(names).values / profile.scaler.scale
-        for last in (end, other)
-    )
-    wrong = inject(own[None], donor[None], np.zeros(1, np.int64), profile.views.correlation, rng)[0]
-    change = replace(window[-FAULT_ROWS:], tags=names, values=(wrong - own) * profile.scaler.scale)
-    values = window.values.copy()
-    values[-FAULT_ROWS:] += np.nan_to_num(change.with_tags(window.tags).values)
-    return replace(window, values=values)
 
 
 def _incidents(new: _Replay, old: _Replay, incidents: Sequence[Stretch]) -> Decision:

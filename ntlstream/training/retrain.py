@@ -12,7 +12,7 @@ from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision, Stretch
 from ntlstream.training.history.labels import surroundings
-from ntlstream.training.history.latent import SUSPECT
+from ntlstream.training.history.latent import CLEAR
 from ntlstream.training.history.past import Past
 from ntlstream.training.history.prepared import marked
 from ntlstream.training.history.sampling import rare_spans, with_breaks
@@ -53,7 +53,9 @@ def retrain(
 
     progress("trying it beside the active model", 1)
     vouched, incidents = (_stretches(past, each, config.period) for each in ("normal", "fault"))
-    return candidate, gate.judge(candidate, active, gate.Grounds(later, vouched, incidents), config)
+    return candidate, gate.judge(
+        candidate, active, gate.TestData(later, vouched, incidents), config
+    )
 
 
 def _with_memory(rows: Rows, active: Bundle, period: int) -> tuple[Rows, list[Label]]:
@@ -67,8 +69,8 @@ def _with_memory(rows: Rows, active: Bundle, period: int) -> tuple[Rows, list[La
     joined = joined[joined.time.argsort()]
     rare = marked(joined, [Label(*span, "normal") for span in rare_spans(joined, period)], "normal")
     spans = joined.time[runs(rare & np.isin(joined.time, memory.time))].tolist()
-    replayed, no_limits = with_breaks(active.memory, period), np.full((2, len(active.tags)), np.nan)
-    loud = replayed.time[active.score(replayed, len(replayed), no_limits)[0] >= SUSPECT]
+    replayed = with_breaks(active.memory, period)
+    loud = replayed.time[active.score(replayed) >= CLEAR]
     return joined, [
         Label(first, last, "familiar" if ((first <= loud) & (loud <= last)).any() else "normal")
         for first, last in spans

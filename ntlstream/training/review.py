@@ -1,13 +1,14 @@
 """Active latent outlier exposure (thesis 4.2): what to ask operators, and what that tells."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from ntlstream.detection.ensemble import LNT
+from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.trailing import streak
-from ntlstream.detection.profile import WINDOW
-from ntlstream.records import Floats, Ints, Label, Query, Rows
+from ntlstream.records import Floats, Ints, Label, Query, Rows, Singles
 from ntlstream.training.history.prepared import marked
 
 if TYPE_CHECKING:
@@ -16,8 +17,7 @@ if TYPE_CHECKING:
 ROWS = 16  # in a window
 FEWEST_ANSWERS = 5  # that an estimate rests on
 TEMPERATURE = 0.1  # of eq. 4.11, in units of the embeddings' typical distance from their centre
-_MOST_WINDOWS = 4_000
-_CHUNK = 4_096
+_MOST_WINDOWS = 2_000
 
 
 def draw(
@@ -38,20 +38,21 @@ def draw(
 
 def windows(bundle: "Bundle", rows: Rows) -> tuple[Ints, Floats, Floats]:
     """Each window's last row, its mean score, and LNT's mean embedding of it."""
-    profile, lnt = bundle.ensemble.profile, bundle.ensemble.members["lnt"]
-    score = bundle.score(rows, len(rows), np.full((2, len(rows.tags)), np.nan))[0]
+    score = bundle.score(rows)
     ends = np.flatnonzero(streak(~np.isnan(score)) % ROWS == 0)
     ends = ends[~np.isnan(score[ends])]
     ends = ends[:: max(-(-len(ends) // _MOST_WINDOWS), 1)]
-    within = ends[:, None] - np.arange(ROWS)[::-1]
-    embeddings = []
-    for chunk in np.unique(ends // _CHUNK):
-        first = max(chunk * _CHUNK - WINDOW, 0)
-        standard = profile.standardise(rows.values[first : (chunk + 1) * _CHUNK])
-        inputs = profile.inputs(standard, profile.look(standard))
-        each = lnt.assess(inputs, within[ends // _CHUNK == chunk].ravel() - first)[2]
-        embeddings += list(each.reshape(-1, ROWS, each.shape[1]).mean(1))
+    embeddings = [_embedding(bundle, rows[: end + 1]) for end in ends.tolist()]
+    within = ends[:, None] - np.arange(ROWS)
     return ends, np.log1p(score[within]).mean(1), np.array(embeddings, np.float64)
+
+
+def _embedding(bundle: "Bundle", rows: Rows) -> Singles:
+    """LNT's, of the last rows."""
+    from ntlstream.detection.detectors.neural import Neural  # torch takes seconds to import
+
+    lnt, baseline = cast(Neural, bundle.ensemble.detectors[LNT]), Baseline.new(len(rows.tags))
+    return lnt.embedding(bundle.ensemble.profile.features(rows, ROWS, baseline))
 
 
 def diverse(

@@ -17,7 +17,7 @@ import pytest
 from ntlstream.errors import UserError
 from ntlstream.monitor import WINDOW, Monitor
 from ntlstream.store import (
-    alert_codec,
+    alert_bytes,
     alerts,
     backup,
     history,
@@ -142,7 +142,7 @@ def test_every_field_of_an_alert_is_stored():
         if each.default is not MISSING and getattr(record, each.name) == each.default
     ]
     assert not at_default, "give it another value here, and store it with a migration"
-    assert alert_codec.decode(alert_codec.encode(alert)) == alert
+    assert alert_bytes.decode(alert_bytes.encode(alert)) == alert
 
 
 def test_a_new_and_a_migrated_database_have_the_same_schema(old, intake, monkeypatch):

@@ -13,7 +13,7 @@ from ntlstream.charts import series
 from ntlstream.charts.evidence import row
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
-from ntlstream.monitor import WINDOW
+from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Alert, Floats, Ints, Rows, Scores
 from ntlstream.sources.recording import Recording
 from ntlstream.stream.buffer import Buffer

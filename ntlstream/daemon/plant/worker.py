@@ -14,7 +14,7 @@ from ntlstream.config.schema import Config
 from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.daemon.plant.swap import ModelWatch
 from ntlstream.errors import UserError
-from ntlstream.monitor import WINDOW, Monitor
+from ntlstream.monitor import CONTEXT, Monitor
 from ntlstream.records import Step
 from ntlstream.sources.source import Batch, Source, StoredState
 from ntlstream.store import alerts, history, state
@@ -85,7 +85,7 @@ class Worker:
             models = ModelWatch(self._config, db, stored.model_version if stored else None)
             monitor = Monitor(self._config, models.bundle)
         if stored:
-            monitor.restore(stored.snapshot, history.newest_rows(self._config, WINDOW))
+            monitor.restore(stored.snapshot, history.newest_rows(self._config, CONTEXT))
         positions = dict(stored.positions) if stored else {}
         resume = StoredState(dict(positions), history.newest_tick(db), lambda: models.tags)
 

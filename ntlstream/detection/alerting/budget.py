@@ -1,28 +1,38 @@
-"""Sets the HMM's level from the alert budget, by replaying held-out time through the decoder."""
+"""Keeps to the alert budget: first from held-out history, then from the alerts that really come."""
 
-from bisect import bisect_left
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
-from math import floor, log10
+from math import exp, log10
 
 import numpy as np
 from scipy.special import gammaincinv
 
+from ntlstream.detection.alerting.anomaly import Anomaly
+from ntlstream.detection.alerting.stretch import Stretch
 from ntlstream.detection.alerting.viterbi import Hmm
+from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.trailing import zeroed
-from ntlstream.records import Flags, Floats
+from ntlstream.detection.stored import stored
+from ntlstream.records import Floats, Verdict
 from ntlstream.times import MINUTE, SECOND
 
-AIM = 0.5  # of the budget: the future is never quite like the history
+AIM = 1.0
 FEWEST_ALERTS = 3  # that a level may rest on; one odd hour must not set it
+BULK = 8  # times the budget: among so many alerts, real faults are a small part
 MARGIN = 1.0
-LEVELS = np.arange(2, 30, 0.05).tolist()
+SLOPE = 1.0
+LOWEST, HIGHEST = 2.0, 30.0
+_IN_HAND = 2  # alerts beyond the budget's pace that are put down to chance
+_STEP, _MOST_NATS = 0.5, 2.0  # by which a tag's evidence is lowered for one more, and in all
+_FADES_IN = 2  # intervals of the budget
+_REMEMBERED = 16  # alerts, which a later verdict can still clear
 
 
 @dataclass(frozen=True)
 class Sensitivity:
     hmm: Hmm
-    rows: int  # that were held out from every detector
+    rows: int  # that were held out
     alerts: int  # that it raised there
     expected: float  # false alerts a row
 
@@ -32,42 +42,79 @@ class Sensitivity:
         return float(gammaincinv(self.alerts + 1, 0.9)) / self.rows
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """The score of each training row, from detectors that were not fitted on it."""
-
-    scores: Floats  # NaN where the row was unusable or is taken for a fault
-    by_all: Flags  # the networks learn from most rows, and score only the rest
-
-    def sensitivity(self, period: int, interval: float) -> Sensitivity:
-        """`interval` is the mean time between false alerts that the budget allows."""
-        opens_in = min(max(round(30 * SECOND / period), 1), 3)
-        # A lull in one incident must not end its alert, but the wait stays short beside the budget.
-        closes_in = min(max(round(min(interval / 120, 10 * MINUTE) / period), 3), 60)
-        shape, rate = Hmm(0, MARGIN, opens_in, closes_in), AIM * period / interval
-        runs = [(zeroed(each), _rows(each)) for each in (self.scores, self.scores[self.by_all])]
-        level = max(-log10(rate), LEVELS[0], *(_level(*run, shape, rate) for run in runs))
-        hmm = replace(shape, level=min(level, LEVELS[-1]))
-        rows, alerts = runs[1][1], _count(runs[1][0], hmm, len(self.scores))
-        return Sensitivity(hmm, rows, alerts, alerts / rows if alerts >= FEWEST_ALERTS else rate)
-
-
-def _level(scores: Floats, rows: int, shape: Hmm, rate: float) -> float:
-    """Too rare a rate is reached from the level of a few alerts, at a tenth a unit of score."""
+def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
+    opens_in = min(max(round(30 * SECOND / period), 1), 3)
+    # A lull in one incident must not end its alert, but the wait stays short beside the budget.
+    closes_in = min(max(round(min(interval / 120, 10 * MINUTE) / period), 3), 60)
+    shape, rate = Hmm(0, MARGIN, opens_in, closes_in), AIM * period / interval
+    scores, rows = zeroed(held_out), int(np.isfinite(held_out).sum())
     due = rate * rows
-    allowed = max(floor(due), FEWEST_ALERTS)
+    many = max(BULK * due, FEWEST_ALERTS)
+    level = _level_of(scores, shape, int(many)) + SLOPE * log10(many / due)
+    hmm = replace(shape, level=min(level, HIGHEST))
+    return Sensitivity(hmm, rows, _count(scores, hmm, rows), rate)
 
-    def keeps(level: float) -> bool:
-        return _count(scores, replace(shape, level=level), allowed + 1) <= allowed
 
-    found = min(bisect_left(LEVELS, True, key=keeps), len(LEVELS) - 1)
-    alerts = _count(scores, replace(shape, level=LEVELS[found]), allowed)
-    return float(LEVELS[found]) + log10(max(alerts / due, 1))
+def _level_of(scores: Floats, shape: Hmm, alerts: int) -> float:
+    """The lowest level that raises no more than so many."""
+    low, high = LOWEST, HIGHEST
+    while high - low > 0.02:
+        middle = (low + high) / 2
+        keeps = _count(scores, replace(shape, level=middle), alerts + 1) <= alerts
+        low, high = (low, middle) if keeps else (middle, high)
+    return high
 
 
 def _count(scores: Floats, hmm: Hmm, most: int) -> int:
     return len(list(islice(hmm.regions(scores), most)))
 
 
-def _rows(scores: Floats) -> int:
-    return int(np.isfinite(scores).sum())
+@dataclass
+class Spent:
+    id: str = stored("id")
+    tags: list[str] = stored("tags")
+    guarded: bool = stored("guarded")
+
+
+@dataclass
+class Spending:
+    """Lowers the evidence of tags whose unconfirmed alerts overrun the budget, within bounds.
+
+    Clear faults are not counted, since that little could not silence them. A guard's alerts are,
+    as they are all alike: one that fires again and again on a tag is wrong about that tag.
+    """
+
+    ahead: float = stored("ahead", 0.0)  # alerts beyond the budget's pace
+    recent: list[Spent] = stored("recent", [])
+
+    def spend(
+        self, anomaly: Anomaly, stretch: Stretch, level: float, verdicts: Mapping[str, Verdict]
+    ) -> None:
+        alert, allowance, ensemble = anomaly.alert, stretch.baseline.allowance, stretch.ensemble
+        guarded = any(item.reason in ("frozen", "new_state") for item in alert.evidence[:1])
+        faint = (alert.peak_score - level) * ensemble.calibration.decade < _MOST_NATS
+        if anomaly.past_limit or verdicts.get(alert.id) == "fault" or not (guarded or faint):
+            return
+        self.ahead = min(self.ahead + 1, 2 * _IN_HAND + 1)
+        again = sum(each.guarded and each.tags[:1] == alert.tags[:1] for each in self.recent)
+        self.recent = [*self.recent[1 - _REMEMBERED :], Spent(alert.id, alert.tags, guarded)]
+        if self.ahead <= _IN_HAND:
+            return
+        if guarded and again:
+            allowance[1, stretch.mask(alert.tags[:1])] = ensemble.guards.certainty
+        elif not guarded:
+            allowance[0] += _STEP * np.where(stretch.mask(anomaly.tags), 1, 0.25)
+            np.minimum(allowance[0], _MOST_NATS, out=allowance[0])
+
+    def pass_time(self, intervals: float, baseline: Baseline) -> None:
+        self.ahead = max(self.ahead - intervals, 0)
+        baseline.allowance *= exp(-intervals / _FADES_IN)
+
+    def refund(
+        self, verdicts: Mapping[str, Verdict], baseline: Baseline, tags: tuple[str, ...]
+    ) -> None:
+        """An alert that an operator has confirmed was no false one."""
+        for each in [each for each in self.recent if verdicts.get(each.id) == "fault"]:
+            self.recent.remove(each)
+            self.ahead = max(self.ahead - 1, 0)
+            baseline.allowance[:, [tag in each.tags for tag in tags]] = 0

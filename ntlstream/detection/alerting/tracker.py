@@ -1,214 +1,191 @@
-"""Turns scores into alerts, one a region.
+"""Turns scores into anomalies, one a fault.
 
-1. An alert opens at the tick where Viterbi decides on "anomalous", and starts where the undecided
-   stretch began. It ends at the last anomalous tick, once Viterbi decides on "normal".
-2. A tick with no score decides nothing. Nor can a tick close an alert while its leading tag has no
-   reading: going blind is not recovering.
-3. An open alert is explained again every few ticks. A tag that turns out wrong on its own is news,
-   and channels are told, at lengthening intervals. So is its turning critical.
-4. An alert that a new model has not confirmed closes as `model_changed`.
+1. The plant is judged without the tags of open anomalies. An anomaly opens at the tick where Viterbi
+   decides on "anomalous" for that rest, starts where the undecided stretch began, and takes the tags
+   that explain it.
+2. Those tags join the newest anomaly instead if they follow closely on it, or if they crept up
+   while it was young: a fault spreads. Channels are told, at lengthening intervals.
+3. Each anomaly is judged without the tags of the others, and ends at its last anomalous tick once
+   Viterbi decides on "normal". It ends as `model_changed` if a new model never agreed with it.
+4. A tick with no score decides nothing. Nor can a tick close an anomaly while its leading tag has
+   no reading: going blind is not recovering.
+5. One that lasts for `settle_after` settles, unless it is past a limit or an operator confirmed it.
 """
 
-import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import isnan
 
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.alerting.attribution import Suspect
-from ntlstream.detection.alerting.viterbi import AT_REST, Decoder, Hmm
-from ntlstream.records import Alert, Evidence, Flags, Floats, Rows, Severity
-from ntlstream.times import MINUTE
+from ntlstream.detection.alerting.anomaly import Anomaly
+from ntlstream.detection.alerting.budget import Spending
+from ntlstream.detection.alerting.outcome import Outcome, new_alert
+from ntlstream.detection.alerting.shifts import Shifts
+from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
+from ntlstream.detection.alerting.viterbi import AT_REST, SWITCH, Hmm, Viterbi
+from ntlstream.detection.stored import stored
+from ntlstream.records import Resolution, Verdict
+from ntlstream.times import HOUR, MINUTE
 
-KIND = "anomaly"
-CRITICAL_SCORE = 10.0
-LISTED = 6  # tags by their share; the newest few that were news come on top of these
-_NEWS_LISTED = 3
+MOST_OPEN = 6  # an operator cannot take more, and each costs a scoring of every row
+CRITICAL = 3.0  # above the level: the score of a fault that is both far out and beyond doubt
+_CLOSELY = 32  # ticks; twice as many for each further open anomaly
+_YOUNG = HOUR  # and at least four times as many ticks as "closely"
+_CREEPS = 16  # ticks over which the rest's score is averaged, to tell a creep from a step
 _LOOK_EVERY = 16  # ticks, at most, or a minute if that is longer
-_EARLY = 32  # ticks
-
-Explain = Callable[[int, int], list[Suspect]]  # for so many rows before a row of the batch
+_FIRST_ROWS = 8  # of an anomaly, in which its tags are sought
 
 
 @dataclass
-class _Blame:
-    total: float
-    peak: float
-    on_its_own: bool
-    evidence: Evidence
-
-
-@dataclass
-class _Open:
-    alert: Alert
-    last_anomalous: int
-    looked_at: int
-    told_at: int
-    confirmed: bool = True
-    blames: dict[str, _Blame] = field(default_factory=dict)
-    wrong: list[str] = field(default_factory=list)  # tags found wrong on their own, in order
-    suspected: list[str] = field(default_factory=list)  # found so once; it takes two looks
-    told: int = 0  # how many of those the channels know of
-    told_critical: bool = False
-
-
-@dataclass
-class AlertState:
+class TrackerState:
     """All that is carried from tick to tick."""
 
-    decoder: Decoder = field(default_factory=Decoder)
-    undecided_since: int = 0
-    peak: float = 0.0
-    open: _Open | None = None
+    rest: Viterbi = stored("viterbi", Viterbi())
+    undecided_since: int = stored("undecided_since", 0)
+    peak: float = stored("peak", 0.0)  # of the rest's score since then
+    creep: float = stored("creep", 0.0)  # its recent mean before then, while an anomaly is open
+    open: list[Anomaly] = stored("open", [])
+    shifts: Shifts = stored("shifts", Shifts())
+    spending: Spending = stored("spending", Spending())
+
+    @property
+    def aside(self) -> set[str]:
+        return {tag for anomaly in self.open for tag in anomaly.tags} | set(self.shifts.returning)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    alerting: Flags
-    alerts: dict[str, Alert]  # by id
-    notices: list[Alert]
-
-
+@dataclass
 class Tracker:
-    def __init__(self, config: Config, state: AlertState) -> None:
-        self._config = config
-        self.state = state
+    config: Config
+    state: TrackerState
+    hmm: Hmm
+    model: str
+    verdicts: Mapping[str, Verdict]
+    outcome: Outcome
 
-    def doubt(self) -> None:
-        """The model has changed."""
-        if self.state.open:
-            self.state.open.confirmed = False
-
-    def follow(self, rows: Rows, scores: Floats, hmm: Hmm, explain: Explain, model: str) -> Outcome:
-        state, ratios = self.state, hmm.ratio(scores)
-        outcome = Outcome(np.zeros(len(rows), bool), {}, [])
-        for row in state.decoder.stirred_by(ratios >= 0):
-            tick, score, ratio = int(rows.time[row]), float(scores[row]), float(ratios[row])
-            if not np.isnan(score) and not (ratio < 0 and self._is_blind(rows, row)):
-                self._decode(tick, score, ratio, model)
-            elif state.open is None:  # an alert never starts before a gap
-                state.decoder.lead = AT_REST
-            if (current := state.open) is None:
-                continue
-            current.alert = _with_severity(current.alert)  # also of one from a 0.1.0 snapshot
-            if state.decoder.normal:
-                news, state.open = self._close(current), None
-            else:
-                outcome.alerting[row] = True
-                news = ratio > 0 and self._look(current, tick, rows.tags, explain, row, hmm)
-            if news:
-                current.alert = replace(current.alert, revision=current.alert.revision + 1)
-                outcome.notices.append(current.alert)
-            outcome.alerts[current.alert.id] = current.alert
-        return outcome
-
-    def _decode(self, tick: int, score: float, ratio: float, model: str) -> None:
-        state = self.state
-        if state.decoder.normal:
-            state.undecided_since, state.peak = tick, score
-        state.decoder.advance(ratio)
-        state.peak = max(state.peak, score)
-        if state.decoder.anomalous:
-            state.open = state.open or self._opened(tick, model)
-            state.open.last_anomalous, state.open.confirmed = tick, True
-        if state.open and state.peak > state.open.alert.peak_score:
-            state.open.alert = replace(state.open.alert, peak_score=state.peak)
-
-    def _is_blind(self, rows: Rows, row: int) -> bool:
-        current = self.state.open
-        if current is None or not current.confirmed or not current.alert.evidence:
-            return False
-        tag = current.alert.evidence[0].tag
-        return tag in rows.tags and bool(np.isnan(rows.values[row, rows.tags.index(tag)]))
-
-    def _opened(self, tick: int, model: str) -> _Open:
-        plant, start = self._config.plant, self.state.undecided_since
-        name = hashlib.sha256(f"{plant}\0{KIND}\0{start}".encode()).hexdigest()[:10]
-        alert = Alert(name, plant, KIND, "firing", start, tick, None, 0, (), model, revision=0)
-        return _Open(alert, tick, tick - self._config.period, tick)
-
-    def _close(self, current: _Open) -> bool:
-        why: Literal["recovered", "model_changed"]
-        why = "recovered" if current.confirmed else "model_changed"
-        current.alert = replace(
-            current.alert, state="resolved", ended_at=current.last_anomalous, resolution=why
+    def follow(self, stretch: Stretch) -> int:
+        """Returns how many rows it took. It stops after one that changes what is set aside."""
+        state, aside = self.state, self.state.aside
+        score = stretch.without(aside).score
+        rest = (
+            list(zip(score.tolist(), self.hmm.ratio(score).tolist(), strict=True)) if aside else []
         )
-        return True
+        others = [aside - set(anomaly.tags) for anomaly in state.open]
+        own = [self.hmm.ratio(stretch.without(each).score).tolist() for each in others]
+        quiet = not aside and not state.open
+        for row in (
+            state.rest.steps_to_decode(score >= self.hmm.level) if quiet else range(len(score))
+        ):
+            tick = stretch.tick(row)
+            changed = state.shifts.release(tick)
+            for anomaly, without, ratios in zip(list(state.open), others, own, strict=True):
+                changed |= self._continue(anomaly, stretch, without, row, ratios[row])
+            pair = rest[row] if rest else (float(score[row]), float(self.hmm.ratio(score[row])))
+            if self._decode(tick, *pair) and not changed:
+                self._open(stretch, row)
+                changed = True
+            if changed:
+                return row + 1
+        return stretch.count
 
-    def _look(
-        self, current: _Open, tick: int, tags: tuple[str, ...], explain: Explain, row: int, hmm: Hmm
+    def _decode(self, tick: int, score: float, ratio: float) -> bool:
+        """Whether the rest of the plant is anomalous."""
+        state = self.state
+        if isnan(score):  # an alert never starts before a gap
+            state.rest.log_odds = AT_REST
+            return False
+        if state.rest.normal:
+            state.undecided_since, state.peak = tick, score
+        state.rest.advance(ratio)
+        state.peak = max(state.peak, score)
+        if state.rest.normal:
+            state.creep += (score - state.creep) / _CREEPS
+        return state.rest.anomalous
+
+    def _open(self, stretch: Stretch, row: int) -> None:
+        state, tick, period = self.state, stretch.tick(row), self.config.period
+        first = stretch.up_to(row, min((tick - state.undecided_since) // period + 1, _FIRST_ROWS))
+        aside, state.rest = state.aside, Viterbi()
+        tags = first.culprits(aside, self.hmm.level)
+        if state.shifts.returned(first, tags, self.outcome):
+            return
+        if (anomaly := self._spreading()) is None:
+            start = state.undecided_since
+            alert = new_alert(self.config, "anomaly", start, tick, self.model)
+            anomaly = Anomaly(alert, {}, Viterbi(2 * SWITCH), tick, tick, tick, tick)
+            state.open.append(anomaly)
+        anomaly.tags |= dict.fromkeys(tags, 0)
+        anomaly.grew_at, anomaly.untold, state.creep = tick, True, 0.0
+        anomaly.alert = replace(anomaly.alert, peak_score=max(anomaly.alert.peak_score, state.peak))
+        known, explainer = anomaly.past_limit, first.explainer(aside)
+        # By now a spike shows only in its echoes, so the row where the score rose counts too.
+        scores = np.nan_to_num(explainer.found.score)
+        for each in sorted({int((scores >= 0.8 * scores.max()).argmax()), first.count - 1}):
+            anomaly.look(explainer, each, period)
+        self._tell(anomaly, tick, urgent=anomaly.past_limit != known)
+
+    def _spreading(self) -> Anomaly | None:
+        """The anomaly, if any, that the rest's trouble is a part of."""
+        state, period = self.state, self.config.period
+        if not state.open:
+            return None
+        newest = max(state.open, key=lambda anomaly: anomaly.grew_at)
+        closely = _CLOSELY * period * 2 ** (len(state.open) - 1)
+        crept = state.creep > self.hmm.level / 2
+        within = max(_YOUNG, 4 * closely) if crept else closely
+        follows = state.undecided_since - newest.grew_at <= within
+        return newest if follows or len(state.open) >= MOST_OPEN else None
+
+    def _continue(
+        self, anomaly: Anomaly, stretch: Stretch, without: set[str], row: int, ratio: float
     ) -> bool:
-        """Returns whether channels are to be told."""
-        period, alert = self._config.period, current.alert
-        since = (tick - current.looked_at) // period
-        longest = max(_LOOK_EVERY, MINUTE // period)
-        if since < min(max((tick - alert.detected_at) // period // 4, 1), longest):
+        """Returns whether its tags or the baseline changed."""
+        if isnan(ratio) or (ratio < 0 and _is_blind(anomaly, stretch, row)):
             return False
-        current.looked_at = tick
-        if not alert.revision and 0 < (back := (tick - alert.started_at) // period) <= _EARLY:
-            for suspect in explain(row, back):  # by now a spike shows only in its echoes
-                self._blame(current, tags[suspect.column], suspect, alert.started_at)
-        found = {tags[suspect.column]: suspect for suspect in explain(row, 0)}
-        for tag, suspect in found.items():
-            self._blame(current, tag, suspect, tick)
-        alone = [tag for tag, each in found.items() if each.on_its_own and tag not in current.wrong]
-        current.wrong += [tag for tag in alone if tag in current.suspected or not alert.revision]
-        current.suspected = alone
-        current.alert = _with_severity(replace(alert, evidence=_ranked(current)))
-        quiet = min(alert.revision, 10) * max(hmm.closes_in // 2, 8) * period
-        worse = current.alert.severity == "critical" and not current.told_critical
-        wider = len(current.wrong) > current.told and tick - current.told_at >= quiet
-        if alert.revision and not worse and not wider:
+        tick, period, alert = stretch.tick(row), self.config.period, anomaly.alert
+        anomaly.viterbi.advance(ratio)
+        if anomaly.viterbi.normal:
+            self._close(anomaly, "recovered" if anomaly.by_this_model else "model_changed")
+            self.state.spending.spend(anomaly, stretch, self.hmm.level, self.verdicts)
+            return True
+        if anomaly.viterbi.anomalous and ratio > 0:
+            anomaly.last_anomalous, anomaly.by_this_model = tick, True
+        if ratio <= 0:
             return False
-        current.told, current.told_at = len(current.wrong), tick
-        current.told_critical |= worse
-        return True
+        found = stretch.without(without)
+        if higher := (score := float(found.score[row])) > alert.peak_score:
+            anomaly.alert = self.outcome.alerts[alert.id] = replace(alert, peak_score=score)
+        wait = min((tick - alert.detected_at) // 4, max(_LOOK_EVERY * period, MINUTE))
+        if tick - anomaly.looked_at < wait and not (higher and score > 1.5 * alert.peak_score):
+            return False
+        tags, known, anomaly.looked_at = len(anomaly.tags), anomaly.past_limit, tick
+        anomaly.look(stretch.explainer(without), row, period)
+        lasted = tick - alert.detected_at >= self.config.settle_after
+        if lasted and not found.past_limit[row].any() and self.verdicts.get(alert.id) != "fault":
+            self._close(anomaly, "settled")
+            self.state.shifts.settle(anomaly, stretch.up_to(row, LOOKS_BACK), without, self.outcome)
+            return True
+        self._tell(anomaly, tick, urgent=anomaly.past_limit != known)
+        return len(anomaly.tags) != tags
 
-    def _blame(self, current: _Open, tag: str, suspect: Suspect, tick: int) -> None:
-        evidence = evidence_of(suspect, tag, tick, self._config)
-        blame = current.blames.setdefault(tag, _Blame(0, 0, False, evidence))
-        # What comes late is more often an effect than the cause.
-        age = (tick - current.alert.detected_at) / self._config.period
-        strength = suspect.strength * _EARLY / max(age, _EARLY)
-        blame.total += strength
-        if suspect.on_its_own and not blame.on_its_own:  # until now it only echoed another tag
-            blame.on_its_own, blame.peak, blame.evidence = True, strength, evidence
-        # A clear step up, so that the last bits of a steady score do not pick the tick.
-        elif suspect.on_its_own == blame.on_its_own and strength > 1.05 * blame.peak:
-            blame.peak = strength
-            blame.evidence = replace(evidence, moved_at=blame.evidence.moved_at)
+    def _tell(self, anomaly: Anomaly, tick: int, *, urgent: bool) -> None:
+        """Channels hear of a new alert, a passed limit and its turning critical at once."""
+        alert = anomaly.alert
+        if alert.severity != "critical" and alert.peak_score >= self.hmm.level + CRITICAL:
+            alert, urgent = replace(alert, severity="critical"), True
+        pause = min(alert.revision, 10) * max(self.hmm.closes_in // 2, 8) * self.config.period
+        if urgent or (anomaly.untold and tick - anomaly.told_at >= pause):
+            alert, anomaly.told_at, anomaly.untold = self.outcome.tell(alert), tick, False
+        anomaly.alert = self.outcome.alerts[alert.id] = alert
 
-
-def evidence_of(suspect: Suspect, tag: str, tick: int, config: Config) -> Evidence:
-    return Evidence(
-        tag=tag,
-        share=0,
-        reason=suspect.reason,
-        value=suspect.value,
-        expected_low=suspect.expected_low,
-        expected_high=suspect.expected_high,
-        unit=config.tags[tag].unit if tag in config.tags else None,
-        at=tick,
-        moved_at=tick - suspect.strayed_for * config.period,
-        moved_first=False,
-    )
+    def _close(self, anomaly: Anomaly, why: Resolution) -> None:
+        self.state.open.remove(anomaly)
+        anomaly.alert = self.outcome.close(anomaly.alert, anomaly.last_anomalous, why)
 
 
-def _with_severity(alert: Alert) -> Alert:
-    clear = alert.peak_score >= CRITICAL_SCORE or any(e.reason == "limit" for e in alert.evidence)
-    severity: Severity = "critical" if clear else "warning"
-    return alert if severity == alert.severity else replace(alert, severity=severity)
-
-
-def _ranked(current: _Open) -> tuple[Evidence, ...]:
-    ranked = sorted(current.blames.values(), key=lambda blame: -blame.total)
-    newest = current.wrong[-_NEWS_LISTED:]
-    listed = ranked[:LISTED] + [each for each in ranked[LISTED:] if each.evidence.tag in newest]
-    total = sum(blame.total for blame in ranked)
-    first = min(listed, key=lambda blame: blame.evidence.moved_at, default=None)
-    return tuple(
-        replace(blame.evidence, share=round(blame.total / total, 3), moved_first=blame is first)
-        for blame in listed
-    )
+def _is_blind(anomaly: Anomaly, stretch: Stretch, row: int) -> bool:
+    if not anomaly.by_this_model or not anomaly.alert.evidence:
+        return False
+    tag, rows = anomaly.alert.evidence[0].tag, stretch.rows
+    return tag in rows.tags and isnan(rows.values[row - stretch.count, rows.tags.index(tag)])

@@ -1,6 +1,6 @@
 """A hidden Markov model with two states, normal and anomalous, and its exact online decoding.
 
-Viterbi needs only `lead`: the log score of the best path that ends anomalous, less that of the
+Viterbi needs only `log_odds`: the log score of the best path that ends anomalous, less that of the
 best path that ends normal. Switching costs the same either way, and so:
 
 1. Above `SWITCH`, both best paths are anomalous here. Every undecided step is anomalous.
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ntlstream.detection.stored import stored
 from ntlstream.records import Flags, Floats
 
 SWITCH = 8.0  # log(stay / switch). Only its ratio to the emissions matters
@@ -43,9 +44,9 @@ class Hmm:
 
     def regions(self, scores: Floats) -> Iterator[tuple[int, int]]:
         """The first and last step of each anomalous region, from a normal start."""
-        decoder, block, ratios = Decoder(), -1, []
+        decoder, block, ratios = Viterbi(), -1, []
         first, last, undecided = None, 0, 0
-        for step in decoder.stirred_by(scores >= self.level):
+        for step in decoder.steps_to_decode(scores >= self.level):
             if step // _BLOCK != block:  # most blocks are never looked at
                 block = step // _BLOCK
                 ratios = self.ratio(scores[block * _BLOCK :][:_BLOCK]).tolist()
@@ -61,28 +62,28 @@ class Hmm:
 
 
 @dataclass
-class Decoder:
-    lead: float = AT_REST
+class Viterbi:
+    log_odds: float = stored("log_odds", AT_REST)
 
     @property
     def anomalous(self) -> bool:
-        return self.lead > SWITCH
+        return self.log_odds > SWITCH
 
     @property
     def normal(self) -> bool:
-        return self.lead < -SWITCH
+        return self.log_odds < -SWITCH
 
     def advance(self, ratio: float) -> None:
-        lead = self.lead
-        self.lead = (SWITCH if lead > SWITCH else -SWITCH if lead < -SWITCH else lead) + ratio
+        odds = self.log_odds
+        self.log_odds = (SWITCH if odds > SWITCH else -SWITCH if odds < -SWITCH else odds) + ratio
 
-    def stirred_by(self, loud: Flags) -> Iterator[int]:
+    def steps_to_decode(self, loud: Flags) -> Iterator[int]:
         """Every step but those that would leave it at "normal", which is nearly all of them.
 
         A step is loud if its score reaches the level.
         """
-        stirs, step = loud.nonzero()[0].tolist(), 0
-        stirs.append(len(loud))
-        while (step := stirs[bisect_left(stirs, step)] if self.normal else step) < len(loud):
+        louds, step = loud.nonzero()[0].tolist(), 0
+        louds.append(len(loud))
+        while (step := louds[bisect_left(louds, step)] if self.normal else step) < len(loud):
             yield step
             step += 1

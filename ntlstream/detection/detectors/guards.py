@@ -1,106 +1,145 @@
-"""Plain rules for what no learned detector should be trusted with."""
+"""Plain rules for what residuals cannot show: a frozen sensor, a new state, a counter gone wrong.
+
+A guard gives evidence on the same scale as any detector, so the alert budget covers it too.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
-from typing import NamedTuple, Self
+from math import log
+from typing import Self
 
 import numpy as np
 
-from ntlstream.records import Codes, Flags, Floats, Ints
+from ntlstream.detection.features.kinds import MOST_STATES, Kind, Kinds
+from ntlstream.detection.features.sizes import unseen_time
+from ntlstream.detection.features.trailing import held, lagged, streak, widen
+from ntlstream.detection.profile import Features
+from ntlstream.detection.stored import Arrays, stored, to_arrays
+from ntlstream.records import Flags, Floats, Rows, Singles
 
-FAR = 3  # spans of the training range, beyond it
-MOST_STATES = 8
+FAR = 3  # spans of a counter's range in training, beyond it
+LONGEST_RUN = 256  # rows of one value that are counted
+FROZEN_AT_LEAST = 8  # rows; shorter runs come by chance
+_FROZEN_NATS = 5  # for each factor of e by which a run outlasts twice the longest in training
+_ROAMING = 20  # more spans for a counter, for each unit of unseen time
+_SURE = 1.2  # times the log of the rows of history that never showed a thing
 
 
-class Breach(IntEnum):
-    """Where several hold, the later one is named."""
-
-    NONE = 0
-    FROZEN = 1
+class Rule(IntEnum):
+    FROZEN = 0
+    NEW_STATE = 1
     FAR = 2
-    NEW_STATE = 3
-    LIMIT = 4
-
-
-class Sensed(NamedTuple):
-    """Each is (rows, tags)."""
-
-    values: Floats
-    signal: Floats  # see `Scaler`; NaN where a value is only held
 
 
 @dataclass(frozen=True)
 class Guards:
-    low: Floats  # the signal's range in training
-    high: Floats
-    margin: Floats
-    states: Floats  # (MOST_STATES, tags), padded with NaN; all NaN for a tag that is no actuator
-    tolerance: Floats
-    totaliser: Flags
-    can_freeze: Flags
+    states: Floats = stored("states")  # (MOST_STATES, tags), padded with NaN
+    tolerance: Floats = stored("tolerance")
+    increases: Floats = stored("increases")  # (2, tags): a counter's allowed range; else NaN
+    totals: Floats = stored("totals")  # the same for its value, which is open at one end
+    rests: Floats = stored("rests")  # (2, tags): ends of the range where the tag may lie still
+    longest_run: Floats = stored("longest_run")  # of repeats; infinite if the tag cannot freeze
+    coarse: Floats = stored("coarse")  # steps this large mean rounding, under which values repeat
+    certainty: float = stored("certainty")  # nats
+
+    context = LONGEST_RUN
 
     @classmethod
-    def fit(cls, signal: Floats, moving: Flags, totaliser: Flags, roaming: Floats) -> Self:
-        """From normal rows. `roaming` widens the margin of each moving tag."""
-        low, high = np.fmin.reduce(signal), np.fmax.reduce(signal)
-        margin = np.where(totaliser, FAR * (high - low), np.inf)
-        margin[moving] = (FAR + roaming) * (high - low)[moving]
-        # A state may come back from a file of 32-bit floats.
-        blur = np.fmax(np.abs(low), np.abs(high)) * 2**-23
-        margin += blur * totaliser
-        tolerance = np.maximum(np.minimum(blur, 1e-3), 4 * (high - low))
-        states = np.full((MOST_STATES, len(low)), np.nan)
-        for tag in np.flatnonzero(~totaliser):
-            found = _states(signal[:, tag]) if moving[tag] else low[[tag]]
+    def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, period: int) -> Self:
+        values = np.where(normal[:, None], kinds.fresh(rows), np.nan)
+        ends = np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
+        states = np.full((MOST_STATES, len(rows.tags)), np.nan)
+        states[0] = np.where(kinds.are(Kind.CONSTANT), ends[0], np.nan)
+        for tag in np.flatnonzero(kinds.are(Kind.STATE)):
+            found = np.unique(values[~np.isnan(values[:, tag]), tag])[:MOST_STATES]
             states[: len(found), tag] = found
-            if len(found) > 1:
-                tolerance[tag] = min(np.diff(found).min() / 100, 8 * blur[tag])
-        can_freeze = np.isnan(states[0]) & ~np.isnan(low) & ~(totaliser & (low <= 0) & (high >= 0))
-        return cls(low, high, margin, states, tolerance, totaliser, can_freeze)
+        # A state may come back from a file of 32-bit floats.
+        tolerance = np.minimum(np.fmax.reduce(np.abs(ends)) * 2**-22, 1e-3)
+        tolerance += 4 * (ends[1] - ends[0]) * kinds.are(Kind.CONSTANT)
 
-    def check(self, sensed: Sensed, frozen: Flags, limits: Floats) -> Codes:
-        """A `Breach` for each tag in the last rows, which are those of `frozen`.
+        run = streak(values == lagged(values, 1))
+        rests = np.where([((values == end) & (run >= 2)).any(0) for end in ends], ends, np.nan)
+        run[(values == rests[0]) | (values == rests[1])] = 0
+        steps = [step[step > 0] for step in np.abs(np.diff(values, axis=0)).T]
+        coarse = [max(np.median(each) / 4, 1.5 * each.min()) if len(each) else 0 for each in steps]
+        may_stop = kinds.counting & (run.max(0) > 0)
+        can_freeze = (kinds.kind >= Kind.ANALOGUE) & ~may_stop
+        spans = FAR + _ROAMING * unseen_time(int(normal.sum()) * period)
+        return cls(
+            states,
+            tolerance,
+            *_counters(values, ends, kinds, spans),
+            rests,
+            np.where(can_freeze, run.max(0), np.inf),
+            np.array(coarse, np.float64),
+            _SURE * log(normal.sum()),
+        )
 
-        `limits` is (2, tags), NaN where unset.
-        """
-        signal = values = sensed.values[-len(frozen) :]
-        if self.totaliser.any():
-            signal = np.where(self.totaliser, sensed.signal[-len(frozen) :], values)
-        breaches = (frozen & self.can_freeze).view(np.uint8)
-        if (far := beyond(signal, self._far)).any():
-            breaches[far] = Breach.FAR
-        actuators, states = self._actuators
-        seen = signal.take(actuators, 1)
-        if not (exact := np.logical_or.reduce(seen == states[:, None])).all():
-            row, column = np.nonzero(~exact)
-            nearest = np.fmin.reduce(np.abs(seen[row, column] - states[:, column]), initial=np.nan)
-            strange = nearest > self.tolerance[actuators[column]]
-            breaches[row[strange], actuators[column[strange]]] = Breach.NEW_STATE
-        if (past := beyond(values, limits)).any():
-            breaches[past] = Breach.LIMIT
-        return np.asarray(breaches)
+    def evidence(self, features: Features) -> Singles:
+        return np.asarray(self.by_rule(features).max(0))
 
-    @cached_property
-    def _far(self) -> Floats:
-        return np.stack([self.low - self.margin, self.high + self.margin])
+    def by_rule(self, features: Features) -> Singles:
+        """(rules, count, tags)"""
+        count = features.count
+        values = features.fresh[-count:]
+        evidence = np.zeros((len(Rule), *values.shape), np.float32)
+        self._frozen(features.fresh, evidence[Rule.FROZEN])
+        (actuators,) = (~np.isnan(self.states[0])).nonzero()
+        apart = np.fmin.reduce(np.abs(values[:, actuators] - self.states[:, None, actuators]))
+        evidence[Rule.NEW_STATE][:, actuators] = self.certainty * (
+            apart > self.tolerance[actuators]
+        )
+        if not np.isnan(self.totals).all():
+            far = beyond(features.signal[-count:], self.increases) | beyond(values, self.totals)
+            evidence[Rule.FAR] = self.certainty * far
+        low, high = features.baseline.accepted
+        if not np.isnan(low).all():
+            evidence *= ~((low <= values) & (values <= high))
+        return evidence
 
-    @cached_property
-    def _actuators(self) -> tuple[Ints, Floats]:
-        """Their columns, and their states."""
-        columns = np.flatnonzero(~np.isnan(self.states[0]))
-        return columns, self.states[~np.all(np.isnan(self.states), axis=1)][:, columns]
+    def arrays(self) -> Arrays:
+        return to_arrays(self)
+
+    def _frozen(self, fresh: Floats, evidence: Singles) -> None:
+        count = len(evidence)
+        lately = fresh[-count - FROZEN_AT_LEAST :]
+        unmoved = widen(
+            ~(np.abs(lately - lagged(lately, 1)) > 0), 1, FROZEN_AT_LEAST, np.logical_and
+        )
+        (tags,) = (unmoved[-count:].any(0) & (2 * self.longest_run < LONGEST_RUN)).nonzero()
+        if not len(tags):
+            return
+        values = fresh[-count - LONGEST_RUN :, tags]
+        steps = np.abs(values - lagged(held(values), 1))
+        moved = (steps > 0) | (values == self.rests[0, tags]) | (values == self.rests[1, tags])
+        # Rows with no reading neither end a run nor add to it.
+        repeats = np.minimum(streak(~moved), np.arange(len(values))[:, None])
+        total, columns = (steps == 0).cumsum(0), np.arange(len(tags))
+        starts = np.arange(len(values))[:, None] - np.minimum(repeats, LONGEST_RUN - 8)
+        run = (total - total[starts, columns])[-count:]
+        finest = widen(np.where(steps > 0, steps, np.inf), 1, 128, np.minimum)[-count:]
+        telling = (finest <= self.coarse[tags]) | np.isinf(finest)
+        telling &= (run >= FROZEN_AT_LEAST) & ~np.isnan(values[-count:])
+        outlasts = np.maximum(run / (2 * self.longest_run[tags] + 2), 1)
+        evidence[:, tags] = np.minimum(_FROZEN_NATS * np.log(outlasts), self.certainty) * telling
 
 
 def beyond(values: Floats, limits: Floats) -> Flags:
     return np.asarray((values < limits[0]) | (values > limits[1]))
 
 
-def _states(column: Floats) -> Floats:
-    """An actuator has few values and dwells in them. A coarse sensor flickers, or has rare ends."""
-    column = column[~np.isnan(column)]
-    entered = column[np.append(True, column[1:] != column[:-1])]
-    states, visits = np.unique(entered, return_counts=True)
-    dwells = len(entered) <= 0.4 * len(column)
-    settled = len(states) == 2 or (len(states) <= MOST_STATES and visits.min() >= 3)
-    return states if dwells and settled else states[:0]
+def _counters(values: Floats, ends: Floats, kinds: Kinds, spans: float) -> tuple[Floats, Floats]:
+    """A tag that only rose in a short history may be a sensor after all, so a fall is watched too.
+
+    Half way to zero is far however much it may roam, since that is what a dead transmitter reads.
+    """
+    signal = kinds.signal(values)
+    largest = np.fmax.reduce(np.abs(signal))
+    increases = np.where(
+        kinds.are(Kind.COUNTER), [-(1 + spans) * largest, (1 + spans) * largest], np.nan
+    )
+    way = np.sign(np.nansum(signal, 0))
+    start, margin = np.where(way > 0, *ends), spans * (ends[1] - ends[0])
+    margin = np.where(start * way > 0, np.minimum(margin, np.abs(start) / 2), margin)
+    bound = np.where(kinds.counting & np.isnan(kinds.reset), start - way * margin, np.nan)
+    return increases, np.where([way > 0, way < 0], bound, np.nan)

@@ -1,153 +1,169 @@
-"""Three views of a standardised row, which every detector reads.
+"""How far each standardised tag is from what is expected of it, on five bases.
 
-- level: how far each tag is from its mean
-- balance: how far it is from what the other tags imply now
-- motion: how far it is from what they and the last two rows imply
+- level: from its mean
+- balance: from what the other tags imply now
+- motion: from what they and the last two rows imply
+- recent: from its own values a few rows ago, unless it has only gone back to where it was earlier
+- jitter: how much its step differs from the one before
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Self, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ntlstream.detection.features.regimes import Regimes
 from ntlstream.detection.features.relations import Relations
 from ntlstream.detection.features.trailing import (
     held,
     independent_rows,
     lagged,
-    repeats,
-    widen,
+    trailing_mean,
     zeroed,
 )
-from ntlstream.records import Flags, Floats
+from ntlstream.detection.stored import stored
+from ntlstream.records import Basis, Flags, Floats, Singles
 
-Singles = NDArray[np.float32]
-
-LEVEL, BALANCE, MOTION = range(3)
-LAGS = 2
-TREND_ROWS = 16
-LEAD = TREND_ROWS + LAGS  # rows before a row that its views depend on
+BASES: tuple[Basis, ...] = get_args(Basis)
+LEVEL, BALANCE, MOTION, RECENT, JITTER = range(len(BASES))
+LAGS = 2  # rows that the motion residual looks back: enough for a level and a slope
+MEAN_ROWS = 16  # in each of a tag's own past values
+_LATELY, _EARLIER = 4, 200  # rows back to those. A fault of up to 200 rows ends without a rebound
+CONTEXT = _EARLIER + MEAN_ROWS  # rows before a row that its residuals depend on
+SHORT_CONTEXT = _LATELY + MEAN_ROWS  # the same, for those that a cut in the rows could inflate
 FOLDS = 5
 WANDERS = 14  # a tag worth fewer independent draws has not shown its range
-_QUIETEST = 0.02
-_CHUNK = 8192
+_QUIETEST = 0.02  # deviations; a wandering tag's small steps are not scaled up any further
+_WILD = 8  # deviations. No reading pulls on the relations harder than this
+_CHUNK = 8192  # rows; bounds the memory
 
 
 @dataclass(frozen=True)
-class Views:
-    wandering: Flags  # these enter the relations as departures from their recent mean
-    offset: Floats
-    gain: Floats
-    balance: Relations
-    motion: Relations
-    spread: Floats  # (views, tags): the size of normal, held-out residuals
-    correlation: Floats
+class Residuals:
+    regimes: Regimes
+    # Two tags that both drift seem related, so these enter as departures from their recent mean.
+    wandering: Flags = stored("relations.wandering")
+    offset: Floats = stored("relations.offset")
+    gain: Floats = stored("relations.gain")
+    motion_precision: Floats = stored("relations.motion")
+    correlation: Floats = stored("relations.correlation")
 
     @classmethod
-    def fit(cls, standard: Floats, normal: Flags, vouched: Flags) -> tuple["Views", Singles]:
-        """Also gives each row's views under relations that were fitted without its time."""
-        tags = standard.shape[1]
-        wandering = independent_rows(standard[normal]) < WANDERS
+    def fit(
+        cls, standard: Floats, normal: Flags, vouched: Flags, *, regimes: bool = True
+    ) -> tuple[Self, Singles]:
+        """Also gives each row's residuals under relations that were fitted without its time.
+
+        Rows that are `vouched` for are never held out: they may be all there is of a mode.
+        """
+        tags, own = standard.shape[1], standard[normal]
+        wandering = (independent_rows(own) < WANDERS) & (np.nanstd(own, 0) > 0)
         steady = _detrended(standard, wandering)
         offset = np.where(wandering, np.nanmean(steady[normal], 0), 0)
         gain = np.where(wandering, 1 / np.fmax(np.nanstd(steady[normal], 0), _QUIETEST), 1)
-        filled = np.nan_to_num(held((steady - offset) * gain))
+        filled = zeroed(held((steady - offset) * gain)).clip(-_WILD, _WILD)
         usable = normal & lagged(normal, 1, False) & lagged(normal, LAGS, False)
 
         edges = np.searchsorted(normal.cumsum(), np.linspace(0, normal.sum(), FOLDS + 1), "right")
         edges[0] = 0
-        folds = [_products(filled, usable & ~vouched, *span) for span in pairwise(edges)]
-        parts = [*folds, _products(filled, usable & vouched, 0, len(filled))]
-        products, count = sum(part[0] for part in parts), sum(part[1] for part in parts)
-
-        def fitted(products: Floats, count: int) -> "Views":
-            balance = Relations.fit(products[:tags, :tags], count)
-            motion = Relations.fit(products, count)
-            root = np.sqrt(products.diagonal()[:tags]) + 1e-9
-            correlation = products[:tags, :tags] / root / root[:, None]
-            return cls(wandering, offset, gain, balance, motion, np.ones((3, tags)), correlation)
-
-        held_out = np.empty((len(standard), 3, tags), np.float32)
-        for (start, stop), (own, own_count) in zip(pairwise(edges), folds, strict=True):
-            others = fitted(products - own, count - own_count)
-            held_out[start:stop] = others.between(standard, start, stop)
-        known = (~np.isnan(standard[normal])).sum(0)
-        squares = np.square(held_out[normal]).sum(0, dtype=np.float64)
-        spread = np.maximum(np.sqrt(squares / known), _QUIETEST)
-        spread[LEVEL] = 1
-        held_out /= spread.astype(np.float32)
-        return replace(fitted(np.asarray(products), count), spread=spread), held_out
+        fold = np.where(vouched, FOLDS, np.repeat(np.arange(FOLDS), np.diff(edges)))
+        parts = [_products(filled, usable & (fold == each)) for each in range(FOLDS + 1)]
+        products, count = np.sum(parts, 0), int(usable.sum())
+        root = np.sqrt(products.diagonal()[:tags]) + 1e-9
+        whole, *without = Regimes.fit(filled[usable], fold[usable], FOLDS, several=regimes)
+        fitted = cls(
+            whole,
+            wandering,
+            offset,
+            gain,
+            Relations.fit(products, count).precision,
+            products[:tags, :tags] / root / root[:, None],
+        )
+        held_out = np.empty((len(standard), len(BASES), tags), np.float32)
+        for each, (start, stop) in enumerate(pairwise(edges)):
+            motion = Relations.fit(products - parts[each], int((usable & (fold != each)).sum()))
+            others = replace(fitted, motion_precision=motion.precision, regimes=without[each])
+            for first, end in chunks(start, stop):
+                held_out[first:end] = others(standard[:end], end - first)
+        return fitted, held_out
 
     def __call__(self, standard: Floats, count: int) -> Singles:
-        """(count, views, tags) for the last rows, in units of their spread; 0 where unknown."""
+        """(count, bases, tags) for the last rows, in deviations; 0 where unknown."""
         tags = standard.shape[1]
-        steady = self._steady(standard, count + LAGS)
-        fresh = np.full((count + LAGS, tags), np.nan)
-        fresh[-len(steady) :] = steady
-        # A row that was only held says nothing about motion.
-        unknown = np.ones(len(fresh), bool)
-        unknown[-len(steady) :] = repeats(standard[-len(fresh) - 1 :])[-len(steady) :]
-        fresh[unknown] = np.nan
-        recent = np.concatenate([fresh[LAGS - lag :][:count] for lag in range(LAGS + 1)], 1)
-        recent[unknown[LAGS:]] = 0
-        views = np.empty((count, 3, tags), np.float32)
-        views[:, LEVEL] = zeroed(standard[-count:])
-        views[:, BALANCE] = self.balance.complete(steady[-count:]) @ self._weights[0]
-        views[:, MOTION] = self.motion.complete(recent) @ self._weights[1]
-        return views
+        steady = _last(self._steady(standard, count + LAGS), count + LAGS)
+        lags = np.concatenate([steady[LAGS - lag :][:count] for lag in range(LAGS + 1)], 1)
+        lags[np.isnan(steady[LAGS:]).all(1)] = 0  # there is nothing to solve for in an empty row
+        own = _last(standard, count + CONTEXT).astype(np.float32)
+        now, means = own[CONTEXT:], trailing_mean(own, MEAN_ROWS)
+        lately, earlier = (means[CONTEXT - back :][:count] for back in (_LATELY, _EARLIER))
+
+        residuals = np.empty((count, len(BASES), tags), np.float32)
+        residuals[:, LEVEL] = now
+        residuals[:, BALANCE] = self.regimes.residuals(steady[LAGS:]) / self.gain
+        residuals[:, MOTION] = self._motion.complete(lags) @ self._motion_weights
+        lowest, highest = np.minimum(lately, np.fmin(lately, earlier)), np.fmax(lately, earlier)
+        residuals[:, RECENT] = now - np.minimum(np.maximum(now, lowest), highest)
+        residuals[:, JITTER] = np.diff(own[CONTEXT - 2 :], 2, axis=0)
+        residuals[np.isnan(residuals)] = 0
+        return residuals
+
+    def departure(self, standard: Floats, count: int, tags: Flags) -> Floats:
+        """How far these tags are, together, from what the others imply in the last rows."""
+        others = np.where(tags, np.nan, self._steady(standard, count))
+        implied = np.where(self.wandering, 0, self.regimes.complete(others))
+        return np.asarray(standard[-count:] - implied)[:, tags]
+
+    def carry(self) -> Singles:
+        """(tags, bases * tags): the variance that each residual gains from a unit of it in a tag."""
+        tags, gains = len(self.gain), np.square(self.gain)[:, None]
+        balance = gains * np.square(self.regimes.typical_weights() / self.gain)
+        motion = gains * np.square(self._motion_weights).reshape(-1, tags, tags).sum(0)
+        own = np.eye(tags)
+        return (
+            np.stack([own, balance, motion, own, 6 * own], 1).reshape(tags, -1).astype(np.float32)
+        )
 
     @cached_property
-    def _weights(self) -> tuple[Floats, Floats]:
-        tags, spread = len(self.gain), self.spread
-        return self.balance.weights(tags) / spread[BALANCE], self.motion.weights(tags) / spread[
-            MOTION
-        ]
+    def _motion(self) -> Relations:
+        return Relations(self.motion_precision)
+
+    @cached_property
+    def _motion_weights(self) -> Floats:
+        return self._motion.weights(len(self.gain)) / self.gain
 
     def _steady(self, standard: Floats, count: int) -> Floats:
         if not self.wandering.any():
             return standard[-count:]
-        detrended = _detrended(standard[-count - TREND_ROWS :], self.wandering)
+        detrended = _detrended(standard[-count - MEAN_ROWS :], self.wandering)
         return (detrended[-count:] - self.offset) * self.gain
 
-    def between(self, standard: Floats, start: int, stop: int) -> Singles:
-        """The views of these rows, a chunk at a time."""
-        parts = [np.empty((0, 3, standard.shape[1]), np.float32)]
-        for first in range(start, stop, _CHUNK):
-            end = min(first + _CHUNK, stop)
-            parts.append(self(standard[:end], end - first))
-        return np.concatenate(parts)
 
-    def steady_level(self, standard: Floats, count: int) -> Floats:
-        """The level that the relations see, with what the others imply for a missing tag."""
-        return self.balance.complete(self._steady(standard, count))
+def chunks(start: int, stop: int, size: int = _CHUNK) -> Iterator[tuple[int, int]]:
+    return ((first, min(first + size, stop)) for first in range(start, stop, size))
 
-    def carry(self) -> Singles:
-        """(tags, views * tags): the variance that each view gains from a unit of it in a tag."""
-        tags = len(self.gain)
-        gains = np.square(self.gain)[:, None]
-        balance = gains * np.square(self.balance.weights(tags))
-        motion = gains * np.square(self.motion.weights(tags)).reshape(-1, tags, tags).sum(0)
-        carried = np.stack([np.eye(tags), balance, motion], 1) / np.square(self.spread)
-        return np.asarray(carried.reshape(tags, -1), np.float32)
+
+def _last(values: Floats, count: int) -> Floats:
+    """So many rows; those before the first are unknown."""
+    if len(values) >= count:
+        return values[-count:]
+    return np.concatenate([np.full((count - len(values), values.shape[1]), np.nan), values])
 
 
 def _detrended(standard: Floats, wandering: Flags) -> Floats:
     if not wandering.any():
         return standard
-    part = standard[:, wandering]
-    known = ~np.isnan(part)
-    total = widen(np.where(known, part, 0), 1, TREND_ROWS)
     steady = standard.copy()
-    steady[:, wandering] = part - total / np.maximum(widen(known * 1.0, 1, TREND_ROWS), 1)
+    steady[:, wandering] -= trailing_mean(standard[:, wandering], MEAN_ROWS)
     return steady
 
 
-def _products(filled: Floats, usable: Flags, start: int, stop: int) -> tuple[Floats, int]:
-    rows = start + np.flatnonzero(usable[start:stop])
+def _products(filled: Floats, chosen: Flags) -> Floats:
+    rows = np.flatnonzero(chosen)
     products = np.zeros((filled.shape[1] * (LAGS + 1),) * 2)
-    for first in range(0, len(rows), _CHUNK):
-        vectors = np.hstack([filled[rows[first : first + _CHUNK] - lag] for lag in range(LAGS + 1)])
+    for first, end in chunks(0, len(rows)):
+        vectors = np.hstack([filled[rows[first:end] - lag] for lag in range(LAGS + 1)])
         products += vectors.T @ vectors
-    return products, len(rows)
+    return products

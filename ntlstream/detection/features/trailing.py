@@ -47,11 +47,13 @@ def held(values: Floats) -> Floats:
     return np.take_along_axis(values, np.maximum(row - streak(np.isnan(values)), 0), 0)
 
 
-def repeats(values: Floats) -> Flags:
-    """Rows that bring nothing new: no reading came in their period."""
-    same = np.isnan(values)
-    same[1:] |= values[1:] == values[:-1]
-    return np.asarray(same.all(1))
+def trailing_mean(values: Array, rows: int) -> Array:
+    """Of the known values among so many rows, a power of two; NaN if there is none."""
+    unknown = np.isnan(values)
+    counts = widen((~unknown).astype(np.int8), 1, rows).astype(values.dtype)
+    counts[counts == 0] = np.nan
+    means: Array = widen(np.where(unknown, 0, values), 1, rows) / counts
+    return means
 
 
 def runs(flags: Flags, breaks: Flags | None = None) -> Ints:

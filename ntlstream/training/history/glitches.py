@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ntlstream.detection.detectors.guards import FAR
-from ntlstream.detection.features.held_values import FROZEN_AT_LEAST
 from ntlstream.detection.features.trailing import runs
 from ntlstream.records import Flags, Floats
 
 FEWEST_READINGS = 60  # rows; with fewer, a tag has shown neither its range nor that it is constant
 BRIEF = 8  # rows; a longer excursion is left to the latent labels
+FAR = 3  # spans of the usual range, beyond it
+FROZEN_AT_LEAST = 12  # rows
 _RARE = 2  # occasions
-_TRIMMED = 0.005
+_TRIMMED = 0.005  # of the readings at either end, which do not count towards the usual range
 _LIVELY = 50  # changes of value; a tag with fewer may be a setpoint
 
 

@@ -7,7 +7,6 @@ from ntlstream.records import FOREVER, Alert, Label, Rows
 from ntlstream.times import HOUR
 from ntlstream.training.limits import MIN_ROWS
 
-CLEAR = 10.0  # a score that no quirk of normal running reaches for long
 AROUND = HOUR
 MOST_AROUND = 1 / 3  # of the rows that training can spare
 
@@ -25,7 +24,7 @@ def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:
         if alert.ended_at is None:
             labels.append(Label(start, FOREVER, "unfit"))
         elif config.training.strategy != "blind":
-            clear = alert.peak_score >= CLEAR
+            clear = alert.severity == "critical"
             labels.append(Label(start, alert.ended_at, "suspect" if clear else "unfit"))
     return labels
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.features.residuals import Singles
 from ntlstream.detection.features.trailing import streak, widen
-from ntlstream.detection.profile import LARGEST, WARM_UP, Profile
+from ntlstream.detection.profile import LARGEST, WARM_UP
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.times import format_duration
@@ -50,12 +49,6 @@ class History:
         usable &= ~unfit
         fault, vouched, normal, suspect = usable & [fault, vouched, normal, suspect]
         return cls(rows, usable, fault, vouched, normal, suspect, glitchy)
-
-    def profile(self, normal: Flags, period: int) -> tuple[Profile, Singles]:
-        """Only what is vouched for may blunt a feature: a fault that slipped by is familiar."""
-        profile, views = Profile.fit(self.rows.values, normal, period, self.normal)
-        residuals = profile.residuals.covering(views, normal & self.vouched)
-        return replace(profile, residuals=residuals), views
 
     def clear_of(self, latent: Flags) -> Flags:
         """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""

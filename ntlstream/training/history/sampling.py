@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ntlstream.detection.features.residuals import LEAD
+from ntlstream.detection.features.residuals import SHORT_CONTEXT
 from ntlstream.detection.features.trailing import runs
 from ntlstream.records import Floats, Ints, Rows
 
@@ -53,10 +53,10 @@ def rare_spans(rows: Rows, period: int) -> list[Span]:
 
 
 def with_breaks(rows: Rows, period: int) -> Rows:
-    """Empty rows wherever time jumps: enough that no view takes a cut for a leap of the plant."""
+    """Empty rows wherever time jumps: enough that no residual takes a cut for a leap of the plant."""
     rows = rows[rows.has_reading]
     cuts = np.flatnonzero(np.diff(rows.time) > period) + 1
-    counts = np.minimum((rows.time[cuts] - rows.time[cuts - 1] - 1) // period, LEAD)
+    counts = np.minimum((rows.time[cuts] - rows.time[cuts - 1] - 1) // period, SHORT_CONTEXT)
     within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
     places = cuts.repeat(counts)
     time = np.insert(rows.time, places, rows.time[places - 1] + (within + 1) * period)

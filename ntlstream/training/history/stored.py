@@ -5,10 +5,12 @@ from functools import partial
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.alerting.tracker import evidence_of
+from ntlstream.detection.alerting.stretch import Stretch
 from ntlstream.detection.bundle import Bundle
+from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.profile import WINDOW
+from ntlstream.detection.watch import limits_of
 from ntlstream.errors import UserError
-from ntlstream.monitor import WINDOW, limits_of
 from ntlstream.records import Evidence, Query, Rows
 from ntlstream.store import alerts, chunks, history, reviews, verdicts
 from ntlstream.store.database import reading
@@ -57,15 +59,19 @@ def review_queue(config: Config, bundle: Bundle, count: int) -> dict[int, Query]
 
 def around(config: Config, bundle: Bundle, query: Query) -> tuple[Rows, list[Evidence]]:
     """The tags that stand out most in a window, and their rows before, in and after it."""
-    period, limits = config.period, limits_of(config, bundle.tags)
+    period = config.period
     start, end = query.start - 2 * review.ROWS * period, query.end + review.ROWS * period // 2
     rows = history.read_rows(config, start - WINDOW * period, end).with_tags(bundle.tags)
-    strongest: dict[str, tuple[float, Evidence]] = {}
-    for row in np.flatnonzero((rows.time >= query.start) & (rows.time <= query.end)):
-        for suspect in bundle.explain(rows[: row + 1], limits):
-            tag = bundle.tags[suspect.column]
-            if tag not in strongest or suspect.strength > strongest[tag][0]:
-                found = evidence_of(suspect, tag, int(rows.time[row]), config)
-                strongest[tag] = suspect.strength, found
-    evidence = [item for _, item in sorted(strongest.values(), key=lambda each: -each[0])][:_SHOWN]
+    upto = rows[rows.time <= query.end]
+    evidence = []
+    if count := int((upto.time >= query.start).sum()):
+        baseline, limits = Baseline.new(len(bundle.tags)), limits_of(config, bundle.tags)
+        explainer = Stretch(config, bundle.ensemble, baseline, limits, upto, count).explainer(())
+        strengths = np.array([explainer.strengths(row) for row in range(count)])
+        loudest = np.argsort(-strengths.max(0), kind="stable")[:_SHOWN].tolist()
+        evidence = [
+            explainer.evidence(int(strengths[:, tag].argmax()), tag)
+            for tag in loudest
+            if strengths[:, tag].max() > strengths.max() / 4
+        ]
     return rows[rows.time >= start].with_tags(tuple(item.tag for item in evidence)), evidence

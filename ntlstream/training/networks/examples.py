@@ -1,105 +1,114 @@
-"""Windows of history as the networks see them: as they were, and with injected faults."""
+"""The samples that the networks learn from: the history as it was, and with injected faults."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.detectors.neural.network import SPAN
-from ntlstream.detection.features import residuals as views
-from ntlstream.detection.features.residuals import BALANCE, Singles
-from ntlstream.detection.features.trailing import streak
-from ntlstream.detection.profile import Profile
-from ntlstream.records import Flags, Floats, Ints
-from ntlstream.training.networks.faults import inject
+from ntlstream.detection.detector import pooled
+from ntlstream.detection.detectors import neural
+from ntlstream.detection.detectors.linear import Linear
+from ntlstream.detection.features.residuals import BALANCE, RECENT
+from ntlstream.detection.profile import WINDOW, Features, Profile
+from ntlstream.records import Flags, Floats, Ints, Singles
+from ntlstream.training.history.replay import Replay
+from ntlstream.training.networks.faults import SPACING, sprinkle
 
-_UNDER_WAY = 0.6  # the share of faults that began before their window
-_ENDING = 0.25  # the share of those that end within it, so that a score falls when its fault ends
-_MOVED, _UPSET = 0.5, 3  # a fault is material if it moves a tag this far, or a residual this far
-_NOISE = np.array([0.05, 0.3, 0.3], np.float32)[:, None]
-_DEAD_SENSOR, _PAUSE = 0.15, 0.05  # the shares of windows with these harmless troubles
+_MOST_SAMPLES = 60_000  # of the history
+_HARD = (
+    0.5  # a sample is drawn in proportion to its linear odds to this power: rare ones teach most
+)
+_FAULTS = 1_200  # at most, and no more than one for every few rows
+_FAULTS_AT_ONCE = 24
+_FAULT_SIZE = 5  # times a residual's size, so that faults run from 1.5 to 30 times it
+_MATERIAL = 2.5  # an injected fault that moves no feature of a tag this far gets no label
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Held-out windows, each with a fault in its last rows."""
-
-    views: Singles  # (windows * rows, views, tags), one window after another
+class Samples:
     inputs: Singles
-    last_rows: Ints  # of the windows whose fault is material there
+    rows: Ints  # of the history
+    tags: Ints
+    linear: Singles  # that detector's evidence
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Flags | Ints) -> Self:
+        return type(self)(*(each[which] for each in vars(self).values()))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
 
 
-class Examples:
-    def __init__(self, profile: Profile, standard: Floats, held_out: Singles) -> None:
-        self._profile, self._standard = profile, standard
-        # Relations fit their own rows better than new ones. The networks must learn the latter.
-        self._optimism = held_out - profile.views.between(standard, 0, len(standard))
-        self._lead = views.LEAD if profile.views.wandering.any() else views.LAGS
+@dataclass(frozen=True)
+class Injected:
+    """A run of history, as it was and with faults."""
 
-    def ends(self, allowed: Flags, rows: int = SPAN) -> Ints:
-        """The last rows of the windows that lie wholly in `allowed`."""
-        return np.flatnonzero(streak(allowed) >= rows + views.LAGS)
+    first: int
+    clean: Features
+    faulty: Features
+    wrong: Flags  # (rows, tags): where a fault is material
 
-    def batch(self, ends: Ints, others: Ints, rng: np.random.Generator) -> tuple[Singles, Singles]:
-        """Inputs for the normal windows at `ends`, for a faulty twin of each, and for `others`.
 
-        Also the labels of the twins' rows.
-        """
-        count, rows = len(ends), self._lead + SPAN
-        clean = self._troubled(self._windows(ends, rows), rng)
-        under_way = rng.random(count) < _UNDER_WAY
-        onsets = np.where(under_way, 0, rng.integers(rows - SPAN // 2, rows, count))
-        donors = self._windows(rng.permutation(ends), rows)
-        faulty = inject(clean, donors, onsets, self._profile.views.correlation, rng)
-        ending = under_way & (rng.random(count) < _ENDING)
-        end = np.where(ending, rng.integers(rows - SPAN + 2, rows - 2, count), rows)[:, None]
-        faulty = np.where((np.arange(rows) < end)[..., None], faulty, clean)
-        windows = np.concatenate([clean, faulty, self._windows(others, rows)])
-        inputs = self._see(windows, np.concatenate([ends, ends, others]), SPAN)[1]
+def of_history(
+    replay: Replay, neighbours: Ints, rng: np.random.Generator
+) -> tuple[Samples, Floats, Floats]:
+    """A sample of the tags that stir, how much each counts, and every row's linear score."""
+    spans, parts, weights, raw = list(replay.parts()), [], [], []
+    for first, end in spans:
+        features = replay.features(first, end)
+        evidence, (rows, tags) = Linear().evidence(features), neural.stirring(features)
+        # Priority sampling: what is sure to be kept keeps its weight, and the rest share one.
+        weight = np.exp(_HARD * evidence[rows, tags], dtype=np.float64)
+        priority = weight / (1 - rng.random(len(rows)))
+        kept, dropped = np.split(np.argsort(-priority), [_MOST_SAMPLES // len(spans) + 1])
+        weights.append(np.maximum(weight[kept], priority[dropped].max(initial=0)))
+        parts.append(_samples(features, first, neighbours, rows[kept], tags[kept], evidence))
+        raw.append(pooled(evidence))
+    return Samples.concat(parts), np.concatenate(weights), np.concatenate(raw)
 
-        moved = np.nan_to_num(np.abs(faulty - clean)).max(2)
-        untouched = np.maximum.accumulate(moved, 1)[:, -SPAN:] == 0
-        upset = np.abs(inputs[count : 2 * count] - inputs[:count])[:, :, BALANCE:].max((2, 3))
-        material = (moved[:, -SPAN:] > _MOVED) | (upset > _UPSET)
-        over = (np.arange(rows) >= end + views.LAGS)[:, -SPAN:]
-        labels = np.select([untouched | over, material], [0, 1], np.nan).astype(np.float32)
-        # Uniform noise is several times cheaper to draw than Gaussian.
-        inputs += (rng.random(inputs.shape, np.float32) - 0.5) * (_NOISE * np.float32(12**0.5))
-        return inputs, labels
 
-    def trial(self, ends: Ints, rng: np.random.Generator) -> Trial:
-        rows = 3 * SPAN
-        clean = self._windows(ends, self._lead + rows)
-        donors = self._windows(rng.permutation(ends), self._lead + rows)
-        onsets = self._lead + rows - rng.integers(2, 2 * SPAN, len(ends))
-        faulty = inject(clean, donors, onsets, self._profile.views.correlation, rng)
-        seen, inputs = (each.reshape(-1, *each.shape[2:]) for each in self._see(faulty, ends, rows))
-        material = np.nan_to_num(np.abs(faulty - clean))[:, -1].max(1) > _MOVED
-        return Trial(seen, inputs, (np.flatnonzero(material) + 1) * rows - 1)
+def of_faults(run: Injected, neighbours: Ints) -> Samples:
+    rows, tags = neural.stirring(run.faulty)
+    wrong, evidence = run.wrong[rows, tags], Linear().evidence(run.faulty)
+    return _samples(run.faulty, run.first, neighbours, rows[wrong], tags[wrong], evidence)
 
-    def _rows(self, ends: Ints, rows: int) -> Ints:
-        return np.asarray(np.maximum(ends[:, None] + np.arange(1 - rows, 1), 0))
 
-    def _windows(self, ends: Ints, rows: int) -> Floats:
-        return self._standard[self._rows(ends, rows)]
+def injected(replay: Replay, normal: Flags, rng: np.random.Generator) -> Iterator[Injected]:
+    """Runs from all over the history, each with faults in its normal rows."""
+    profile, tags = replay.profile, len(replay.rows.tags)
+    count = min(_FAULTS_AT_ONCE, max(2000 // tags, 2), len(normal) // SPACING - 1)
+    faults = min(_FAULTS, max(int(normal.sum()) // 4, 200), 100_000 // tags + 100)
+    for middle in rng.choice(np.flatnonzero(normal), -(-faults // count)).tolist():
+        first = min(max(middle - count * SPACING // 2, 0), len(normal) - count * SPACING)
+        end = first + count * SPACING
+        clean = replay.features(first, end)
+        before = profile.scaler.standardise(clean.signal)
+        added = sprinkle(
+            before[first - end :], fault_unit(profile), profile.residuals.correlation, rng
+        )[0]
+        added *= profile.kinds.moving
+        after, rows = before.copy(), replay.rows[:end][first - end - WINDOW :]
+        after[first - end :] += added
+        # Relations fit their own rows better than new ones, so only the fault's effect is taken.
+        residuals = clean.residuals + profile.residuals(after, len(clean.residuals))
+        residuals -= profile.residuals(before, len(residuals))
+        faulty = profile.features(rows, end - first, clean.baseline, None, residuals)
+        material = np.abs(faulty.z - clean.z)[first - end :].max((1, 2)) > _MATERIAL
+        yield Injected(first, clean, faulty, material & (added != 0) & normal[first:end, None])
 
-    def _see(self, windows: Floats, ends: Ints, rows: int) -> tuple[Singles, Singles]:
-        """The views and inputs of each window's last rows."""
-        flat = windows.reshape(-1, windows.shape[2])
-        seen = self._profile.views(flat, len(flat))
-        optimism = self._optimism[self._rows(ends, windows.shape[1]).ravel()]
-        seen += optimism * ~np.isnan(flat)[:, None]
-        inputs = self._profile.inputs(flat, seen)
-        shape = (*windows.shape[:2], *seen.shape[1:])
-        return seen.reshape(shape)[:, -rows:], inputs.reshape(shape)[:, -rows:]
 
-    def _troubled(self, windows: Floats, rng: np.random.Generator) -> Floats:
-        """A sensor that is dead, or a feed that pauses for a few rows, is no fault of the plant."""
-        count, rows, tags = windows.shape
-        for window in np.flatnonzero(rng.random(count) < _PAUSE):
-            start = rng.integers(rows - SPAN, rows - 1)
-            windows[window, start : start + rng.integers(2, 7)] = windows[window, start]
-        for window in np.flatnonzero(rng.random(count) < _DEAD_SENSOR * (tags > 1)):
-            start = max(rng.integers(-rows, rows), 0)
-            dead = rng.integers(tags, size=min(rng.geometric(0.5), tags // 2))
-            windows[window, start:, dead] = np.nan
-        return windows
+def fault_unit(profile: Profile) -> Floats:
+    """For each tag, in deviations."""
+    sizes = profile.sizes.unit * profile.sizes.size[0]
+    return np.asarray(_FAULT_SIZE * np.minimum(sizes[BALANCE], sizes[RECENT]), np.float64)
+
+
+def _samples(
+    features: Features, first: int, neighbours: Ints, rows: Ints, tags: Ints, linear: Singles
+) -> Samples:
+    inputs = neural.samples(features, neighbours, rows, tags)
+    return Samples(inputs, first + rows, tags, linear[rows, tags])

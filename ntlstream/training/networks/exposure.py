@@ -1,92 +1,124 @@
 """Trains every network of the suite on the same batches, with latent outlier exposure."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ntlstream.detection.detectors.neural.network import SPAN
+from ntlstream.detection.detectors.neural import log_odds
+from ntlstream.detection.features.trailing import runs, trailing_mean, widen
 from ntlstream.models.fit import fit, joint_loss
-from ntlstream.records import Flags, Ints
+from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.history.prepared import History
-from ntlstream.training.networks.examples import Examples
-from ntlstream.training.networks.members import Member
+from ntlstream.training.networks.examples import Samples
 
-BATCH = 40  # normal windows; each has a twin with an injected fault
-EXTRA = 8  # windows with latent labels, and as many with people's verdicts
-RELABEL_AT = (0.4, 0.7)
+BATCH = 128  # normal samples, and as many of injected faults
+EXTRA = 16  # samples with latent labels, and as many with people's verdicts
+LEARNING_RATE = 1e-2
+PREDICTIVE = 0.3  # of the usual weight of the CPC term: features are hard to foresee
 LATENT_LABEL = {"loe-hard": 1.0, "loe-soft": 0.5}
 VERDICT_WEIGHT = 0.25
+RELABEL_AT = 0.5
+_UNSURE = 0.2  # of the contamination: the share of rows that are too loud to be taught as normal
+_CULPRIT = 2.0  # nats of linear evidence; in a fault, the tags with less are only bystanders
+_SURE = 2.0  # log odds by which LNT must prefer the anomalous loss, to label a region itself
 
 
 def steps_for(rows: int) -> int:
     return min(max(round(6 * rows**0.5), 120), 900)
 
 
-@dataclass
-class Course:
-    """What the networks learn from. `latent` changes as they learn."""
+def unsure_rows(linear: Floats, normal: Flags, share: float) -> Flags:
+    """The loudest stretches that have no label. Real history has more faults than stand out clearly."""
+    if not share:
+        return np.zeros(len(normal), bool)
+    smooth = trailing_mean(linear, 4)
+    loud = normal & (smooth > np.quantile(smooth[normal], 1 - _UNSURE * share))
+    return widen(widen(loud, 1, 16, np.logical_or)[::-1], 1, 8, np.logical_or)[::-1] & normal
 
-    examples: Examples
+
+@dataclass
+class Exposure:
+    """What the networks learn from. The latent labels change as they learn."""
+
     history: History
-    taught: Flags  # the rest is held out
-    latent: Flags
+    real: Samples
+    weights: Floats  # of the real samples
+    injected: Samples
+    normal: Flags  # rows that are taught as normal
+    latent: Flags  # rows that are taken for faults
+    unsure: Flags  # rows that are left out, unless LNT comes to take them for faults
     latent_label: float | None  # None: rows with a latent label are only left out
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        self.assign(self.latent)
+        rows, exposed = self.real.rows, self.latent_label is not None
+        self._culprit = (self.real.linear > _CULPRIT) & exposed
+        self._normal = np.flatnonzero(self.normal[rows])
+        self._chances = self.weights[self._normal].cumsum()
+        self._latent = np.flatnonzero(self.latent[rows] & self._culprit)
+        judged = (
+            self.history.fault[rows] & self._culprit | (self.history.normal & self.normal)[rows]
+        )
+        self._judged = np.flatnonzero(judged)
 
-    def assign(self, latent: Flags) -> None:
-        history = self.history
-        self.latent = latent
-        self._normal = self.examples.ends(history.usable & self.taught & ~history.fault & ~latent)
-        within = self.examples.ends(history.usable)
-        exposed = self.latent_label is not None
-        self._doubted = within[latent[within] & exposed]
-        self._judged = within[(history.fault & exposed | history.normal & self.taught)[within]]
-        self._labels = np.where(latent, self.latent_label or np.nan, 0).astype(np.float32)
-        self._labels[history.fault] = 1
+    def relabel(self, lnt: nn.Module) -> None:
+        """Adds the regions that rank highest by normal minus anomalous loss (eq. 4.4).
 
-    def loss(self, members: list[Member], device: str) -> Tensor:
-        """Eq. 4.10: the mean over windows with a verdict, and the mean over all the others."""
-        doubted, judged = self._draw(self._doubted, EXTRA), self._draw(self._judged, EXTRA)
-        others = np.concatenate([doubted, judged])
-        inputs, injected = self.examples.batch(self._draw(self._normal, BATCH), others, self.rng)
-        real = self._labels[others[:, None] + np.arange(1 - SPAN, 1)]
-        labels = torch.from_numpy(np.concatenate([np.zeros_like(injected), injected, real]))
-        windows, labels = torch.from_numpy(inputs).to(device), labels.to(device)
+        A network takes some of any history for odd, so it may only add to history that holds faults.
+        """
+        chosen = np.flatnonzero(self.unsure[self.real.rows] & self._culprit)
+        if not len(self._latent) or not len(chosen):
+            return
+        regions = runs(self.unsure)
+        region = regions[:, 0].searchsorted(self.real.rows[chosen], "right") - 1
+        odds = np.bincount(region, log_odds(lnt, self.real.inputs[chosen]))
+        sure = odds > _SURE * np.bincount(region)
+        self._latent = np.concatenate([self._latent, chosen[sure[region]]])
+
+    def loss(self, networks: list[nn.Module], device: str) -> Tensor:
+        """Eq. 4.10: the mean over samples with a verdict, and the mean over all the others."""
+        normal = self._normal[:0]
+        if len(self._normal):
+            normal = self._normal[
+                self._chances.searchsorted(self.rng.random(BATCH) * self._chances[-1])
+            ]
+        latent, judged = self._draw(self._latent, EXTRA), self._draw(self._judged, EXTRA)
+        injected = self.injected.inputs[self._draw(np.arange(len(self.injected)), BATCH)]
+        inputs = np.concatenate(
+            [injected, self.real.inputs[np.concatenate([normal, latent, judged])]]
+        )
+        unjudged = np.repeat(
+            [1, 0, self.latent_label or 0], [len(injected), len(normal), len(latent)]
+        )
+        labels = np.full((2, len(inputs)), np.nan, np.float32)
+        labels[0, : len(unjudged)] = unjudged
+        labels[1, len(unjudged) :] = self.history.fault[self.real.rows[judged]]
+        batch, (plain, verdicts) = (torch.from_numpy(each).to(device) for each in (inputs, labels))
         total = torch.zeros((), device=device)
-        for member in members:
-            losses, own = member.lesson(windows, labels)
-            has_verdict = torch.arange(len(own), device=device) >= len(own) // len(windows) * (
-                len(windows) - len(judged)
-            )
-            total = total + joint_loss(losses, own.masked_fill(has_verdict, torch.nan))
+        for network in networks:
+            losses = network(batch)
+            if losses.predictive is not None:
+                losses = losses._replace(predictive=PREDICTIVE * losses.predictive)
+            total = total + joint_loss(losses, plain)
             if len(judged):
-                verdicts = joint_loss(losses, own.masked_fill(~has_verdict, torch.nan))
-                total = total + VERDICT_WEIGHT * verdicts
+                total = total + VERDICT_WEIGHT * joint_loss(losses, verdicts)
         return total
 
-    def _draw(self, ends: Ints, count: int) -> Ints:
-        return self.rng.choice(ends, count) if len(ends) else ends
+    def _draw(self, samples: Ints, count: int) -> Ints:
+        return self.rng.choice(samples, count) if len(samples) else samples
 
 
-def teach(
-    members: list[Member],
-    course: Course,
-    relabel: Callable[[], Flags],
-    steps: int,
-    seconds: float,
-    device: str,
+def train_networks(
+    networks: list[nn.Module], exposure: Exposure, steps: int, seconds: float, device: str
 ) -> Iterator[float]:
-    """Alternates between the networks' weights and the latent labels (thesis, algorithm 2)."""
-    suite = torch.nn.ModuleList(members).to(device)
-    due = list(RELABEL_AT)
-    for done in fit(suite, lambda: course.loss(members, device), steps, seconds):
-        if due and done >= due[0]:
-            due.pop(0)
-            course.assign(relabel())
+    """Alternates between the weights and the latent labels (thesis, algorithm 2). LNT is first."""
+    suite, relabelled = nn.ModuleList(networks).to(device), False
+    for done in fit(suite, lambda: exposure.loss(networks, device), steps, seconds, LEARNING_RATE):
+        if done >= RELABEL_AT and not relabelled:
+            exposure.relabel(networks[0])
+            relabelled = True
         yield done
+    suite.to("cpu")

@@ -5,6 +5,7 @@ import numpy as np
 from ntlstream.records import Floats, Ints
 
 _KINDS = {"offset": 0.3, "ramp": 0.1, "frozen": 0.1, "noise": 0.15, "replay": 0.25, "stuck": 0.1}
+SPACING = 96  # rows: a third of them is enough for the features to calm down between faults
 _TOGETHER = 0.3  # the share of faults that hit tags that move together, and so keep their relation
 
 
@@ -44,3 +45,20 @@ def inject(
     faulty = windows.copy()
     np.put_along_axis(faulty, hit, np.where(active, wrong, own), 2)
     return faulty
+
+
+def sprinkle(
+    standard: Floats, unit: Floats, kinship: Floats, rng: np.random.Generator
+) -> tuple[Floats, Ints]:
+    """What to add to a run of standardised rows for a fault in every `SPACING` of them.
+
+    Also each fault's first row and the row after its last. Sizes are in each tag's `unit`.
+    """
+    count = len(standard) // SPACING
+    windows = standard[: count * SPACING].reshape(count, SPACING, -1) / unit
+    lengths = np.exp(rng.uniform(np.log(3), np.log(SPACING * 2 / 3), count)).astype(np.int64)
+    onsets = SPACING - lengths  # so that a ramp reaches its full size
+    faulty = inject(windows, rng.permutation(windows)[:, ::-1], onsets, kinship, rng)
+    added = np.zeros(standard.shape)
+    added[: count * SPACING] = np.nan_to_num(faulty - windows).reshape(-1, len(unit)) * unit
+    return added, np.arange(count)[:, None] * SPACING + np.column_stack([onsets, onsets + lengths])

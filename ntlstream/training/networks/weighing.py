@@ -1,36 +1,67 @@
-"""Gives each detector its say in the score, from held-out time and faults injected into it."""
+"""Gives each detector its weight, from faults that are injected into time the networks never saw."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ntlstream.detection.calibration import Calibration
-from ntlstream.detection.detectors.neural.network import Network
-from ntlstream.detection.ensemble import LINEAR, Voice
-from ntlstream.detection.profile import Profile
-from ntlstream.records import Floats
-from ntlstream.training.networks.examples import Trial
+from ntlstream.detection.detector import Detector, pooled
+from ntlstream.detection.ensemble import LINEAR, LNT
+from ntlstream.records import Flags, Singles
+from ntlstream.training.networks.examples import Injected
 
-CAUGHT = 3.5  # the score at which an injected fault counts as caught
-LEAST_RECALL = 0.3  # of the best detector's; below it a detector has no say
-WEIGHT_POWER = 0.5
+NETWORKS_SHARE = 0.5  # injected faults flatter what was trained on them, so the rest stays linear
+GAIN = 0.02  # of the faulty rows, that a further network must catch to be worth running
+_FALSE = 0.002  # of normal rows, at which every mix is compared
+_MOST_CELLS = 400_000  # of normal and of faulty rows
 
 
-def weigh(
-    held_out: dict[str, Floats], trial: Trial, profile: Profile, members: dict[str, Network]
-) -> dict[str, Voice]:
-    """A detector counts by how many injected faults it catches, at one rate of false alarms."""
-    injected = {LINEAR: profile.residuals.score_all(trial.views)[trial.last_rows]}
-    for name, member in members.items():
-        injected[name] = member.log_odds(member.assess(trial.inputs, trial.last_rows)[0])
-    voices = {}
-    for name, scores in held_out.items():
-        calibration = Calibration.fit(scores[~np.isnan(scores)], network=name != LINEAR)
-        caught = calibration(injected[name]) > CAUGHT
-        voices[name] = Voice(calibration, 1.0, float(caught.mean()))
-    best = max(max(voice.recall for voice in voices.values()), 1e-9)
-    # Only the linear score keeps rising with a fault's size, so it always counts in full.
-    for name in members:
-        ratio = voices[name].recall / best
-        voices[name] = replace(voices[name], weight=ratio**WEIGHT_POWER * (ratio >= LEAST_RECALL))
-    return voices
+@dataclass(frozen=True)
+class Trial:
+    """Each detector's evidence on the same normal and faulty rows."""
+
+    normal: dict[str, Singles]
+    faulty: dict[str, Singles]
+
+    @classmethod
+    def run(
+        cls, detectors: dict[str, Detector], runs: Iterable[Injected], tested: Flags
+    ) -> "Trial":
+        normal: dict[str, list[Singles]] = {name: [] for name in detectors}
+        faulty: dict[str, list[Singles]] = {name: [] for name in detectors}
+        cells = 0
+        for run in runs:
+            chosen = tested[run.first :][: len(run.wrong)]
+            for name, detector in detectors.items():
+                normal[name].append(detector.evidence(run.clean)[chosen])
+                faulty[name].append(detector.evidence(run.faulty)[chosen & run.wrong.any(1)])
+            if (cells := cells + chosen.sum() * run.wrong.shape[1]) > _MOST_CELLS:
+                break
+        return cls(*({k: np.concatenate(v) for k, v in each.items()} for each in (normal, faulty)))
+
+    def recall(self, weights: dict[str, float]) -> float:
+        normal, faulty = (
+            pooled(np.sum([weight * own[name] for name, weight in weights.items()], 0))
+            for own in (self.normal, self.faulty)
+        )
+        if not len(normal) or not len(faulty):
+            return 0.0
+        return float((faulty > np.quantile(normal, 1 - _FALSE)).mean())
+
+
+def weigh(trial: Trial) -> dict[str, float]:
+    """The linear detector and LNT always count. Another network does if the mix is better for it."""
+
+    def mix(networks: list[str]) -> dict[str, float]:
+        return {LINEAR: 1 - NETWORKS_SHARE} | dict.fromkeys(
+            networks, NETWORKS_SHARE / len(networks)
+        )
+
+    chosen, others = [LNT], [name for name in trial.normal if name not in (LINEAR, LNT)]
+    while others:
+        best = max(others, key=lambda name: trial.recall(mix([*chosen, name])))
+        if trial.recall(mix([*chosen, best])) < trial.recall(mix(chosen)) + GAIN:
+            break
+        chosen.append(best)
+        others.remove(best)
+    return mix(chosen)

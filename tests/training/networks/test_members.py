@@ -5,11 +5,11 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from ntlstream.detection.detectors.neural.network import SPAN
+from ntlstream.training.networks.members import GraphMember, build
 
 from ntlstream.config.schema import MemberName
-from ntlstream.detection.detectors.neural.network import SPAN
 from ntlstream.models.fit import fit, joint_loss
-from ntlstream.training.networks.members import GraphMember, build
 
 TAGS = 5
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from ntlstream.detection.detectors.neural.lnt import LntNetwork
 from torch import Tensor
 from torch.nn import functional as fn
 
-from ntlstream.detection.detectors.neural.lnt import LntNetwork
 from ntlstream.models.fit import joint_loss
 from ntlstream.models.lnt import Lnt
 from ntlstream.models.losses import Losses

@@ -1,18 +1,16 @@
-"""An alert as it is stored, in the `alerts` table and in the outbox: JSON behind a checksum.
+"""An alert as it is stored, in the `alerts` table, the outbox and the monitor's snapshot.
 
 The keys are the stored format, and do not follow the fields of `Alert`. Adding, renaming or
-removing a key takes a step in `migrations/`.
+removing a key takes a step in `store/migrations/`, and a new format of the snapshot.
 """
 
-import json
 from typing import Any
 
 from ntlstream.records import Alert, Evidence
-from ntlstream.system.checksums import stamped, verified
 
 
-def encode(alert: Alert) -> bytes:
-    fields = {
+def to_fields(alert: Alert) -> dict[str, Any]:
+    return {
         "id": alert.id,
         "plant": alert.plant,
         "kind": alert.kind,
@@ -21,7 +19,7 @@ def encode(alert: Alert) -> bytes:
         "detected_at": alert.detected_at,
         "ended_at": alert.ended_at,
         "peak_score": alert.peak_score,
-        "evidence": [_encode_evidence(item) for item in alert.evidence],
+        "evidence": [evidence_to_fields(item) for item in alert.evidence],
         "model_version": alert.model_version,
         "revision": alert.revision,
         "resolution": alert.resolution,
@@ -29,11 +27,9 @@ def encode(alert: Alert) -> bytes:
         "about": alert.about,
         "severity": alert.severity,
     }
-    return stamped(json.dumps(fields).encode())  # not msgspec, whose JSON drops NaN and infinity
 
 
-def decode(stored: bytes) -> Alert:
-    fields = json.loads(verified(stored, "an alert"))
+def from_fields(fields: dict[str, Any]) -> Alert:
     return Alert(
         id=fields["id"],
         plant=fields["plant"],
@@ -43,7 +39,7 @@ def decode(stored: bytes) -> Alert:
         detected_at=fields["detected_at"],
         ended_at=fields["ended_at"],
         peak_score=float(fields["peak_score"]),
-        evidence=tuple(map(_decode_evidence, fields["evidence"])),
+        evidence=tuple(map(evidence_from_fields, fields["evidence"])),
         model_version=fields["model_version"],
         revision=fields["revision"],
         resolution=fields["resolution"],
@@ -53,7 +49,7 @@ def decode(stored: bytes) -> Alert:
     )
 
 
-def _encode_evidence(item: Evidence) -> dict[str, Any]:
+def evidence_to_fields(item: Evidence) -> dict[str, Any]:
     return {
         "tag": item.tag,
         "share": item.share,
@@ -70,7 +66,7 @@ def _encode_evidence(item: Evidence) -> dict[str, Any]:
     }
 
 
-def _decode_evidence(fields: dict[str, Any]) -> Evidence:
+def evidence_from_fields(fields: dict[str, Any]) -> Evidence:
     return Evidence(
         tag=fields["tag"],
         share=float(fields["share"]),

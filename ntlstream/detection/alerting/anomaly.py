@@ -1,0 +1,92 @@
+"""One open anomaly: the tags that it explains, and the evidence that it has gathered."""
+
+from dataclasses import dataclass, replace
+
+from ntlstream.detection.alerting.attribution import Explainer
+from ntlstream.detection.alerting.viterbi import Viterbi
+from ntlstream.detection.stored import stored
+from ntlstream.records import Alert, Evidence
+
+LISTED = 6  # tags by their share; the newest few that joined come on top of these
+_JOINED_LISTED = 3
+_EARLY = 32  # ticks. What comes later is more often an effect than the cause, and counts for less
+_ECHO = 0.3  # of its evidence counts for a tag that the alert's own tags explain
+_FIRST = 2  # times its evidence counts for the tag that explained the others best
+_CALM_LOOKS = 4  # in a row, after which a tag is watched by itself again
+_CALM = 1.0  # nats
+
+
+@dataclass
+class Blame:
+    """What speaks against one tag for one reason."""
+
+    evidence: Evidence = stored("evidence")  # at its peak
+    peak: float = stored("peak")
+    total: float = stored("total", 0.0)
+
+
+@dataclass
+class Anomaly:
+    alert: Alert = stored("alert")
+    # The tags that are set aside for it, each with the number of looks that it has been calm for.
+    tags: dict[str, int] = stored("tags")
+    viterbi: Viterbi = stored("viterbi")
+    last_anomalous: int = stored("last_anomalous")
+    grew_at: int = stored("grew_at")  # when a tag last joined
+    looked_at: int = stored("looked_at")
+    told_at: int = stored("told_at")
+    untold: bool = stored("untold", False)  # tags have joined that the channels do not know of
+    by_this_model: bool = stored("by_this_model", True)  # the active model finds it anomalous too
+    blames: list[Blame] = stored("blames", [])
+
+    @property
+    def past_limit(self) -> set[str]:
+        return {each.evidence.tag for each in self.blames if each.evidence.reason == "limit"}
+
+    def look(self, explainer: Explainer, row: int, period: int) -> None:
+        """Adds a row's evidence."""
+        tags, strengths = explainer.rows.tags, explainer.strengths(row)
+        own = [(tags.index(tag), strengths[tags.index(tag)]) for tag in self.tags if tag in tags]
+        age = (self.looked_at - self.alert.detected_at) / period
+        for column, strength in (dict(explainer.suspects(row)) | dict(own)).items():
+            tag = tags[column]
+            if strength > _CALM or not self.blames:
+                weight = _FIRST if tag == next(iter(self.tags), None) else 1
+                weight *= (1 if tag in self.tags else _ECHO) * _EARLY / max(age, _EARLY)  # type: ignore[assignment]
+                self._blame(explainer.evidence(row, column), float(strength), weight)
+        for column, strength in own:
+            tag = tags[column]
+            self.tags[tag] = 0 if strength > _CALM else self.tags[tag] + 1
+            if self.tags[tag] >= _CALM_LOOKS and len(self.tags) > 1:
+                del self.tags[tag]
+        self.alert = replace(self.alert, evidence=self._ranked())
+
+    def _blame(self, evidence: Evidence, strength: float, weight: float) -> None:
+        key = evidence.tag, evidence.reason
+        blame = next((b for b in self.blames if (b.evidence.tag, b.evidence.reason) == key), None)
+        if blame is None:
+            self.blames.append(blame := Blame(evidence, strength))
+        # A clear step up, so that the last bits of a steady score do not pick the tick.
+        elif strength > 1.05 * blame.peak:
+            blame.peak = strength
+            blame.evidence = replace(evidence, moved_at=blame.evidence.moved_at)
+        blame.total += strength * weight + 1e-9
+
+    def _ranked(self) -> tuple[Evidence, ...]:
+        """Each tag under the reason that has held for it most, or under a passed limit."""
+        by_tag: dict[str, list[Blame]] = {}
+        for blame in self.blames:
+            by_tag.setdefault(blame.evidence.tag, []).append(blame)
+        totals = {tag: sum(each.total for each in own) for tag, own in by_tag.items()}
+        limits, newest = self.past_limit, list(self.tags)[-_JOINED_LISTED:]
+        order = sorted(totals, key=lambda tag: (tag not in limits, -totals[tag]))
+        listed = [
+            replace(
+                max(by_tag[tag], key=lambda b: (b.evidence.reason == "limit", b.total)).evidence,
+                share=round(totals[tag] / sum(totals.values()), 3),
+                moved_at=min(each.evidence.moved_at for each in by_tag[tag]),
+            )
+            for tag in order[:LISTED] + [tag for tag in order[LISTED:] if tag in newest]
+        ]
+        first = min(listed, key=lambda item: item.moved_at, default=None)
+        return tuple(replace(item, moved_first=item is first) for item in listed)

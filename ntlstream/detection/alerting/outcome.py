@@ -1,0 +1,28 @@
+"""What became of alerts during one step."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+
+from ntlstream.config.schema import Config
+from ntlstream.records import Alert, Resolution
+
+
+@dataclass(frozen=True)
+class Outcome:
+    alerts: dict[str, Alert] = field(default_factory=dict)  # the latest state of each, by id
+    notices: list[Alert] = field(default_factory=list)
+
+    def tell(self, alert: Alert) -> Alert:
+        """The next revision, which the channels get."""
+        told = self.alerts[alert.id] = replace(alert, revision=alert.revision + 1)
+        self.notices.append(told)
+        return told
+
+    def close(self, alert: Alert, ended_at: int, why: Resolution) -> Alert:
+        return self.tell(replace(alert, state="resolved", ended_at=ended_at, resolution=why))
+
+
+def new_alert(config: Config, kind: str, start: int, tick: int, model: str | None) -> Alert:
+    """Its id follows from the plant, its kind and its start, so a replay gives the same one."""
+    name = hashlib.sha256(f"{config.plant}\0{kind}\0{start}".encode()).hexdigest()[:10]
+    return Alert(name, config.plant, kind, "firing", start, tick, None, 0, (), model, revision=0)

@@ -1,0 +1,33 @@
+"""What every detector is. `detectors/__init__.py` lists them, and docs/architecture.md has a guide."""
+
+from typing import Protocol
+
+import numpy as np
+
+from ntlstream.detection.profile import Features
+from ntlstream.detection.stored import Arrays
+from ntlstream.records import Floats, Singles
+
+_TEMPER = 2  # at 1 the worst tag alone would count; at 2 several fairly odd ones add up
+_AT_REST = 0.01  # keeps the logarithm finite when no tag shows anything
+
+
+class Detector(Protocol):
+    @property
+    def context(self) -> int:
+        """Rows before a row that it reads, at most `WINDOW`."""
+
+    def evidence(self, features: Features) -> Singles:
+        """(count, tags): how strongly each tag looks wrong, in nats from 0 up.
+
+        It has no state. A tag with no reading, or one that is set aside, has no evidence.
+        """
+
+    def arrays(self) -> Arrays:
+        """All that is stored of it."""
+
+
+def pooled(evidence: Singles) -> Floats:
+    """A detector's score of each row, from its evidence by tag."""
+    odds = np.expm1(np.minimum(evidence, 100) / _TEMPER).sum(-1, np.float64)
+    return np.asarray(_TEMPER * np.log(odds + _AT_REST))

@@ -1,0 +1,167 @@
+"""The networks of the suite. Each judges one tag at a time, with weights that all tags share.
+
+So a network learns from every tag's history at once, needs no more weights for a wider plant, and
+says which tag is wrong. A *sample* is one tag at one row: its features then and at two earlier rows,
+and those of the tags that it moves with most.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ntlstream.detection.features.residuals import BASES
+from ntlstream.detection.features.sizes import LENGTHS
+from ntlstream.detection.profile import EARLIER, Features
+from ntlstream.detection.stored import Arrays, under
+from ntlstream.models.graph import GraphNtl, Objective
+from ntlstream.models.lnt import Lnt
+from ntlstream.models.losses import Losses
+from ntlstream.models.ntl import RowNtl, SequenceNtl, anchored
+from ntlstream.models.sizes import Sizes
+from ntlstream.records import Floats, Ints, Singles
+
+STEPS = np.array([EARLIER, EARLIER // 2, 0])  # rows back
+NEIGHBOURS = 3
+CHANNELS = (len(BASES) + 1) * len(LENGTHS)  # its features, and the whole plant's at each length
+VIEWS = 3
+STIRS = 2.5  # a tag with no feature beyond this is at rest, and is not put to a network
+_AT_ONCE = 4096  # samples; more would leave the processor's cache
+
+_LNT = Sizes(
+    kernels=(1, 1),
+    channels=32,
+    embedding=16,
+    context=8,
+    memory=len(STEPS) - 1,
+    horizons=1,
+    views=VIEWS,
+    mask_layers=(8,),
+)
+
+
+class _Lnt(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = Lnt(CHANNELS, _LNT)
+
+    def forward(self, samples: Tensor) -> Losses:
+        *each, cpc = self.model(samples[:, : len(STEPS)])
+        normal, anomalous, embedding = (part[:, 0] for part in each)
+        return Losses(normal, anomalous, embedding, None if cpc is None else cpc[:, 0])
+
+
+class _RowNtl(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = RowNtl(CHANNELS + 1, VIEWS, encoder=(32, 16))
+
+    def forward(self, samples: Tensor) -> Losses:
+        losses: Losses = self.model(anchored(samples[:, len(STEPS) - 1]))
+        return losses
+
+
+class _WindowNtl(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = SequenceNtl(CHANNELS + 1, len(STEPS), VIEWS, encoder=(16, 16), embedding=16)
+
+    def forward(self, samples: Tensor) -> Losses:
+        losses: Losses = self.model(anchored(samples[:, : len(STEPS)]))
+        return losses
+
+
+class _GraphNtl(nn.Module):
+    """On a star: the tag in the middle, and its neighbours."""
+
+    edges: Tensor
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__()
+        nodes = 1 + NEIGHBOURS
+        self.model = GraphNtl(CHANNELS, objective, VIEWS, layers=1, typical_nodes=nodes)
+        edges = torch.zeros(nodes, nodes)
+        edges[0, 1:] = edges[1:, 0] = 1 / NEIGHBOURS
+        self.register_buffer("edges", edges, persistent=False)
+
+    def forward(self, samples: Tensor) -> Losses:
+        losses: Losses = self.model(samples[:, len(STEPS) - 1 :], self.edges)
+        return losses
+
+
+NETWORKS: dict[str, Callable[[], nn.Module]] = {
+    "lnt": _Lnt,
+    "ntl-windows": _WindowNtl,
+    "ntl-rows": _RowNtl,
+    "ocgtl": lambda: _GraphNtl("ocgtl"),
+    "mocc": lambda: _GraphNtl("mocc"),
+    "gtl": lambda: _GraphNtl("gtl"),
+}
+
+
+@dataclass(frozen=True)
+class Neural:
+    network: nn.Module
+    neighbours: Ints  # (tags, NEIGHBOURS)
+
+    context = EARLIER
+
+    @classmethod
+    def load(cls, name: str, arrays: Arrays) -> Self:
+        with torch.random.fork_rng(devices=[]):
+            network = NETWORKS[name]()
+        network.load_state_dict({k: torch.tensor(v) for k, v in under("weights", arrays).items()})
+        return cls(network.eval(), arrays["neighbours"])
+
+    def arrays(self) -> Arrays:
+        weights = self.network.state_dict().items()
+        return {"neighbours": self.neighbours} | {f"weights.{k}": v.numpy() for k, v in weights}
+
+    def evidence(self, features: Features) -> Singles:
+        evidence = np.zeros((features.count, len(self.neighbours)), np.float32)
+        rows, tags = stirring(features)
+        if len(rows):
+            odds = log_odds(self.network, samples(features, self.neighbours, rows, tags))
+            evidence[rows, tags] = np.logaddexp(odds, 0)
+        return evidence
+
+    def embedding(self, features: Features) -> Singles:
+        """The mean over the rows of that of each row's loudest tag."""
+        tags = features.squares[-features.count :].max(1).argmax(1)
+        inputs = samples(features, self.neighbours, np.arange(features.count), tags)
+        with torch.inference_mode():
+            return np.asarray(self.network(torch.from_numpy(inputs)).embedding.mean(0))
+
+
+def stirring(features: Features) -> tuple[Ints, Ints]:
+    """The rows and tags that are not at rest, which is about one in ten."""
+    rows, tags = (features.squares[-features.count :].max(1) > STIRS**2).nonzero()
+    return rows, tags
+
+
+def samples(features: Features, neighbours: Ints, rows: Ints, tags: Ints) -> Singles:
+    """(samples, STEPS + NEIGHBOURS, CHANNELS). Signs are left out: a fault can go either way."""
+    squares = features.squares
+    rows = rows[:, None] + len(squares) - features.count
+    at = np.hstack([np.maximum(rows - STEPS, 0), rows.repeat(NEIGHBOURS, 1)])
+    of = np.hstack([tags[:, None].repeat(len(STEPS), 1), neighbours[tags]])
+    loudest = squares.reshape(features.z.shape).max(2)
+    plant = 2 * np.log1p(loudest / 4).mean(-1)
+    return np.concatenate([np.log1p(squares[at, :, of] / 4), plant[at]], -1)
+
+
+def log_odds(network: nn.Module, samples: Singles) -> Singles:
+    """The normal less the anomalous loss of a view, which is what LOE ranks by (eq. 4.4)."""
+    device = next(network.parameters()).device
+    with torch.inference_mode():
+        parts = map(network, torch.split(torch.from_numpy(samples).to(device), _AT_ONCE))
+        return torch.cat([(each.normal - each.anomalous) / VIEWS for each in parts]).cpu().numpy()
+
+
+def nearest(correlation: Floats) -> Ints:
+    """Each tag's neighbours. In a plant of very few tags, some are named twice."""
+    order = np.argsort(np.eye(len(correlation)) * 2 - np.abs(correlation), 1, kind="stable")
+    return order[:, np.arange(NEIGHBOURS) % max(len(order) - 1, 1)]

@@ -1,0 +1,46 @@
+"""The monitor's state as bytes, which the store keeps with each commit."""
+
+import zlib
+from typing import Any
+
+import msgspec
+
+from ntlstream import alert_codec
+from ntlstream.detection.alerting.anomaly import Anomaly, Blame
+from ntlstream.detection.alerting.viterbi import Viterbi
+from ntlstream.detection.stored import from_plain, to_plain
+from ntlstream.detection.watch import WatchState
+from ntlstream.errors import UserError
+
+FORMAT = 2
+
+
+def encode(grid: bytes, state: WatchState) -> bytes:
+    packed = zlib.compress(msgspec.msgpack.encode(to_plain(state)), 1)
+    return bytes([FORMAT]) + msgspec.msgpack.encode({"grid": grid, "watch": packed})
+
+
+def decode(snapshot: bytes) -> tuple[bytes, WatchState]:
+    if snapshot[0] > FORMAT:
+        raise UserError("The stored state is from a later release of ntlstream. Upgrade.")
+    parts = msgspec.msgpack.decode(snapshot[1:])
+    if snapshot[0] == 1:
+        return parts["grid"], _from_format_1(parts["alerts"])
+    watch = msgspec.msgpack.decode(zlib.decompress(parts["watch"]))
+    return parts["grid"], from_plain(WatchState, watch)
+
+
+def _from_format_1(alerts: dict[str, Any]) -> WatchState:
+    """It had no baseline, and one open alert at most."""
+    state = WatchState()
+    if (old := alerts["open"]) is None:
+        return state
+    evidence = [item | {"basis": None, "averaged_over": 0} for item in old["alert"]["evidence"]]
+    severity = "critical" if old["told_critical"] else "warning"
+    alert = alert_codec.from_fields(old["alert"] | {"evidence": evidence, "severity": severity})
+    blames = [Blame(item, 0.0, old["blames"][item.tag]["total"]) for item in alert.evidence]
+    tags = dict.fromkeys([*alert.tags[:1], *old["wrong"]], 0)
+    times = old["last_anomalous"], alert.detected_at, old["looked_at"], old["told_at"]
+    viterbi = Viterbi(alerts["decoder"]["lead"])
+    state.tracker.open.append(Anomaly(alert, tags, viterbi, *times, blames=blames))
+    return state

@@ -1,0 +1,165 @@
+"""Scores a plant's rows with one model, follows its baseline, and keeps its alerts.
+
+Alerts hold the baseline still, and the baseline decides the scores. So rows are taken in stretches
+that end wherever either changes. A row's score follows from the rows before it and the state at that
+row alone, and so does not depend on where else the rows are cut.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.detection.alerting.outcome import Outcome
+from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
+from ntlstream.detection.alerting.tracker import Tracker, TrackerState
+from ntlstream.detection.alerting.viterbi import Hmm
+from ntlstream.detection.ensemble import Ensemble
+from ntlstream.detection.features.baseline import Baseline, block_ticks
+from ntlstream.detection.features.residuals import BALANCE
+from ntlstream.detection.features.trailing import zeroed
+from ntlstream.detection.profile import WINDOW
+from ntlstream.detection.stored import from_arrays, stored, to_arrays
+from ntlstream.records import Floats, Rows, Scores, Status, Verdict
+
+CONTEXT = WINDOW + LOOKS_BACK  # rows before the next one that a watch may read
+_CELLS_AT_ONCE = 50_000  # more would leave the processor's cache
+_AFTER_A_CHANGE = 64  # rows in the next stretch, then twice as many: changes come in bursts
+
+
+class Model(Protocol):
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def tags(self) -> tuple[str, ...]: ...
+
+    @property
+    def ensemble(self) -> Ensemble: ...
+
+    def hmm(self, config: Config) -> Hmm: ...
+
+
+@dataclass
+class WatchState:
+    """All that is kept of the rows so far, but for the last `CONTEXT` rows themselves."""
+
+    model: str | None = stored("model", None)  # that the baseline belongs to
+    tags: list[str] = stored("tags", [])
+    baseline: Baseline = stored("baseline", Baseline.new(0))
+    tick: int | None = stored("tick", None)  # of the newest row
+    tracker: TrackerState = stored("tracker", TrackerState())
+
+
+class Watch:
+    def __init__(self, config: Config, model: Model) -> None:
+        self._config, self.model, self._hmm = config, model, model.hmm(config)
+        self._limits = limits_of(config, model.tags)
+        self._block = block_ticks(config.period) * config.period
+
+    def follow(
+        self, state: WatchState, rows: Rows, count: int, verdicts: Mapping[str, Verdict]
+    ) -> tuple[Scores, Outcome]:
+        """The last `count` rows are new. With none, it only acts on the verdicts."""
+        outcome, version, start = Outcome(), self.model.version, len(rows) - count
+        if state.tick is not None and verdicts:
+            tags = tuple(state.tags)
+            state.tracker.shifts.accept(verdicts, state.baseline.offset, tags, state.tick, outcome)
+            state.tracker.spending.refund(verdicts, state.baseline, tags)
+        rows = rows.with_tags(self.model.tags) if count else rows
+        score, ddcl, alerting = np.empty(count), np.empty(count), np.empty(count, bool)
+        status, first = np.empty(count, np.uint8), start
+        tracker = Tracker(self._config, state.tracker, self._hmm, version, verdicts, outcome)
+        size = most = max(_CELLS_AT_ONCE // len(self.model.tags), 4 * _AFTER_A_CHANGE)
+        while first < len(rows):
+            if state.model != version:
+                self._take_over(state, rows[:first], outcome)
+            block = int(rows.time[first]) // self._block
+            if state.tick is not None and state.tick // self._block != block:
+                self._end_block(state, rows[:first], outcome)
+            stop = min(first + size, int(rows.time.searchsorted((block + 1) * self._block)))
+            stretch = self._stretch(state, rows[:stop], stop - first)
+            found, aside, was_open = (
+                stretch.without(()),
+                state.tracker.aside,
+                bool(state.tracker.open),
+            )
+            departure = stretch.departure(aside) if aside else None
+            taken = tracker.follow(stretch)
+            self._observe(stretch, taken, aside, departure)
+            part = slice(first - start, first - start + taken)
+            score[part], ddcl[part], status[part] = (
+                each[:taken] for each in (found.score, found.ddcl, found.status)
+            )
+            alerting[part], alerting[part.stop - 1] = was_open, bool(state.tracker.open)
+            size = min(2 * size, most) if taken == stretch.count else _AFTER_A_CHANGE
+            first, state.tick = first + taken, stretch.tick(taken - 1)
+        score[status != Status.OK] = np.nan
+        return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
+
+    def _stretch(self, state: WatchState, rows: Rows, count: int) -> Stretch:
+        rows = rows[-count - CONTEXT :]
+        return Stretch(self._config, self.model.ensemble, state.baseline, self._limits, rows, count)
+
+    def _observe(
+        self, stretch: Stretch, rows: int, aside: set[str], departure: Floats | None
+    ) -> None:
+        found, baseline = stretch.without(aside), stretch.baseline
+        scored = found.status[:rows] == Status.OK
+        z = found.features.z[-stretch.count :][:rows]
+        signal = found.features.signal[-stretch.count :][:rows]
+        if not scored.all():
+            z, signal = z[scored], signal[scored]
+        baseline.observe(z, ~np.isnan(signal))
+        if departure is None:
+            baseline.departure[:] = 0
+        else:
+            own = departure[:rows]
+            baseline.departure += np.stack([zeroed(own).sum(0), (own == own).sum(0)])
+            baseline.departure *= stretch.mask(aside)
+
+    def _end_block(self, state: WatchState, rows: Rows, outcome: Outcome) -> None:
+        profile, tracker = self.model.ensemble.profile, state.tracker
+        sizes = (profile.sizes.size[0] * profile.sizes.unit)[: BALANCE + 1] * profile.scaler.unit
+        sizes *= profile.kinds.analogue
+        ticks = self._block // self._config.period
+        state.baseline.end_block(ticks, sizes, profile.residuals.wandering)
+        tracker.spending.pass_time(
+            self._block / self._config.alerts.budget.interval, state.baseline
+        )
+        if len(rows):
+            last = self._stretch(state, rows, min(LOOKS_BACK, len(rows)))
+            tracker.shifts.review(last, self.model.version, outcome)
+
+    def _take_over(self, state: WatchState, rows: Rows, outcome: Outcome) -> None:
+        """A new model may or may not have learned what the baseline has followed.
+
+        So the baseline is kept only if the newest rows look more normal with it than without.
+        """
+        tags, old = self.model.tags, {tag: column for column, tag in enumerate(state.tags)}
+        fresh, carried = Baseline.new(len(tags)), to_arrays(Baseline.new(len(tags)))
+        shared = [column for column, tag in enumerate(tags) if tag in old]
+        for name, array in to_arrays(state.baseline).items():
+            carried[name][..., shared] = array[..., [old[tags[column]] for column in shared]]
+        state.baseline = kept = from_arrays(Baseline, carried)
+        fresh.allowance, state.model, state.tags = kept.allowance, self.model.version, list(tags)
+        for anomaly in state.tracker.open:
+            anomaly.by_this_model = False
+        if not len(rows) or not shared:
+            return
+        last = self._stretch(state, rows, min(LOOKS_BACK, len(rows)))
+        with_it, without_it = (
+            np.nansum(np.square(each.without(state.tracker.aside).score))
+            for each in (last, replace(last.up_to(last.count - 1, last.count), baseline=fresh))
+        )
+        if without_it < with_it:
+            state.baseline = fresh
+            offsets = dict(zip(tags, kept.offset.tolist(), strict=True))
+            state.tracker.shifts.start_afresh(offsets, int(rows.time[-1]), outcome)
+
+
+def limits_of(config: Config, tags: tuple[str, ...]) -> Floats:
+    pairs = [config.tags[tag].limits if tag in config.tags else (None, None) for tag in tags]
+    return np.array(pairs, np.float64).T

@@ -1,0 +1,50 @@
+"""The history as the detectors would have seen it live: with residuals that are held out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ntlstream.detection.detector import pooled
+from ntlstream.detection.detectors.guards import Guards
+from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.features.residuals import chunks
+from ntlstream.detection.profile import Features, Profile
+from ntlstream.records import Flags, Floats, Rows, Singles
+from ntlstream.training.history.prepared import History
+
+_CELLS_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    rows: Rows
+    profile: Profile
+    guards: Guards
+    residuals: Singles  # of every row, under relations that were fitted without its time
+
+    @classmethod
+    def fit(cls, history: History, normal: Flags, period: int, *, regimes: bool = True) -> Self:
+        """Only what is vouched for may blunt a feature: a fault that slipped by is familiar."""
+        profile, residuals = Profile.fit(
+            history.rows, normal, period, history.normal, regimes=regimes
+        )
+        guards = Guards.fit(history.rows, normal, profile.kinds, period)
+        return cls(history.rows, profile, guards, residuals).covering(normal & history.vouched)
+
+    def covering(self, known_normal: Flags) -> Self:
+        sizes = self.profile.sizes.covering(self.residuals, known_normal)
+        return replace(self, profile=replace(self.profile, sizes=sizes))
+
+    def features(self, first: int, end: int) -> Features:
+        baseline = Baseline.new(len(self.rows.tags))
+        return self.profile.features(
+            self.rows[:end], end - first, baseline, None, self.residuals[:end]
+        )
+
+    def parts(self) -> Iterator[tuple[int, int]]:
+        return chunks(0, len(self.rows), max(_CELLS_AT_ONCE // len(self.rows.tags), 512))
+
+    def raw_scores(self, evidence: Callable[[Features], Singles]) -> Floats:
+        return np.concatenate([pooled(evidence(self.features(*part))) for part in self.parts()])
