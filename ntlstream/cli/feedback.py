@@ -8,7 +8,7 @@ from ntlstream.cli import plant_state
 from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
-from ntlstream.records import Label, Verdict
+from ntlstream.records import Alert, Label, Verdict
 from ntlstream.times import from_datetime
 from ntlstream.wording import moment
 
@@ -25,8 +25,8 @@ _EFFECTS = {
 @click.command()
 @config_option
 @click.argument("alert_id", metavar="[ID]", required=False)
-@click.option("--true", "fault", is_flag=True, help="It was a real fault.")
-@click.option("--false", "normal", is_flag=True, help="The plant ran normally, or in a new mode.")
+@click.option("--true", "fault", is_flag=True, help="A real fault. It will not settle.")
+@click.option("--false", "normal", is_flag=True, help="Normal running. Accepts a change or trend.")
 @click.option("--maintenance", "unfit", is_flag=True, help="Neither: leave it out of training.")
 @click.option("--from", "start", metavar="TIME", help="Judge a span instead, as 2026-03-02T06:00.")
 @click.option("--to", "end", metavar="TIME", help="The span's end. It may lie in the future.")
@@ -41,7 +41,7 @@ def feedback(
 ) -> None:
     """Say what an alert, or a span of time, really was. Retraining heeds it.
 
-    A later verdict overrides an earlier one.
+    --false accepts a change or a trend as the new normal. A later verdict overrides an earlier one.
     """
     from ntlstream.store import verdicts
     from ntlstream.store.alerts import find_alert
@@ -54,16 +54,33 @@ def feedback(
     if alert_id is not None and start is None and end is None:
         alert = find_alert(config, alert_id)
         verdicts.judge_alert(config, alert, chosen[0], author)
-        what = f"Alert {alert.id}"
+        click.echo(f"Alert {alert.id} {_effect(alert, chosen[0])}.")
     elif alert_id is None and start is not None and end is not None:
         label = Label(_instant(start, config), _instant(end, config), chosen[0])
         if label.end < label.start:
             raise UserError("--to is before --from. Swap them.")
         verdicts.judge_span(config, label, author)
-        what = f"{moment(label.start)} to {moment(label.end)} UTC"
+        click.echo(f"{moment(label.start)} to {moment(label.end)} UTC {_EFFECTS[chosen[0]]}.")
     else:
         raise UserError("Give an alert's id, or else both --from and --to.")
-    click.echo(f"{what} {_EFFECTS[chosen[0]]}.")
+
+
+def _effect(alert: Alert, verdict: Verdict) -> str:
+    is_open = alert.state == "firing"
+    if alert.kind == "anomaly":
+        stays = ", and it will not settle into a change" if is_open and verdict == "fault" else ""
+        return _EFFECTS[verdict] + stays
+    if not is_open:
+        return f"is a {alert.kind} that has already ended. The verdict is only recorded"
+    if verdict == "normal":
+        return (
+            f"is accepted: this {alert.kind} is the new normal. The daemon closes it within "
+            "seconds, or at its next start if it is not running"
+        )
+    return (
+        f"is a {alert.kind}, and stands until its tags return or --false accepts it. The verdict "
+        "is only recorded; to keep its time out of training, give --from and --to"
+    )
 
 
 def _instant(text: str, config: "Config") -> int:

@@ -19,7 +19,7 @@ def matches(name: str, pattern: str) -> bool:
 
 
 def is_kind(alert: Alert, kind: str) -> bool:
-    return kind == alert.kind or (kind == "health" and alert.kind != "anomaly")
+    return kind == alert.kind or (kind == "health" and alert.is_health)
 
 
 def known_kind(kind: str) -> str:

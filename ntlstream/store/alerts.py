@@ -44,9 +44,10 @@ def by_id(db: Database, alert_id: str) -> Alert | None:
 
 
 def newest(db: Database, count: int) -> list[Alert]:
-    """The open ones first, then the most recently raised."""
+    """The open ones first, their changes and trends last; then the most recently raised."""
     found = db.execute(
-        """SELECT alert FROM alerts ORDER BY state = 'firing' DESC, raised_at DESC, started_at DESC
+        """SELECT alert FROM alerts ORDER BY state = 'firing' DESC,
+        state = 'firing' AND kind IN ('change', 'trend'), raised_at DESC, started_at DESC
         LIMIT ?""",
         (count,),
     )

@@ -27,7 +27,7 @@ def horizon(db: Database, config: Config, newest_tick: int) -> int:
 
 
 def delete_expired(db: Database, config: Config, tick: int) -> None:
-    """Deletes anomalies and reviews from before the horizon `tick`, and the rest by wall clock.
+    """Deletes the plant's alerts and reviews before the horizon `tick`, the rest by wall clock.
 
     The wall clock's cut-off is never later than `tick`, so a clock that jumps ahead erases nothing.
     An anomaly is kept while its rows are, or training would take them for normal.
@@ -36,7 +36,8 @@ def delete_expired(db: Database, config: Config, tick: int) -> None:
     wall = min(now() - config.retention, tick)
     channels = list(config.channels)
     db.execute(
-        f"""DELETE FROM alerts WHERE ended_at < iif(kind = 'anomaly', ?, ?)
+        f"""DELETE FROM alerts
+        WHERE ended_at < iif(kind IN ('anomaly', 'change', 'trend'), ?, ?)
         AND NOT EXISTS (SELECT 1 FROM verdicts WHERE alert_id = alerts.id)
         AND NOT (kind = 'anomaly' AND EXISTS (
             SELECT 1 FROM archive WHERE first <= ended_at AND last >= started_at

@@ -25,9 +25,9 @@ class Scope:
     tag: str | None = None
 
     def covers(self, alert: Alert) -> bool:
-        # Only an anomaly's first tag counts. A tag under repair is also listed in the evidence of
-        # faults elsewhere, and those must still page.
-        tags = alert.tags[:1] if alert.kind == "anomaly" else alert.tags
+        # Of an alert about the plant, only the first tag counts. A tag under repair is also listed
+        # in the evidence of faults elsewhere, and those must still page.
+        tags = alert.tags if alert.is_health else alert.tags[:1]
         return (
             self.alert_id in (None, alert.id)
             and (self.kind is None or is_kind(alert, self.kind))

@@ -1,4 +1,7 @@
-"""Operators' verdicts on alerts and on spans of history. Training takes them as labels."""
+"""Operators' verdicts on alerts and on spans of history.
+
+Training takes them as labels, and the monitor heeds those on its alerts.
+"""
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -10,11 +13,11 @@ from ntlstream.wording import moment
 
 
 def judge_alert(config: Config, alert: Alert, verdict: Verdict, author: str) -> None:
-    """A "normal" covers an open alert only up to now, as what follows may be a real fault.
+    """A "normal" covers an open anomaly only up to now, as what follows may be a real fault.
 
-    Any other verdict covers the alert however long it lasts.
+    Any other verdict covers it however long it lasts. A "normal" accepts a change or a trend.
     """
-    if alert.kind != "anomaly":
+    if alert.is_health:
         raise UserError(f"Alert {alert.id} is about the monitor's health, and takes no verdict.")
     author = journal.checked_author(author)
     with writing(config) as db, transaction(db):
@@ -23,7 +26,10 @@ def judge_alert(config: Config, alert: Alert, verdict: Verdict, author: str) -> 
             "REPLACE INTO verdicts (alert_id, last, verdict, given_at) VALUES (?, ?, ?, ?)",
             (alert.id, newest if verdict == "normal" else None, verdict, now()),
         )
-        journal.add(db, author, "judged", alert.id, verdict)
+        if alert.kind != "anomaly" and verdict == "normal":
+            journal.add(db, author, "accepted", alert.id, f"the {alert.kind}")
+        else:
+            journal.add(db, author, "judged", alert.id, verdict)
 
 
 def judge_span(config: Config, label: Label, author: str) -> None:
@@ -36,10 +42,14 @@ def judge_window(config: Config, number: int, query: Query, verdict: Verdict, au
 
 
 def given(db: Database) -> list[Label]:
-    """Every verdict as a span of time, the oldest first."""
+    """The verdicts as spans of time, the oldest first.
+
+    One on a change or a trend gives none: it says nothing of the faults that happened meanwhile.
+    """
     found = db.execute(
         """SELECT first, last, verdict, alert FROM verdicts
-        LEFT JOIN alerts ON alerts.id = alert_id ORDER BY verdicts.id"""
+        LEFT JOIN alerts ON alerts.id = alert_id
+        WHERE coalesce(kind, 'anomaly') = 'anomaly' ORDER BY verdicts.id"""
     )
     labels = []
     for first, last, verdict, stored in found:
@@ -55,9 +65,10 @@ def on_alerts(db: Database) -> dict[str, Verdict]:
 
 
 def last_false_alert(db: Database) -> int:
-    """When an alert was last marked normal, by the wall clock; 0 if never."""
+    """When an anomaly was last marked normal, by the wall clock; 0 if never."""
     (at,) = db.execute(
-        "SELECT max(given_at) FROM verdicts WHERE alert_id IS NOT NULL AND verdict = 'normal'"
+        """SELECT max(given_at) FROM verdicts JOIN alerts ON alerts.id = alert_id
+        WHERE kind = 'anomaly' AND verdict = 'normal'"""
     ).fetchone()
     return int(at or 0)
 

@@ -207,7 +207,7 @@ class Replicator:
     def delivered(self, channel: str, notices: Sequence[Notice]) -> None:
         self.copy_soon = True
         for notice in notices:
-            if notice.event == "firing" and notice.alert.kind != "anomaly":
+            if notice.event == "firing" and notice.alert.is_health:
                 self._unshared[channel, notice.alert.id] = notice.alert
             elif notice.event == "resolved":
                 self._unshared.pop((channel, notice.alert.id), None)

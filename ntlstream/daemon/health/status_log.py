@@ -118,6 +118,7 @@ def log_alert(alert: Alert) -> None:
         started_at=format_instant(alert.started_at),
         kind=alert.kind,
         tags=alert.tags[:MOST_NAMED],
+        **({"resolution": alert.resolution} if alert.resolution else {}),
         **(
             {"summary": alert.summary}
             if alert.summary

@@ -17,7 +17,7 @@ from ntlstream.errors import UserError
 from ntlstream.monitor import CONTEXT, Monitor
 from ntlstream.records import Step
 from ntlstream.sources.source import Batch, Source, StoredState
-from ntlstream.store import alerts, history, state
+from ntlstream.store import alerts, history, state, verdicts
 from ntlstream.store.database import Database, StoreError, identity, verify, writing
 
 POLL_SECONDS = 0.2
@@ -93,6 +93,7 @@ class Worker:
             finished, self._started = False, True
             while not finished and not self._stopping.is_set():
                 models.swap_if_due(monitor, history.newest_tick(db))
+                monitor.verdicts = verdicts.on_alerts(db)  # once a commit, not once a step
                 steps, last = self._gather(db, source, monitor, positions)
                 finished = last.finished
                 if identity(self._config) != opened:  # SQLite would write to the deleted file
