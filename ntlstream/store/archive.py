@@ -32,7 +32,8 @@ def seal_next(config: Config) -> Path | None:
             abandoned.unlink()
         path = folder / f"{to_datetime(start).date()}_{to_datetime(end).date()}.parquet"
         damaged: list[int] = []
-        rows = write_parquet(path, chunks.all_tags(db), chunks.read(db, start, end, damaged.append))
+        blocks = chunks.read(db, start, end, damaged.append)
+        rows = write_parquet(path, chunks.all_tags(db), blocks, with_held=True)
         with transaction(db):
             db.execute(
                 """INSERT INTO archive (first, last, rows, usable, name)

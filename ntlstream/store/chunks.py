@@ -11,7 +11,7 @@ from crc32c import crc32c
 
 from ntlstream.records import Rows, Scores
 from ntlstream.store.database import Database
-from ntlstream.store.parquet import SCORES, Block, scores_table
+from ntlstream.store.parquet import SCORES, Block, held_bytes, pack_held, scores_table, unpack_held
 from ntlstream.system.checksums import stamped, verified
 from ntlstream.times import DAY, format_instant
 
@@ -21,7 +21,9 @@ BLOCK_VALUES = 2_000_000  # bounds the memory that reading and sealing take
 _PACKED = np.dtype(
     [("time", "<i8"), ("score", "<f8"), ("ddcl", "<f8"), ("alerting", "?"), ("status", "u1")]
 )
-_COLUMNS = "first, last, day, rows, usable, tag_set, model_version, checksum, scores, readings"
+_COLUMNS = (
+    "first, last, day, rows, usable, tag_set, model_version, checksum, scores, readings, held"
+)
 
 log = structlog.get_logger()
 
@@ -42,9 +44,10 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
     for low, high in pairwise(cuts.tolist()):
         place = int(rows.time[low]), int(rows.time[high - 1]), int(days[low])
         header = *place, high - low, int(usable[low:high].sum()), tag_set, scores.model_version
-        arrays = packed[low:high].tobytes(), rows.values[low:high].astype("<f8").tobytes()
+        part = rows[low:high]
+        arrays = packed[low:high].tobytes(), part.values.astype("<f8").tobytes(), pack_held(part)
         db.execute(
-            f"INSERT INTO chunks ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            f"INSERT INTO chunks ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (*header, _checksum(header, *arrays), *arrays),
         )
 
@@ -59,8 +62,9 @@ def read(
     """
 
     def is_intact(chunk: Any) -> bool:
-        *header, checksum, scores, readings = chunk
-        if type(scores) is type(readings) is bytes and checksum == _checksum(header, *chunk[-2:]):
+        *header, checksum, scores, readings, held = chunk
+        typed = type(scores) is type(readings) is bytes and isinstance(held, bytes | None)
+        if typed and checksum == _checksum(header, scores, readings, held):
             return True
         log.error("stored rows are damaged and left out", first=format_instant(chunk[0]))
         on_damage(chunk[0])
@@ -74,15 +78,16 @@ def read(
     )
     for (tag_set, version), alike in groupby(filter(is_intact, found), lambda chunk: chunk[5:7]):
         tags = sets[tag_set]
-        scores, readings = bytearray(), bytearray()
+        scores, readings, held = bytearray(), bytearray(), bytearray()
         for chunk in alike:
-            scores += chunk[-2]
-            readings += chunk[-1]
+            scores += chunk[-3]
+            readings += chunk[-2]
+            held += chunk[-1] or bytes(chunk[3] * held_bytes(tags))
             if len(scores) >= _block_rows(tags) * _PACKED.itemsize:
-                yield _unpack(tags, version, scores, readings)
-                scores, readings = bytearray(), bytearray()
+                yield _unpack(tags, version, scores, readings, held)
+                scores, readings, held = bytearray(), bytearray(), bytearray()
         if scores:
-            yield _unpack(tags, version, scores, readings)
+            yield _unpack(tags, version, scores, readings, held)
 
 
 def tag_sets(db: Database) -> dict[int, tuple[str, ...]]:
@@ -101,8 +106,12 @@ def _tag_set(db: Database, tags: tuple[str, ...]) -> int:
     return int(db.execute("SELECT id FROM tag_sets WHERE tags = ?", (names,)).fetchone()[0])
 
 
-def _checksum(header: Sequence[object], scores: bytes, readings: bytes) -> int:
-    return crc32c(readings, crc32c(scores, crc32c(" ".join(map(str, header)).encode())))
+def _checksum(header: Sequence[object], scores: bytes, readings: bytes, held: bytes | None) -> int:
+    """With nothing held, it is the checksum that format 1 gave the chunk."""
+    checksum = crc32c(" ".join(map(str, header)).encode())
+    for part in (scores, readings, held or b""):
+        checksum = crc32c(part, checksum)
+    return checksum
 
 
 def _block_rows(tags: tuple[str, ...]) -> int:
@@ -110,11 +119,14 @@ def _block_rows(tags: tuple[str, ...]) -> int:
 
 
 def _unpack(
-    tags: tuple[str, ...], version: str | None, scores: bytearray, readings: bytearray
+    tags: tuple[str, ...],
+    version: str | None,
+    scores: bytearray,
+    readings: bytearray,
+    held: bytearray,
 ) -> Block:
     packed = np.frombuffer(scores, _PACKED)
     fields = {name: packed[name].copy() for name in _PACKED.names or ()}
     values = np.frombuffer(readings, "<f8").reshape(len(packed), len(tags))
-    return Block(
-        Rows(fields["time"], tags, values), scores_table(Scores(**fields, model_version=version))
-    )
+    rows = Rows(fields["time"], tags, values, unpack_held(held, tags))
+    return Block(rows, scores_table(Scores(**fields, model_version=version)))

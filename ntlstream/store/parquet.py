@@ -1,5 +1,8 @@
 """Rows and scores as Arrow tables. The archive and `export` share one Parquet layout.
 
+From format 2 on, an archive file has one more column after the tags, with the bits of `Rows.held`.
+It is found by its place, and takes a name that no tag has. An export lacks it.
+
 Parquet's own checksums cover the values, but not the footer that names and places them. So the
 footer holds a CRC-32C of the whole file except those eight digits. Later formats must keep it.
 """
@@ -17,10 +20,10 @@ import pyarrow.parquet as pq
 from crc32c import crc32c
 
 from ntlstream.errors import UserError
-from ntlstream.records import Rows, Scores, Status
+from ntlstream.records import Flags, Rows, Scores, Status
 from ntlstream.system.durable import draft_of
 
-FORMAT = 1
+FORMAT = 2
 _MARK, _UNSET = b"crc32c:", b"00000000"
 
 SCORES = pa.schema(
@@ -65,12 +68,32 @@ def scores_table(scores: Scores) -> pa.Table:
     )
 
 
-def write_parquet(path: Path, tags: tuple[str, ...], blocks: Iterable[Block]) -> int:
+def held_bytes(tags: tuple[str, ...]) -> int:
+    """In each row of `pack_held`."""
+    return max(-(-len(tags) // 8), 1)
+
+
+def pack_held(rows: Rows) -> bytes | None:
+    """A bit a value, the first tag's highest, and each row in whole bytes. None if none is set."""
+    if rows.held is None or not rows.held.any():
+        return None
+    return np.packbits(rows.held, axis=1).tobytes()
+
+
+def unpack_held(packed: bytes | bytearray, tags: tuple[str, ...]) -> Flags | None:
+    bits = np.frombuffer(packed, np.uint8).reshape(-1, held_bytes(tags))
+    return np.unpackbits(bits, axis=1, count=len(tags)).view(np.bool_) if bits.any() else None
+
+
+def write_parquet(
+    path: Path, tags: tuple[str, ...], blocks: Iterable[Block], *, with_held: bool = False
+) -> int:
     """Writes the scores and one column per tag, one row group per block. Returns the row count."""
-    schema = pa.schema(
-        [*SCORES, *((name, pa.float64()) for name in _column_names(tags))],
-        metadata={"ntlstream": json.dumps({"format": FORMAT, "tags": tags})},
-    )
+    fields = [*SCORES, *(pa.field(name, pa.float64()) for name in _column_names(tags))]
+    if with_held:
+        fields.append(pa.field(_held_name(tags), pa.binary(held_bytes(tags))))
+    header = json.dumps({"format": FORMAT, "tags": tags})
+    schema = pa.schema(fields, metadata={"ntlstream": header})
     written = 0
     with draft_of(path) as draft:
         with (
@@ -78,8 +101,11 @@ def write_parquet(path: Path, tags: tuple[str, ...], blocks: Iterable[Block]) ->
             pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer,
         ):
             for block in blocks:
-                values = np.ascontiguousarray(block.rows.with_tags(tags).values.T)
+                rows = block.rows.with_tags(tags)
+                values = np.ascontiguousarray(rows.values.T)
                 columns = [pa.array(column, from_pandas=True) for column in values]
+                if with_held:
+                    columns.append(_held_column(rows))
                 writer.write_table(pa.table([*block.scores.columns, *columns], schema=schema))
                 written += len(block.rows)
             writer.add_key_value_metadata({"ntlstream.checksum": _MARK + _UNSET})
@@ -135,12 +161,32 @@ def _checksums(path: Path) -> tuple[int, bytes, bytes]:
 
 def _block(table: pa.Table, tags: tuple[str, ...]) -> Block:
     values = np.empty((len(table), len(tags)))
-    for index, column in enumerate(table.columns[len(SCORES) :]):
+    end = len(SCORES) + len(tags)
+    for index, column in enumerate(table.columns[len(SCORES) : end]):
         values[:, index] = column.to_numpy()
+    held = None
+    if table.num_columns > end and not table.column(end).null_count:
+        packed = table.column(end).combine_chunks().buffers()[1].to_pybytes()
+        held = unpack_held(packed[: len(table) * held_bytes(tags)], tags)
     return Block(
-        Rows(table["time"].cast(pa.int64()).to_numpy(), tags, values),
+        Rows(table["time"].cast(pa.int64()).to_numpy(), tags, values, held),
         pa.table(table.columns[: len(SCORES)], schema=SCORES),
     )
+
+
+def _held_column(rows: Rows) -> pa.Array:
+    """All null if nothing is held."""
+    kind = pa.binary(held_bytes(rows.tags))
+    if (packed := pack_held(rows)) is None:
+        return pa.nulls(len(rows), kind)
+    return pa.Array.from_buffers(kind, len(rows), [None, pa.py_buffer(packed)])
+
+
+def _held_name(tags: tuple[str, ...]) -> str:
+    name = "ntlstream:held"
+    while name in tags:
+        name = f"_{name}"
+    return name
 
 
 def _column_names(tags: tuple[str, ...]) -> Iterator[str]:

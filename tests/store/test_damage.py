@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -85,6 +86,17 @@ def test_damaged_rows_cost_only_themselves_and_raise_an_alert_when_sealed(intake
     assert history.read_rows(intake).time.tolist() == [*HOURS[:24], *HOURS[48:]]
     (alert,) = alerts.list_alerts(intake)
     assert (alert.kind, "2026-03-03" in alert.summary) == ("damaged_state", True)
+
+
+@pytest.mark.parametrize("damage", ["NULL", "zeroblob(10)", "7"])
+def test_damage_to_the_marks_of_held_values_is_noticed(intake, damage):
+    step = made_up_step(HOURS[:10])
+    commit(intake, replace(step, rows=replace(step.rows, held=np.eye(10, 2, dtype=bool))))
+    with writing(intake) as db:
+        db.execute(f"UPDATE chunks SET held = {damage}")
+    with capture_logs() as logs:
+        assert not len(history.read_rows(intake))
+    assert "damaged" in logs[0]["event"]
 
 
 def test_a_damaged_archive_file_can_be_given_up(intake):

@@ -1,4 +1,5 @@
 import sqlite3
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.store import archive, chunks, history, parquet
+from ntlstream.store import archive, backup, chunks, history, parquet
 from ntlstream.store.database import reading, writing
 from ntlstream.times import DAY, HOUR, SECOND
 from tests.stored import START, commit, made_up_step
@@ -27,6 +28,14 @@ def assert_same(rows, expected):
     assert rows.tags == expected.tags
     np.testing.assert_array_equal(rows.time, expected.time)
     np.testing.assert_array_equal(rows.values, expected.values)
+    np.testing.assert_array_equal(rows.is_held, expected.is_held)
+
+
+def with_held(step, every=5):
+    """Which values are held follows from the tick. In most weeks none is."""
+    hour, tag = step.rows.time[:, None] // HOUR, np.arange(len(step.rows.tags))
+    held = ((hour + tag) % every == 0) & (hour // 168 % 3 == 0)
+    return replace(step, rows=replace(step.rows, held=held))
 
 
 @settings(max_examples=25)
@@ -40,9 +49,9 @@ def test_what_is_read_is_what_was_stored_however_it_was_cut_and_sealed(
     tmp_path_factory, start, cuts, span, newest
 ):
     config = Config(plant="intake", period="1h", state_dir=tmp_path_factory.mktemp("state"))
-    whole = made_up_step(hours(2000, start))
+    whole = with_held(made_up_step(hours(2000, start)))
     for low, high in pairwise([0, *sorted(cuts), 2000]):
-        commit(config, made_up_step(whole.rows.time[low:high]))
+        commit(config, with_held(made_up_step(whole.rows.time[low:high])))
         seal(config)
 
     low, high = span
@@ -75,7 +84,7 @@ def test_a_year_of_hourly_rows_makes_a_file_a_month(intake):
 def test_tags_may_grow_and_the_model_may_change_within_a_file(intake):
     early = made_up_step(hours(10), ["b"], version=None)
     early.rows.values[3] = np.nan
-    late = made_up_step(hours(800, START + 10 * HOUR), ["a", "b"], version="m2")
+    late = with_held(made_up_step(hours(800, START + 10 * HOUR), ["a", "b"], version="m2"))
     commit(intake, early, late)
     for _ in "stored", "sealed":
         rows, scores = history.read_rows(intake), history.read_scores(intake)
@@ -151,6 +160,32 @@ def test_export_streams_and_keeps_tags_named_like_score_columns(intake, tmp_path
     np.testing.assert_array_equal(table["score"], step.scores.score)
     np.testing.assert_array_equal(np.column_stack(table.columns[6:]), step.rows.values)
     assert pq.read_metadata(tmp_path / "out.parquet").num_row_groups >= 5
+
+
+def test_held_values_collide_with_no_tag_and_are_backed_up_but_not_exported(intake, tmp_path):
+    tags = ["ntlstream:held", "_ntlstream:held", "held", *"abcdefgh"]
+    step = with_held(made_up_step(hours(1000), tags), every=3)
+    commit(intake, step)
+    (name,) = seal(intake)
+    names = pq.read_schema(intake.state_dir / "archive" / name).names
+    assert len(set(names)) == len(names)
+    assert step.rows[:720].held.any()
+    assert step.rows[720:].held.any()
+
+    backup.write(intake, tmp_path / "copy")
+    copy = intake.model_copy(update={"state_dir": tmp_path / "copy"})
+    assert_same(history.read_rows(copy), step.rows)
+    history.export(intake, tmp_path / "out.parquet")
+    assert pq.read_schema(tmp_path / "out.parquet").names == [*parquet.SCORES.names, *tags]
+
+
+def test_rows_with_nothing_held_cost_next_to_nothing_more(intake, tmp_path):
+    commit(intake, made_up_step(START + SECOND * np.arange(86_401)))
+    with reading(intake) as db:
+        assert db.execute("SELECT count(held) FROM chunks").fetchone() == (0,)
+    sealed = archive.seal_next(intake)
+    assert pq.read_metadata(sealed).row_group(0).column(8).total_compressed_size < 300
+    assert history.read_rows(intake).held is None
 
 
 def test_a_failed_export_leaves_the_earlier_file(intake, tmp_path):

@@ -1,6 +1,7 @@
 """Format 2: each stored alert holds its severity, which release 0.1.0 computed on every read.
 
 Each item of evidence also gets `basis` and `averaged_over`, which that release did not record.
+Nor did it record which values were held, so its chunks get a null in the new column `held`.
 """
 
 import json
@@ -14,6 +15,7 @@ _CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
 
 
 def apply(db: sqlite3.Connection) -> None:
+    db.execute("ALTER TABLE chunks ADD COLUMN held BLOB")  # a bit a value; null if none is held
     db.create_function("upgraded", 1, _upgraded)
     for table in ("alerts", "outbox"):  # each notice holds a copy of its alert
         # Damage can turn a blob into text that Python cannot decode.
