@@ -3,8 +3,8 @@
 import math
 from itertools import pairwise
 
-from ntlstream.records import Alert, Evidence
-from ntlstream.times import format_instant
+from ntlstream.records import Alert, Basis, Evidence
+from ntlstream.times import DAY, format_duration, format_instant
 
 REASONS = {
     "high": "too high",
@@ -31,33 +31,74 @@ KIND_NAMES = {
     "damaged_state": "state damaged",
     "test": "test alert",
 }
+_BASES: dict[Basis, str] = {
+    "level": "from its usual values",
+    "balance": "from the other tags",
+    "motion": "from the last rows",
+    "recent": "from its recent past",
+    "jitter": "from its usual movement",
+}
+_FIXED_RANGES = {"limit": "from its limits", "new_state": "from the states seen in training"}
 
 
 def headline(alert: Alert) -> str:
-    return sentence(alert.evidence[0]) if alert.evidence else alert.summary or "No tag stands out"
+    if alert.summary:
+        return alert.summary
+    return sentence(alert.evidence[0], alert.started_at) if alert.evidence else "No tag stands out"
 
 
-def sentence(evidence: Evidence) -> str:
-    """Such as `FT201 is 41 m³/h, expected 115 to 122`. It is plain text: escape it for markup."""
+def sentence(evidence: Evidence, dated: int) -> str:
+    """Such as `FT201 was 41 m³/h at 06:00:12, expected 115 to 122`.
+
+    `dated` is an instant whose date the reader is shown, so a time on that day needs none.
+    It is plain text: escape it for markup.
+    """
     value, expected = reading(evidence)
-    tag = evidence.tag
+    tag, when = evidence.tag, taken(evidence, dated)
     if evidence.reason == "frozen":
-        return f"{tag} is frozen at {value}"
-    remark = {
-        "erratic": " and erratic",
-        "new_state": ", a state never seen",
-        "limit": ", past its limit",
-    }.get(evidence.reason, "")
-    return f"{tag} is {value}{remark}, expected {expected}"
+        return f"{tag} was frozen at {value} {when}"
+    if evidence.reason == "erratic":
+        return f"{tag} was erratic, reading {value} {when}"
+    remark = {"new_state": ", a state never seen", "limit": ", past its limit"}
+    verb = "averaged" if evidence.averaged_over else "was"
+    return f"{tag} {verb} {value} {when}{remark.get(evidence.reason, '')}, expected {expected}"
 
 
-def reading(evidence: Evidence) -> tuple[str, str]:
-    """The value with its unit, and the expected range: `("41 m³/h", "115 to 122")`."""
-    value, low, high = numbers(evidence.value, evidence.expected_low, evidence.expected_high)
-    return (
-        f"{value} {evidence.unit}" if evidence.unit else value,
-        low if low == high else f"{low} to {high}",
-    )
+def taken(evidence: Evidence, dated: int) -> str:
+    """When its value is from: `at 06:00:12`, or `over the 16s up to 06:00:12` for a mean."""
+    at = moment(evidence.at)
+    if evidence.at // DAY == dated // DAY:
+        at = at.partition(" ")[2]
+    if evidence.averaged_over:
+        return f"over the {format_duration(evidence.averaged_over)} up to {at}"
+    return f"at {at}"
+
+
+def has_range(evidence: Evidence) -> bool:
+    """An erratic or a frozen tag is odd in how it moves, wherever its value lies."""
+    return evidence.reason not in ("erratic", "frozen")
+
+
+def reading(evidence: Evidence) -> tuple[str, str | None]:
+    """The value with its unit, and the expected range if any: `("41 m³/h", "115 to 122")`."""
+    if has_range(evidence):
+        exact = evidence.value, evidence.expected_low, evidence.expected_high
+        value, low, high = numbers(*exact)
+        if value in (low, high) and not exact[1] <= exact[0] <= exact[2]:
+            value, low, high = (f"{each:z,}".removesuffix(".0") for each in exact)
+        expected = low if low == high else f"{low} to {high}"
+    else:
+        value, expected = numbers(evidence.value)[0], None
+    return f"{value} {evidence.unit}" if evidence.unit else value, expected
+
+
+def basis(evidence: Evidence) -> str | None:
+    """What the expected range follows from."""
+    if not has_range(evidence):
+        return None
+    if evidence.basis:
+        return _BASES[evidence.basis]
+    return _FIXED_RANGES.get(evidence.reason, "from its earlier readings")
 
 
 def numbers(*values: float) -> list[str]:
@@ -67,7 +108,7 @@ def numbers(*values: float) -> list[str]:
     magnitude = math.floor(math.log10(size)) if size else 0
     # A difference in the last bits of a float is no difference.
     gaps = [gap for low, high in pairwise(finite) if (gap := high - low) > size * 1e-13]
-    decimals = max([2 - magnitude, *(-math.floor(math.log10(gap / 2)) for gap in gaps)])
+    decimals = max([2 - magnitude, *(-math.floor(math.log10(gap) - math.log10(2)) for gap in gaps)])
     if not -5 <= magnitude < 15:
         return [f"{value:.{decimals + magnitude + 1}g}" for value in values]
     texts = (f"{value:z,.{max(decimals, 0)}f}" for value in values)

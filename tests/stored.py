@@ -31,8 +31,13 @@ def firing(name="a1", tag="LT101", at=START):
     return Alert(name, "intake", "anomaly", "firing", at, at + SECOND, None, 7.5, (evidence,), "m1")
 
 
-def resolved(alert):
-    ended = {"ended_at": alert.started_at + 90 * SECOND, "resolution": "recovered"}
+def standing(kind, name="c1", tag="LT101", at=START):
+    """A change or a trend."""
+    return replace(firing(name, tag, at), kind=kind, peak_score=0, summary=f"{tag} has moved")
+
+
+def resolved(alert, resolution="recovered"):
+    ended = {"ended_at": alert.started_at + 90 * SECOND, "resolution": resolution}
     return replace(alert, state="resolved", revision=alert.revision + 1, **ended)
 
 

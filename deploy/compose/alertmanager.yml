@@ -1,6 +1,6 @@
 route:
   receiver: operators
-  group_by: [plant, alertname]
+  group_by: [plant, alertname, alert_id] # a second fault pages at once, by itself
   routes:
     - matchers: ['alertname="NtlstreamHeartbeat"'] # it always fires, and must page nobody
       receiver: dead-mans-switch

@@ -14,7 +14,7 @@ from ntlstream.backtest.metrics import Evaluation, Metrics, Truth, ratio
 from ntlstream.backtest.protocol import Figures, Judgement
 from ntlstream.records import Alert
 from ntlstream.times import SECOND, WEEK, format_duration, format_instant
-from ntlstream.wording import headline, moment, printable, sentence
+from ntlstream.wording import headline, moment, printable
 
 FORMAT = 1
 
@@ -231,7 +231,7 @@ def _strongest(summary: Summary) -> Iterator[str]:
     if len(strongest) < len(anomalies):
         yield f"The {len(strongest)} strongest of {len(anomalies):,} alerts:"
     for alert in sorted(strongest, key=lambda alert: alert.started_at):
-        why = sentence(alert.evidence[0]) if alert.evidence else ""
+        why = headline(alert) if alert.evidence else ""
         mark = {"false": " (false alert)", "repeat": " (repeat)"}.get(summary.verdict(alert) or "")
         yield f"{moment(alert.started_at)}  {why}{mark or ''}"
     if strongest:

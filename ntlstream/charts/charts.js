@@ -123,7 +123,8 @@ const Charts = (() => {
     return zoom;
   }
 
-  // data: {time, value, low, high}. `span` is shaded.
+  // data: {time, value, low, high, mark: [time, value]}. `span` is shaded.
+  // With `mean`, the band and the mark belong to that line, and the readings are drawn faintly.
   function trend(element, data, span) {
     const x = data.time.map(stamp);
     const band = { x: [], y: [] };
@@ -135,9 +136,13 @@ const Charts = (() => {
       first = i + 1;
     }
     const pale = "rgba(46,150,104,0.26)";
+    const curve = (y, color, name) =>
+      ({ x, y, mode: "lines", line: { color, width: 1.3 }, hovertemplate: `${name}%{y:,.12~g}<extra></extra>` });
     return Plotly.react(element, [
       { ...band, mode: "lines", fill: "toself", fillcolor: pale, line: { color: pale, width: 1.5 }, hoverinfo: "skip" },
-      { x, y: data.value, mode: "lines", line: { color: "#17222e", width: 1.3 }, hovertemplate: "%{y:,.12~g}<extra></extra>" },
+      ...(data.mean ? [curve(data.value, "#a9b4c0", "reading "), curve(data.mean, "#17222e", "mean ")] : [curve(data.value, "#17222e", "")]),
+      { x: [stamp(data.mark[0])], y: [data.mark[1]], mode: "markers", hoverinfo: "skip", cliponaxis: false,
+        marker: { color: RED, size: 9, line: { color: "#fff", width: 1.5 } } },
     ], {
       ...frame({ l: 8, r: 4, t: 4, b: 34 }),
       xaxis: clock([data.time[0], data.time.at(-1)], { nticks: 4, showgrid: false, tickangle: 0 }),

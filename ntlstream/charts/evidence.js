@@ -9,6 +9,7 @@ const Evidence = (() => {
   }
   const chip = (tone, text) => make("span", { className: `chip ${tone}` }, text);
   const small = (text) => (text ? make("small", {}, text) : null);
+  const note = (text) => (text ? make("small", { className: "below" }, text) : null);
   const row = (name, ...cells) => make("tr", {}, cells.map((cell) => make(name, {}, cell)));
 
   // Call draw() once the element is on the page, where the charts can measure it.
@@ -17,6 +18,8 @@ const Evidence = (() => {
     const charts = charted.map(() => make("div", { className: "trend" }));
     return {
       count: charted.length,
+      key: "The line is the reading, green is the range expected, and the dot is the value that is quoted."
+        + (charted.some((item) => item.trend.mean) ? " Where that is a mean, so is the dark line, and the readings are grey." : ""),
       element: make("div", { className: "trends" }, charted.map((item, index) => make("figure", {},
         make("figcaption", {}, make("b", {}, item.tag), small(item.unit)), charts[index]))),
       draw: () => charted.forEach((item, index) => Charts.trend(charts[index], item.trend, span)),
@@ -28,7 +31,7 @@ const Evidence = (() => {
     evidence.map((item) => row("td",
       [make("b", {}, item.tag), small(item.about)],
       [make("span", { className: "share", style: `--share: ${item.share * 100}%` }), `${Math.round(item.share * 100)}%`],
-      item.reason, ...item.reading,
+      item.reason, [item.reading[0], note(item.taken)], [item.reading[1] ?? "–", note(item.basis)],
       [`${shorten(item.moved)} `, item.first ? chip("first", "first") : null]))));
 
   return { make, chip, small, row, trends, table };

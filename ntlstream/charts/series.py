@@ -3,7 +3,7 @@
 The results are what `charts.js` takes. Times are milliseconds since the epoch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import floor, log10
 
@@ -47,10 +47,14 @@ def timeline(
 
 
 def regions(spans: Ints, period: int, extent: int) -> list[float]:
-    """Flat (start, end) pairs from first and last ticks. Of very many, close ones are joined."""
-    start, end = spans[:, 0], spans[:, 1] + period
-    if len(spans) > _MOST_SPANS:
-        apart = start[1:] - end[:-1] > extent / _MOST_SPANS
+    """Flat (start, end) pairs from first and last ticks, the earliest first.
+
+    Spans that overlap are joined, and of very many, so are close ones.
+    """
+    start, end = spans[:, 0], np.maximum.accumulate(spans[:, 1]) + period
+    if len(spans):
+        gaps = start[1:] - end[:-1]
+        apart = gaps > extent / _MOST_SPANS if len(spans) > _MOST_SPANS else gaps >= 0
         start, end = start[np.append(True, apart)], end[np.append(apart, True)]
     return milliseconds(np.column_stack([start, end]).ravel())
 
@@ -63,20 +67,24 @@ def blind_spans(scores: Scores, period: int) -> Ints:
     return np.column_stack([seen[before] + period, seen[before + 1] - period])
 
 
-def trend(time: Ints, value: Floats, low: Floats, high: Floats) -> dict[str, list[float]]:
-    """Each bucket's lowest and highest row, and the one furthest outside its expected range."""
-    outside = np.fmax(value - high, low - value)
+def trend(time: Ints, lines: Mapping[str, Floats], at: int) -> dict[str, list[float]]:
+    """Keeps each bucket's lowest and highest row, the one furthest outside its range, and `at`.
+
+    The lines are `value`, `low` and `high`, and `mean` where the range is that of a mean.
+    """
+    value, judged = lines["value"], lines.get("mean", lines["value"])
+    outside = np.fmax(judged - lines["high"], lines["low"] - judged)
     ranked = np.nan_to_num(np.stack([value, -value, outside]), nan=-np.inf)
     edges = np.append(_evenly(0, len(time), _TREND_BUCKETS), len(time))
-    kept = np.unique([first + ranked[:, first:end].argmax(1) for first, end in pairwise(edges)])
-    lines = np.stack([value, low, high])[:, kept]
-    finite = lines[np.isfinite(lines)]
+    extremes = [first + ranked[:, first:end].argmax(1) for first, end in pairwise(edges)]
+    kept = np.union1d(extremes, np.flatnonzero(time == at))
+    table = np.stack(list(lines.values()))[:, kept]
+    finite = table[np.isfinite(table)]
     spread = float(np.ptp(finite)) if finite.size else 0
     decimals = 4 - floor(log10(spread)) if 0 < spread < np.inf else 12
-    rounded = ([round(number, decimals) for number in line] for line in lines.tolist())
-    return {"time": milliseconds(time[kept])} | dict(
-        zip(("value", "low", "high"), rounded, strict=True)
-    )
+    # The row at `at` is quoted in words too, so it is left as it is.
+    rounded = np.where(time[kept] == at, table, table.round(decimals))
+    return {"time": milliseconds(time[kept])} | dict(zip(lines, rounded.tolist(), strict=True))
 
 
 def milliseconds(time: Ints) -> list[float]:

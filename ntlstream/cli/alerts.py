@@ -34,7 +34,7 @@ def _print_table(found: Sequence[Alert]) -> None:
     lines += [
         (
             alert.id,
-            "model_changed" if alert.resolution == "model_changed" else alert.state,
+            alert.state if alert.resolution in (None, "recovered") else str(alert.resolution),
             format_instant(alert.started_at),
             "" if alert.ended_at is None else format_duration(alert.ended_at - alert.started_at),
             f"{alert.peak_score:.1f}" if alert.kind == "anomaly" else "",

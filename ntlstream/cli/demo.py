@@ -176,10 +176,12 @@ def _print_attacks(attacks: Sequence["Attack"], alerts: Sequence[Alert]) -> None
         caught += bool(during or named)
         if during:
             delay = format_duration(during[0].detected_at - attack.start)
-            why = "".join(f": {sentence(item)}" for item in during[0].evidence[:1])
+            why = "".join(f": {sentence(item, attack.start)}" for item in during[0].evidence[:1])
             verdict = f"caught after {delay}{why}"
         else:
-            verdict = f"added to an open alert: {sentence(named[0])}" if named else "missed"
+            verdict = (
+                f"added to an open alert: {sentence(named[0], attack.start)}" if named else "missed"
+            )
         what = f"{attack.name}, {' '.join(attack.tags)}"
         lines.append(f"  {moment(attack.start)[11:16]}  {what:<24} {verdict}")
     click.secho(f"\nThe daemon caught {caught} of {len(attacks)} simulated attacks:", bold=True)

@@ -10,9 +10,14 @@ from ntlstream.times import format_duration
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
-    from ntlstream.records import Alert, Rows
+    from ntlstream.records import Alert, Resolution, Rows
 
 _REACH = 10_000  # ticks of history read on either side of the strongest evidence, at most
+_ENDINGS: "dict[Resolution | None, str]" = {
+    "model_changed": ", when the model changed",
+    "settled": ", when it settled into a change; the plant had not gone back",
+    "accepted": ", when it was accepted as normal",
+}
 
 
 @click.command()
@@ -38,23 +43,23 @@ def _heading(alert: "Alert") -> Iterator[str]:
     delay = format_duration(alert.detected_at - alert.started_at)
     yield f"Alert {alert.id} at {alert.plant}: {alert.kind}, {alert.state}"
     yield f"Started   {moment(alert.started_at)} UTC"
-    if alert.kind == "anomaly":
+    if not alert.is_health:
         yield f"Detected  {moment(alert.detected_at)} UTC, after {delay}"
     if alert.ended_at is not None:
         lasted = format_duration(alert.ended_at - alert.started_at)
-        why = ", when the model changed" if alert.resolution == "model_changed" else ""
+        why = _ENDINGS.get(alert.resolution, "")
         yield f"Ended     {moment(alert.ended_at)} UTC, after {lasted}{why}"
     if alert.kind == "anomaly":
         yield f"Peak      score {alert.peak_score:.1f}, by model {alert.model_version}"
     else:
-        yield f"Cause     {alert.summary}"
+        yield f"{'Cause' if alert.is_health else 'Summary':<10}{alert.summary}"
 
 
 def _tags(alert: "Alert", config: "Config") -> Iterator[str]:
     import numpy as np
 
     from ntlstream.cli.trends import trend
-    from ntlstream.wording import moment, sentence
+    from ntlstream.wording import basis, moment, sentence
 
     if not alert.evidence:
         return
@@ -64,8 +69,11 @@ def _tags(alert: "Alert", config: "Config") -> Iterator[str]:
         about = config.tags[item.tag].description if item.tag in config.tags else None
         moved = f"moved {'first, ' if item.moved_first else ''}at {moment(item.moved_at)}"
         yield ""
-        yield f"{rank}. {sentence(item)}"
-        yield "   " + "; ".join(filter(None, [about, f"{item.share:.0%} of the evidence", moved]))
+        yield f"{rank}. {sentence(item, alert.started_at)}"
+        source = basis(item) and f"expected {basis(item)}"
+        yield "   " + "; ".join(
+            filter(None, [about, f"{item.share:.0%} of the evidence", moved, source])
+        )
         yield from (f"   {line}" for line in trend(rows.time, values, during, config.period))
     yield ""
     if len(rows):

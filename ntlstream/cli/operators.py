@@ -45,7 +45,7 @@ def ack(config_path: Path, alert_id: str, note: str, author: str) -> None:
 @click.option("--for", "duration", metavar="DURATION", help="Such as 30m, 8h or 7d; at most 30d.")
 @click.option("--reason", help="Why, for those on the next shift.")
 @click.option("--tag", metavar="PATTERN", help="Only alerts led by such a tag, as in 'FT2*'.")
-@click.option("--kind", help="Only alerts of this kind, such as anomaly, health or no_data.")
+@click.option("--kind", help="Only alerts of this kind, such as anomaly, trend or health.")
 @click.option("--lift", type=int, metavar="NUMBER", help="End a silence that `status` lists.")
 @author_option
 def silence(

@@ -62,5 +62,5 @@ def _shown(query: Query, bundle: "Bundle", config: "Config") -> Iterator[str]:
     rows, evidence = around(config, bundle, query)
     within = (rows.time >= query.start) & (rows.time <= query.end)
     for item, values in zip(evidence, rows.values.T, strict=True):
-        yield f"  {sentence(item)}"
+        yield f"  {sentence(item, query.start)}"
         yield from (f"    {line}" for line in trend(rows.time, values, within, config.period))

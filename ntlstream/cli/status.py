@@ -107,13 +107,13 @@ def _lines(seen: dict[str, Any]) -> Iterator[str]:
     model, newest = seen["model_version"] or "none", seen["newest_row"] or "none"
     yield f"Model {model}, newest row {newest}{score}"
     yield ""
-    yield "Firing:" if seen["firing"] else "No alert is firing."
-    for alert in seen["firing"]:
-        ack = alert["acknowledged"]
-        marks = [alert["severity"], f"acknowledged by {ack['author']}" if ack else "unacknowledged"]
-        marks += ["silenced"] if alert["silence"] else []
-        yield f"  {alert['id']}  {alert['kind']} since {alert['started_at']} ({', '.join(marks)})"
-        yield f"    {alert['headline']}"
+    standing = [alert for alert in seen["firing"] if alert["kind"] in ("change", "trend")]
+    firing = [alert for alert in seen["firing"] if alert not in standing]
+    yield "Firing:" if firing else "No alarm is firing." if standing else "No alert is firing."
+    yield from _alert_lines(firing)
+    if standing:
+        yield "Changes and trends (`ntlstream feedback ID --false` accepts one):"
+        yield from _alert_lines(standing)
     if seen["silences"]:
         yield "Silences:"
     for each in seen["silences"]:
@@ -124,3 +124,12 @@ def _lines(seen: dict[str, Any]) -> Iterator[str]:
         failing = f"failing since {each['failing_since']}: {each['cause']}"
         state = failing if each["cause"] else "no failure"
         yield f"  {each['name']} ({each['type']})  {each['waiting']} waiting, {state}"
+
+
+def _alert_lines(alerts: list[dict[str, Any]]) -> Iterator[str]:
+    for alert in alerts:
+        ack = alert["acknowledged"]
+        marks = [alert["severity"], f"acknowledged by {ack['author']}" if ack else "unacknowledged"]
+        marks += ["silenced"] if alert["silence"] else []
+        yield f"  {alert['id']}  {alert['kind']} since {alert['started_at']} ({', '.join(marks)})"
+        yield f"    {alert['headline']}"

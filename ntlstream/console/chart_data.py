@@ -1,15 +1,14 @@
 """Stored history, cut down to what the charts draw. Times are milliseconds since the epoch."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ntlstream.charts import series
-from ntlstream.charts.evidence import row
+from ntlstream.charts import evidence, series
 from ntlstream.config.schema import Config
 from ntlstream.console.plant import PlantHandle
-from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Alert, Evidence, Query, Scores
 from ntlstream.store import alerts, history
 from ntlstream.store.database import reading
@@ -18,7 +17,6 @@ from ntlstream.times import MILLISECOND
 if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle
 
-_REACH = 5_000  # ticks read on either side of an alert's strongest evidence, at most
 _CHARTED = 6  # tags
 
 
@@ -34,14 +32,15 @@ def explanation(plant: PlantHandle, alert: Alert) -> dict[str, Any]:
         return {"evidence": [], "timeline": None, "span": None}
     with reading(config) as db:
         newest = history.newest_tick(db) or alert.detected_at
-    last, at = alert.ended_at or newest, alert.evidence[0].at
+    last = alert.ended_at or newest
     margin = max((last - alert.started_at) // 2, 40 * period)
-    start = max(alert.started_at - 2 * margin, at - _REACH * period)
-    end = min(last + margin, at + _REACH * period)
+    view = alert.started_at - 2 * margin, last + margin
+    start, end = evidence.charted_span(alert.evidence[0], view, period)
     model = plant.model(alert.model_version)
+    bundle = model.bundle if model else None
     return {
         "span": [alert.started_at // MILLISECOND, last // MILLISECOND],
-        "evidence": _charted(config, model.bundle if model else None, alert.evidence, start, end),
+        "evidence": _charted(config, bundle, alert.evidence, alert.started_at, view),
         "timeline": _timeline(plant, start, end, alert.model_version),
     }
 
@@ -50,30 +49,30 @@ def window(plant: PlantHandle, query: Query) -> dict[str, Any]:
     from ntlstream.training.history.stored import around
 
     bundle = plant.bundle()
-    rows, evidence = around(plant.config, bundle, query)
-    start, end = (int(rows.time[0]), int(rows.time[-1])) if len(rows) else (query.start, query.end)
+    rows, items = around(plant.config, bundle, query)
+    view = (int(rows.time[0]), int(rows.time[-1])) if len(rows) else (query.start, query.end)
     return {
         "span": [query.start // MILLISECOND, query.end // MILLISECOND],
-        "evidence": _charted(plant.config, bundle, evidence, start, end),
+        "evidence": _charted(plant.config, bundle, items, query.start, view),
     }
 
 
 def _charted(
-    config: Config, bundle: "Bundle | None", evidence: Sequence[Evidence], start: int, end: int
+    config: Config,
+    bundle: "Bundle | None",
+    items: Sequence[Evidence],
+    dated: int,
+    view: tuple[int, int],
 ) -> list[dict[str, Any]]:
-    items = [row(item, config) for item in evidence]
-    rows = history.read_rows(config, start - WINDOW * config.period, end)
-    if bundle is None or not (within := rows.time >= start).any():
-        return items
-    rows = rows.with_tags(bundle.tags)
-    lines = (rows.values, *bundle.expected(rows))
-    for item in items[:_CHARTED]:
-        if item["tag"] in bundle.tags:
-            column = bundle.tags.index(item["tag"])
-            item["trend"] = series.trend(
-                rows.time[within], *(each[within, column] for each in lines)
-            )
-    return items
+    table, period = [evidence.row(item, config, dated) for item in items], config.period
+    if bundle is None or not items:
+        return table
+    before = max(evidence.rows_before(item, period) for item in items) * period
+    read = lru_cache(1)(partial(history.read_rows, config))  # most tags have the same span
+    for shown, item in zip(table[:_CHARTED], items, strict=False):
+        start, end = evidence.charted_span(item, view, period)
+        shown["trend"] = evidence.chart(item, bundle, read(start - before, end), start)
+    return table
 
 
 def _timeline(

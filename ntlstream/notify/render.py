@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from urllib.parse import quote
 
-from ntlstream.records import Alert
+from ntlstream.records import Alert, Resolution
 from ntlstream.store.outbox import Notice
 from ntlstream.times import SECOND, format_duration
 from ntlstream.wording import KIND_NAMES, headline, moment, printable, sentence
@@ -13,8 +13,14 @@ from ntlstream.wording import KIND_NAMES, headline, moment, printable, sentence
 DIGEST_ALERTS = 25  # with LINE_LENGTH, this keeps a digest within every service's size limit
 LINE_LENGTH = 200
 _TAGS_DESCRIBED = 3
+_SETTLED = "It has not gone back. A change alert stands in its place until it does, or is accepted."
+_ENDINGS: dict[Resolution | None, str] = {
+    "model_changed": "closed by a new model",
+    "settled": "not recovered, now a standing change",
+    "accepted": "accepted as normal",
+}
 
-Tone = Literal["critical", "warning", "resolved"]
+Tone = Literal["critical", "warning", "resolved"]  # the gravest first
 
 
 @dataclass(frozen=True)
@@ -47,18 +53,19 @@ class Renderer:
 
     def message(self, notice: Notice) -> RenderedMessage:
         alert = notice.alert
-        if alert.evidence:
-            lines = [sentence(item) for item in alert.evidence[:_TAGS_DESCRIBED]]
-            if more := alert.tags[_TAGS_DESCRIBED:]:
-                lines.append(f"Also involved: {', '.join(more)}")
-            lines = [clip(line) for line in lines]
-        else:
-            lines = [clip(headline(alert), 2 * LINE_LENGTH)]
+        lines = [
+            clip(sentence(item, alert.started_at)) for item in alert.evidence[:_TAGS_DESCRIBED]
+        ]
+        if more := alert.evidence[_TAGS_DESCRIBED:]:
+            lines.append(clip(f"Also involved: {', '.join(item.tag for item in more)}"))
+        if alert.summary or not lines:
+            lines.insert(0, clip(headline(alert), 2 * LINE_LENGTH))
         if alert.state == "resolved":
             lines[0] = f"When it fired: {lines[0]}"
+        if alert.resolution == "settled":
+            lines.insert(0, _SETTLED)
         title = f"{clip(alert.plant, 40)}: {_event_text(notice)} (alert {alert.id})"
-        tone = alert.severity if alert.state == "firing" else "resolved"
-        return RenderedMessage(title, lines, self.link(alert), tone)
+        return RenderedMessage(title, lines, self.link(alert), _tone(alert))
 
     def digest(self, notices: Sequence[Notice]) -> RenderedMessage:
         """Each alert once, in its latest state, in the order of first mention."""
@@ -66,9 +73,7 @@ class Renderer:
         firing = [alert for alert in latest if alert.state == "firing"]
         title = f"{clip(latest[0].plant, 40)}: {len(latest)} alerts, {len(firing)} still firing"
         lines = [clip(f"{each.id} {_state_text(each)}: {headline(each)}") for each in latest]
-        tone: Tone = "warning" if firing else "resolved"
-        if any(alert.severity == "critical" for alert in firing):
-            tone = "critical"
+        tone = min(map(_tone, latest), key=get_args(Tone).index)
         return RenderedMessage(title, lines, self.link(latest[0], whole_plant=True), tone)
 
     def to_json(self, notice: Notice) -> dict[str, Any]:
@@ -79,6 +84,12 @@ class Renderer:
             "title": message.title,
             "url": message.link,
         }
+
+
+def _tone(alert: Alert) -> Tone:
+    if alert.state == "firing":
+        return alert.severity
+    return "warning" if alert.resolution == "settled" else "resolved"
 
 
 def _event_text(notice: Notice) -> str:
@@ -98,5 +109,5 @@ def _state_text(alert: Alert) -> str:
     if alert.ended_at is None:
         return f"{name} since {start} UTC"
     lasted = format_duration((alert.ended_at - alert.started_at) // SECOND * SECOND)
-    how = "closed by a new model" if alert.resolution == "model_changed" else "resolved"
+    how = _ENDINGS.get(alert.resolution, "resolved")
     return f"{how}, {name} for {lasted} from {start} UTC"

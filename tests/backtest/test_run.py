@@ -72,7 +72,7 @@ def test_the_command_writes_files_that_agree_and_changes_no_state(trained, tmp_p
     assert len({alert["id"] for alert in alerts}) == len(alerts) == found["alerts"]
     assert max(alerts, key=lambda alert: alert["peak_score"])["tags"][0] == "</script><b>one"
     assert "1 of 2" in result.stdout
-    assert "</script><b>one is " in result.stdout
+    assert "</script><b>one was " in result.stdout
     assert "Scoring" in result.stderr
 
 
@@ -137,15 +137,15 @@ def test_chunks_change_no_figure(trained, tmp_path):
 
 
 def test_a_trend_holds_the_rows_and_the_range_that_the_model_expected(trained, tmp_path):
-    run(trained, tmp_path)
-    alert = max(report_data(tmp_path)["alerts"], key=lambda alert: alert["peak"])
+    strongest = max(run(trained, tmp_path).alerts, key=lambda alert: alert.peak_score)
+    (alert,) = (each for each in report_data(tmp_path)["alerts"] if each["id"] == strongest.id)
     trend = alert["evidence"][0]["trend"]
     rows = trained.recording.rows(trained.config)
     at = rows.time.searchsorted(1000 * np.array(trend["time"]))
     assert at[0] < 500 < 560 < at[-1]
-    lines = (rows.values, *trained.bundle.expected(rows))
+    lines = (rows.values[:, 0], *trained.bundle.expected(rows, strongest.evidence[0]))
     for name, line in zip(("value", "low", "high"), lines, strict=True):
-        assert trend[name] == pytest.approx(line[at, 0], abs=1e-3 * np.ptp(trend["value"]))
+        assert trend[name] == pytest.approx(line[at], abs=1e-3 * np.ptp(trend["value"]))
 
 
 def test_it_says_when_it_is_judging_its_own_training_rows(trained, tmp_path):

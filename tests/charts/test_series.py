@@ -42,7 +42,14 @@ def test_a_trend_keeps_its_extremes_its_excursions_and_a_totalisers_digits():
     low, high = value - 0.1, value + 0.1
     low[40_000] += 0.3
     value[123] = 1e9 - 3.25
-    trend = series.trend(SECOND * np.arange(len(value)), value, low, high)
+    lines = {"value": value, "low": low, "high": high}
+    trend = series.trend(SECOND * np.arange(len(value)), lines, 777 * SECOND)
     assert len(trend["time"]) < 250
     assert min(trend["value"]) == 1e9 - 3.25
     assert 40_000_000 in trend["time"]
+    assert trend["low"][trend["time"].index(777_000)] == low[777]
+
+
+def test_regions_that_overlap_are_drawn_as_one():
+    spans = SECOND * np.array([[0, 50], [10, 20], [30, 60], [80, 90]])
+    assert series.regions(spans, SECOND, 100 * SECOND) == [0, 61_000, 80_000, 91_000]

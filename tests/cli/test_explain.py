@@ -29,8 +29,13 @@ def test_an_alert_is_explained_with_its_trend(config_path, intake):
     store(intake, resolved(firing("abc123")))
     lines = run(config_path, "ab").splitlines()
     assert "Ended     2026-03-02 00:01:30 UTC, after 1m 30s" in lines
-    about, trend, marks = lines[lines.index("1. LT101 is 9 m, expected 1 to 2") + 1 :][:3]
-    assert about == "   Tank level; 100% of the evidence; moved first, at 2026-03-02 00:00:00"
+    about, trend, marks = lines[lines.index("1. LT101 was 9 m at 00:00:00, expected 1 to 2") + 1 :][
+        :3
+    ]
+    assert (
+        about == "   Tank level; 100% of the evidence; moved first, at 2026-03-02 00:00:00; "
+        "expected from its earlier readings"
+    )
     assert trend.endswith("▁  1.5 to 9")
     assert marks == trend.split("  1.5")[0].translate(str.maketrans("▁█", " ^")).rstrip()
 
@@ -38,7 +43,7 @@ def test_an_alert_is_explained_with_its_trend(config_path, intake):
 def test_an_open_alert_runs_to_the_newest_row_and_names_stay_text(config_path, intake):
     store(intake, firing(tag="[red]\x1b[2J\n"))
     text = run(config_path, "a1")
-    assert "1. [red]\\x1b[2J\\n is 9 m" in text
+    assert "1. [red]\\x1b[2J\\n was 9 m" in text
     assert "to 2026-03-02 00:04:59" in text
 
 

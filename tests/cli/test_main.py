@@ -46,7 +46,7 @@ def test_alerts_are_listed_for_people_and_for_programs(run, intake):
     assert [json.loads(line) for line in lines] == [closed.to_json(), still_open.to_json()]
     _, first, second = run("alerts").stdout.splitlines()
     assert first.split()[:6] == ["aaa", "resolved", "2026-03-02T00:00:00Z", "1m", "30s", "7.5"]
-    assert r"\x1b[2J[red]\nx is 9 m, expected 1 to 2" in second
+    assert r"\x1b[2J[red]\nx was 9 m at 00:01:00, expected 1 to 2" in second
 
 
 def test_rejected_input_is_shown_as_text(run, intake):

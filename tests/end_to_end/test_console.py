@@ -126,6 +126,35 @@ def test_from_a_firing_alert_to_its_explanation_acknowledgement_and_verdict(page
     served.wait(lambda: served.logged("operator lifted"), "the log's record")
 
 
+def test_a_standing_change_is_no_alarm_and_is_accepted_with_a_button(browser, plant, small_bundle):
+    plant.configure(
+        "plant: tank\nperiod: 1s\nalerts: {budget: 1/day, settle_after: 5m}\n"
+        "http: {listen: '127.0.0.1:0'}"
+    )
+    rows = small_plant(900, 1)
+    rows.values[300:, 1] += 4
+    activate(plant.config, small_bundle)
+    plant.publish(rows)
+    plant.serve()
+    plant.wait_for_rows(900)
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(plant.logged("console listening")[0]["url"] + "/plants/tank")
+        expect(page.locator(".figure").nth(1)).to_contain_text("Normal")
+        expect(page.locator(".figure").nth(1)).to_contain_text("1 standing change")
+        expect(page.locator(".figure strong").nth(2)).to_have_text("0")
+        expect(page.locator("a.resolved")).to_contain_text("settled into a change")
+        page.locator("a.standing").click()
+        expect(page.locator("h1")).to_contain_text("flow has stayed")
+        expect(page.locator(".trend .point").first).to_be_attached()
+        page.get_by_role("button", name="Accept").click()
+        sign_in(page, (plant.folder / "state" / "http.token").read_text().strip())
+        expect(page.locator("header .chip").first).to_have_text("accepted")
+    assert [each["resolution"] for each in plant.alerts() if each["kind"] == "change"] == [
+        "accepted"
+    ]
+
+
 def test_the_review_queue_and_the_models(page, served):
     page.goto(served.url + API.removeprefix("/api") + "/review")
     page.get_by_role("button", name="Draw 20 windows").click()

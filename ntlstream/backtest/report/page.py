@@ -1,6 +1,7 @@
 """Puts the report together. Users' text reaches it only escaped, or as JSON for `textContent`."""
 
 from importlib.resources import files
+from itertools import zip_longest
 from math import ceil
 from typing import Any
 
@@ -9,12 +10,10 @@ import msgspec
 import numpy as np
 
 from ntlstream.backtest.summary import Summary
-from ntlstream.charts import series
-from ntlstream.charts.evidence import row
+from ntlstream.charts import evidence, series
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
-from ntlstream.detection.profile import WINDOW
-from ntlstream.records import Alert, Floats, Ints, Rows, Scores
+from ntlstream.records import Alert, Evidence, Ints, Rows, Scores
 from ntlstream.sources.recording import Recording
 from ntlstream.stream.buffer import Buffer
 from ntlstream.stream.grid import Grid
@@ -30,16 +29,15 @@ def render(
     summary: Summary, scores: Scores, config: Config, scorer: Bundle, recording: Recording
 ) -> str:
     period, extent = summary.period, summary.end - summary.start
-    strongest = sorted(summary.alerts, key=lambda alert: -alert.peak_score)[:_LISTED]
+    strongest = _strongest_first(summary)[:_LISTED]
     views = [_view(summary, alert.started_at, alert.ended_at) for alert in strongest]
     alerts = [_alert(summary, config, *pair) for pair in zip(strongest, views, strict=True)]
-    close_ups = [
-        (a.tags[:_TAGS_WITH_TRENDS], *view) for a, view in zip(strongest, views, strict=True)
+    wanted = [
+        (shown, item, evidence.charted_span(item, view, period))
+        for alert, page, view in zip(strongest[:_WITH_TRENDS], alerts, views, strict=False)
+        for item, shown in zip(alert.evidence[:_TAGS_WITH_TRENDS], page["evidence"], strict=False)
     ]
-    all_trends = _trends(close_ups[:_WITH_TRENDS], config, scorer, recording)
-    for shown, trends in zip(alerts, all_trends, strict=False):
-        for evidence in shown["evidence"]:
-            evidence["trend"] = trends.get(evidence["tag"])
+    _add_trends(wanted, config, scorer, recording)
 
     lanes = [(item.name, item.key, item.evaluation.spans) for item in summary.entrants]
     if summary.truth is not None:
@@ -81,15 +79,18 @@ def render(
     )
 
 
+def _strongest_first(summary: Summary) -> list[Alert]:
+    """Changes and trends have no score, so the earliest take turns with the anomalies."""
+    anomalies = sorted(summary.of_kind("anomaly"), key=lambda alert: -alert.peak_score)
+    pairs = zip_longest(anomalies, summary.of_kind("change", "trend"))
+    return [alert for pair in pairs for alert in pair if alert]
+
+
 def _under_anomalies(summary: Summary) -> Ints:
-    """Spans that do not overlap, although anomalies can."""
-    spans: list[list[int]] = []
-    for alert in sorted(summary.of_kind("anomaly"), key=lambda alert: alert.started_at):
-        end = summary.end if alert.ended_at is None else alert.ended_at
-        if spans and alert.started_at <= spans[-1][1]:
-            spans[-1][1] = max(spans[-1][1], end)
-        else:
-            spans.append([alert.started_at, end])
+    spans = sorted(
+        (alert.started_at, summary.end if alert.ended_at is None else alert.ended_at)
+        for alert in summary.of_kind("anomaly")
+    )
     return np.array(spans, np.int64).reshape(-1, 2)
 
 
@@ -111,10 +112,13 @@ def _alert(summary: Summary, config: Config, alert: Alert, view: tuple[int, int]
         "started": moment(alert.started_at),
         "detected": moment(alert.detected_at),
         "lasted": f"{lasted}, still open" if alert.ended_at is None else lasted,
+        "resolution": alert.resolution,
         "peak": alert.peak_score,
         "verdict": summary.verdict(alert),
         "headline": headline(alert),
-        "evidence": [row(item, config) for item in alert.evidence[:_TAGS_LISTED]],
+        "evidence": [
+            evidence.row(item, config, alert.started_at) for item in alert.evidence[:_TAGS_LISTED]
+        ],
     }
 
 
@@ -137,36 +141,39 @@ def _faults(summary: Summary) -> list[dict[str, Any]]:
     ]
 
 
-def _trends(
-    close_ups: list[tuple[list[str], int, int]],
+def _add_trends(
+    wanted: list[tuple[dict[str, Any], Evidence, tuple[int, int]]],
     config: Config,
     scorer: Bundle,
     recording: Recording,
-) -> list[dict[str, dict[str, list[float]]]]:
-    """Rows are made again from the recording, a chunk at a time, rather than kept from the run."""
-    tags = [[tag for tag in wanted if tag in scorer.tags] for wanted, _, _ in close_ups]
-    pieces: list[list[tuple[Ints, Floats]]] = [[] for _ in close_ups]
-    grid, buffer = Grid(config), Buffer(WINDOW, Rows.empty())
-    for inputs in recording.inputs() if close_ups else ():
-        rows, _ = grid.feed(inputs)
-        if len(rows) and rows.time[0] > max(end for _, _, end in close_ups):
-            break
-        recent = buffer.extend(rows)
-        for (_, start, end), own, kept in zip(close_ups, tags, pieces, strict=True):
-            low, high = len(recent) - len(rows) + rows.time.searchsorted([start, end + 1])
-            if low < high:
-                part = recent[max(low - WINDOW, 0) : high].with_tags(scorer.tags)
-                columns = [scorer.tags.index(tag) for tag in own]
-                lines = [
-                    line[low - high :, columns] for line in (part.values, *scorer.expected(part))
-                ]
-                kept.append((recent.time[low:high].copy(), np.stack(lines)))
-    trends = []
-    for own, kept in zip(tags, pieces, strict=True):
-        time = np.concatenate([time for time, _ in kept])
-        joined = np.concatenate([lines for _, lines in kept], axis=1)
-        trends.append({tag: series.trend(time, *joined[:, :, n]) for n, tag in enumerate(own)})
-    return trends
+) -> None:
+    """Gives each row of a table the chart of its evidence over its span.
+
+    Rows are made again from the recording, a chunk at a time, rather than kept from the run.
+    """
+    if not wanted:
+        return
+    period, waiting = config.period, sorted(wanted, key=lambda each: -each[2][1])
+    longest = max(
+        (end - start) // period + evidence.rows_before(item, period)
+        for _, item, (start, end) in wanted
+    )
+    grid, buffer, recent = Grid(config), Buffer(longest + 1, Rows.empty()), Rows.empty()
+
+    def add_next() -> None:
+        shown, item, (start, end) = waiting.pop()
+        first, stop = recent.time.searchsorted([start, end + 1])
+        rows = recent[max(first - evidence.rows_before(item, period), 0) : stop]
+        shown["trend"] = evidence.chart(item, scorer, rows, start)
+
+    for inputs in recording.inputs():
+        recent = buffer.extend(grid.feed(inputs)[0])
+        while waiting and len(recent) and waiting[-1][2][1] <= recent.time[-1]:
+            add_next()
+        if not waiting:
+            return
+    while waiting:
+        add_next()
 
 
 def _limits(summary: Summary) -> list[str]:

@@ -3,6 +3,7 @@
 
 (() => {
   const PAGE = 100;
+  const ENDINGS = { settled: ", then settled into a change", model_changed: ", until a new model" };
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("data").textContent);
   const overlaps = (a, b) => a[0] <= b[1] && b[0] <= a[1];
@@ -41,12 +42,12 @@
     detail.replaceChildren(
       make("div", { className: "bar" }, make("h3", {}, alert.headline), verdict(alert),
         make("p", { className: "small" },
-          `Started ${alert.started} · detected ${later(alert.detected, alert)} · lasted ${alert.lasted}`
+          `Started ${alert.started} · detected ${later(alert.detected, alert)} · lasted ${alert.lasted}${ENDINGS[alert.resolution] ?? ""}`
           + (alert.kind === "anomaly" ? ` · peak score ${Number(alert.peak?.toPrecision(3))}` : "")
           + ` · ${alert.id}`)),
       trends.element,
       make("p", { className: "small" }, trends.count
-        ? "The line is the reading, green is the range expected, and red is the alert."
+        ? `${trends.key} Red is the alert.`
         : "Only the strongest alerts have trends."),
       Evidence.table(alert.evidence, (time) => later(time, alert)));
     trends.draw();

@@ -10,7 +10,7 @@ function alertHeader(alert) {
   const path = `/alerts/${alert.id}`, firing = alert.state === "firing";
   const later = (stamp) => when(stamp).replace(when(alert.started_at).slice(0, 11), "");
   const facts = [`Alert ${alert.id} at ${alert.plant}`, `started ${when(alert.started_at)}`,
-    alert.kind === "anomaly" && `detected ${later(alert.detected_at)}`, alert.ended_at && `ended ${later(alert.ended_at)}`,
+    !isHealth(alert) && `detected ${later(alert.detected_at)}`, alert.ended_at && `ended ${later(alert.ended_at)}`,
     alert.peak_score !== null && `peak score ${Number(alert.peak_score.toPrecision(3))}`];
   return make("header", {},
     make("div", {}, make("h1", {}, alert.headline), text("", alertChips(alert).reverse(), facts.filter(Boolean).join(" · "))),
@@ -23,7 +23,11 @@ function alertHeader(alert) {
 const alertRecord = (alert) => [
   alert.kind === "anomaly" ? card("What was it?", null,
     make("div", { className: "buttons choices" }, verdictButtons(`/alerts/${alert.id}`, alert.verdict)),
-    text("small", "The next model must still catch a real fault, learns a false alarm as normal, and leaves maintenance out.")) : null,
+    text("small", "The next model must still catch a real fault, learns a false alarm as normal, and leaves maintenance out."
+      + (alert.state === "firing" ? " A real fault never settles into a change." : ""))) : null,
+  isShift(alert) && alert.state === "firing" ? card("Is this the new normal?", null,
+    make("div", { className: "buttons choices" }, verdictButtons(`/alerts/${alert.id}`, alert.verdict, { normal: "Accept" })),
+    text("small", "It stands until its tags return or you accept it. Faults that happened meanwhile stay faults.")) : null,
   card("Journal", null, alert.journal.length ? alert.journal.map((entry) => line(
     [make("b", {}, entry.author), entry.action], small(when(entry.at).slice(5, 16)), small(detailOf(entry))))
     : text("empty", "Nobody has acted on it.")),
@@ -61,7 +65,7 @@ function alertPage() {
     const why = await stored.read(`${path}/explanation`), trends = Evidence.trends(why.evidence, why.span);
     explained = key;
     if (tags.show(why, () => card("Tags against their expected ranges", null, trends.element,
-      text("small", trends.count ? "The line is the reading, green is the range expected, and red is the alert."
+      text("small", trends.count ? `${trends.key} Red is the alert.`
         : "The stored history does not cover this alert."),
       Evidence.table(why.evidence, (time) => time.replace(when(alert.started_at).slice(0, 11), ""))))) trends.draw();
     scores.hidden = !why.timeline;

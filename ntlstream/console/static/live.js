@@ -3,38 +3,45 @@
 
 const tone = (plant) => (plant.watching ? "good" : plant.meaning.startsWith("Blind") ? "bad" : "first");
 
+const alarmsOf = (plant) => plant.firing.filter((alert) => !isShift(alert));
+
 function statusFigures(plant) {
   const [state, why = "rows are arriving and being scored"] = plant.meaning.split(/: (.*)/s);
   const anomalies = plant.firing.filter((alert) => alert.kind === "anomaly").length;
-  const health = plant.firing.length - anomalies;
+  const alarms = alarmsOf(plant), shifts = plant.firing.length - alarms.length;
   return [
     figure("Monitor", state, plant.shadow ? `${why}; shadow mode, so nobody is notified` : why, tone(plant)),
     figure("Plant", anomalies ? "Abnormal" : plant.status === "ok" ? "Normal" : "Unknown",
-      plant.score === null ? "no score" : `score ${plant.score.toFixed(1)}`,
+      (plant.score === null ? "no score" : `score ${plant.score.toFixed(1)}`)
+      + (shifts ? `; ${shifts} standing ${shifts === 1 ? "change or trend" : "changes or trends"}` : ""),
       anomalies ? "bad" : plant.status === "ok" ? "good" : ""),
-    figure("Firing", `${plant.firing.length}`,
-      `${plant.firing.filter((alert) => !alert.acknowledged).length} unacknowledged, ${health} about health`,
-      plant.firing.length ? "bad" : ""),
+    figure("Firing", `${alarms.length}`,
+      `${alarms.filter((alert) => !alert.acknowledged).length} unacknowledged, ${alarms.filter(isHealth).length} about health`,
+      alarms.length ? "bad" : ""),
     figure("Newest row", plant.newest_row ? when(plant.newest_row).slice(11) : "None",
       [plant.newest_row?.slice(0, 10), plant.model_version && `model ${plant.model_version}`].filter(Boolean).join(" · ")),
   ];
 }
 
+const ENDINGS = {
+  model_changed: ["plain", "closed by a new model"], settled: ["first", "settled into a change"], accepted: ["plain", "accepted"],
+};
+
 function alertChips(alert) {
   const firing = alert.state === "firing";
   return [
-    alert.verdict ? chip("plain", VERDICTS[alert.verdict].toLowerCase()) : null,
+    alert.verdict && !isShift(alert) ? chip("plain", VERDICTS[alert.verdict].toLowerCase()) : null,
     alert.silence ? chip("plain", "silenced") : null,
     alert.acknowledged ? chip("plain", "acknowledged") : null,
-    alert.kind === "anomaly" ? null : chip("first", "health"),
-    firing ? chip("bad", `firing, ${alert.severity}`)
-      : alert.resolution === "model_changed" ? chip("plain", "closed by a new model") : chip("good", "resolved"),
+    alert.kind === "anomaly" ? null : chip("first", isShift(alert) ? alert.kind : "health"),
+    !firing ? chip(...ENDINGS[alert.resolution] ?? ["good", "resolved"])
+      : isShift(alert) ? chip("first", alert.verdict === "normal" ? "being accepted" : "standing") : chip("bad", `firing, ${alert.severity}`),
   ].filter(Boolean);
 }
 
 const alertLine = (alert) => line(
   [make("b", {}, when(alert.started_at)), small(alert.id)], alertChips(alert), alert.headline,
-  { href: `${plantPath(alert.plant)}/alerts/${alert.id}`, className: `line ${alert.state}` });
+  { href: `${plantPath(alert.plant)}/alerts/${alert.id}`, className: `line ${alert.state === "firing" && isShift(alert) ? "standing" : alert.state}` });
 
 const notices = (plant) => [
   plant.watching ? null : text(tone(plant) === "bad" ? "error" : "warning", `${plant.meaning}.`),
@@ -92,7 +99,8 @@ function livePage() {
   poll(async () => {
     const plant = await plantApi("");
     alerts = await plantApi(`/alerts?limit=${listed}`);
-    document.title = `${plant.firing.length ? `(${plant.firing.length}) ` : ""}${plantName}: ntlstream`;
+    const alarms = alarmsOf(plant).length;
+    document.title = `${alarms ? `(${alarms}) ` : ""}${plantName}: ntlstream`;
     figures.show(plant, () => statusFigures(plant));
     list.show(alerts, () => (alerts.length ? [...alerts.map(alertLine), alerts.length < listed ? null
       : make("button", { className: "more", onclick: () => { listed += 100; refresh(); } }, "Show more")]

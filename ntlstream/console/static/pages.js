@@ -27,7 +27,7 @@ function reviewPage() {
       drawn = current.id;
       if (shown.show(current.id, () => card(`${when(current.start)} to ${when(current.end)}`,
         make("div", { className: "buttons" }, verdictButtons(`/review/${current.id}`, null, labels)), trends.element,
-        text("small", trends.count ? "The tags that stand out most. Green is the range expected, and red is the window."
+        text("small", trends.count ? "The tags that stand out most. Green is the range expected, the dot is where each is furthest out, and red is the window."
           : "No tag stands out in this window.")))) trends.draw();
     }
   }, 15);

@@ -15,6 +15,9 @@ const figure = (title, value, detail, tone = "") =>
 const line = (left, right, below, more = {}) => make(more.href ? "a" : "div", { className: "line", ...more },
   make("span", {}, left), make("span", { className: "chips" }, right), below ? make("p", {}, below) : null);
 const VERDICTS = { fault: "Real fault", normal: "False alarm", unfit: "Maintenance" };
+// A change or a trend is about the plant, as an anomaly is, but it is no alarm.
+const isShift = (alert) => alert.kind === "change" || alert.kind === "trend";
+const isHealth = (alert) => alert.kind !== "anomaly" && !isShift(alert);
 
 class Cancelled extends Error {}
 
