@@ -29,6 +29,7 @@ training:
 
 alerts:
   budget: 1/week            # false alerts that you will put up with; it sets the sensitivity
+  # settle_after: 1d        # an anomaly that lasts this long becomes a change, to be accepted
 
 # channels:
 #   ops: {type: webhook, url: "${OPS_WEBHOOK}"}
