@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from ntlstream.cli.train import working_bundle
 from ntlstream.config.inputs import PayloadSettings
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
 from ntlstream.monitor import CONTEXT, Monitor
-from ntlstream.records import Label, Query, Readings, Rejection, Rows
+from ntlstream.records import Label, Query, Readings, Rejection, Rows, Step
 from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.simulator.simulation import simulate
@@ -49,20 +50,18 @@ _BIRTH = RawMessage(bytes.fromhex("080112090a0161100120025005"), b"spBv1.0/aqua/
 _BY_ALIAS = RawMessage(bytes.fromhex("0802120410015007"), b"spBv1.0/aqua/DDATA/edge/plc")
 
 
-def account(config: Config, coming: Rows) -> Any:
-    """All that can be read from the state, and what a restarted daemon makes of `coming`."""
+def account(config: Config) -> Any:
+    """All that can be read from the state. Every later release must find the same."""
     verify(config)
     rows, scores = history.read_rows(config), history.read_scores(config)
     counts, samples = rejections.list_rejections(config)
     with reading(config) as db:
         stored = state.last_checkpoint(db)
         assert stored
-        monitor = Monitor(config, registry.active_bundle(config))
-        monitor.restore(stored.snapshot, history.newest_rows(config, CONTEXT))
-        step = monitor.step([as_readings(coming)])
         found = {
             "rows": [rows.tags, len(rows), int(np.diff(rows.time).max())],
             "values": rows.values[rows.has_reading][::20].tolist(),
+            "held": np.argwhere(rows.is_held)[::1000].tolist(),
             "scores": scores["score"].drop_null().to_pylist()[::20],
             "positions": stored.positions,
             "models": [asdict(entry) for entry in registry.entries(db)],
@@ -77,10 +76,18 @@ def account(config: Config, coming: Rows) -> Any:
             "rejections": [counts, [item.sample.decode() for _, item in samples]],
             "serving": vitals.stored_vitals(config).model_version,
             "aliases": list(parser_for(_SPARKPLUG, config.state_dir)(_BY_ALIAS)),
-            "next scores": step.scores.score[::5].tolist(),
-            "next alerts": [[alert.id, alert.state, alert.ended_at] for alert in step.alerts],
         }
     return json.loads(json.dumps(found, allow_nan=False))
+
+
+def resume(config: Config, coming: Rows) -> Step:
+    """What a restarted daemon makes of `coming`. Like it, this upgrades an outdated model."""
+    monitor = Monitor(config, working_bundle(config))
+    with reading(config) as db:
+        stored = state.last_checkpoint(db)
+    assert stored
+    monitor.restore(stored.snapshot, history.newest_rows(config, CONTEXT))
+    return monitor.step([as_readings(coming)])
 
 
 def as_readings(rows: Rows) -> Readings:
@@ -130,7 +137,13 @@ def main() -> None:
         coming = _fill(config)
         backup.write(config, folder / "backup")
         given = [coming.time.tolist(), coming.tags, coming.values.tolist()]
-        expected = {"coming": given, "account": account(config, coming)}
+        step = resume(config, coming)
+        # A release with another detector trains the model anew, and so scores differently.
+        then = {
+            "next scores": step.scores.score[::5].tolist(),
+            "next alerts": [[alert.id, alert.state, alert.ended_at] for alert in step.alerts],
+        }
+        expected = {"coming": given, "account": account(config) | then}
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as out:
             out.writestr("expected.json", json.dumps(expected))
             for part in (folder / "plant.yaml", *sorted(folder.glob("backup/**/*"))):

@@ -5,6 +5,7 @@ import click
 
 from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
+from ntlstream.cli.train import working_bundle
 
 
 @click.command()
@@ -30,16 +31,15 @@ def backtest(
 ) -> None:
     """Run the active model over a recording, as the daemon would, and write a report.
 
-    It notifies nobody and changes no state.
+    It notifies nobody and changes no state, except to upgrade a model from an earlier release.
     """
     from ntlstream.config.load import load_config
     from ntlstream.sources.files.read import read_intervals, read_recording
-    from ntlstream.store.registry import active_bundle
 
     config = load_config(config_path)
     intervals = None if labels is None else read_intervals(labels, config)
     recording = read_recording(files, config)
-    bundle = active_bundle(plant_state.to_read(config_path))
+    bundle = working_bundle(plant_state.to_read(config_path))
 
     from ntlstream.backtest import run
     from ntlstream.backtest.summary import print_summary

@@ -1,5 +1,6 @@
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -26,18 +27,22 @@ def list_(config_path: Path, as_json: bool) -> None:
     """The models that are kept, the oldest first, with what the gate said of each."""
     import msgspec
 
-    _, entries, active = _read(plant_state.to_read(config_path))
+    from ntlstream.store.registry import is_outdated
+
+    config, entries, active = _read(plant_state.to_read(config_path))
     if not entries:
         click.echo("No models. `ntlstream train` makes one.", err=True)
     for entry in entries:
         state = "active" if entry.version == active else "retired" if entry.promoted else "refused"
+        outdated = is_outdated(config, entry.version)
         if as_json:
             fields = {"version": entry.version, "state": state, "cause": entry.cause}
             fields |= {"trained_at": format_instant(entry.added_at), "reason": entry.reason}
-            click.echo(msgspec.json.encode(fields))
+            click.echo(msgspec.json.encode({**fields, "outdated": outdated}))
         else:
             when = moment(entry.added_at)[:19]
-            click.echo(f"{entry.version}  {state:<7}  {when}  {entry.cause:<8}  {entry.reason}")
+            said = "From an earlier release. " * outdated + entry.reason
+            click.echo(f"{entry.version}  {state:<7}  {when}  {entry.cause:<8}  {said}")
 
 
 @models.command()
@@ -52,13 +57,14 @@ def show(config_path: Path, version: str | None) -> None:
     from ntlstream.store import registry
 
     config, entries, active = _read(plant_state.to_read(config_path))
-    if version is None:
-        bundle = registry.active_bundle(config)
+    # With no active model, `active_bundle` says what to do.
+    entry = _find(entries, version or active or registry.active_bundle(config).version)
+    if manifest := registry.outdated_manifest(config, entry.version):
+        lines = _describe_outdated(entry.version, manifest, entry.version == active)
     else:
-        bundle = registry.load_bundle(config, _find(entries, version).version)
-    for line in describe(bundle, config):
+        lines = describe(registry.load_bundle(config, entry.version), config)
+    for line in lines:
         click.echo(printable(line))
-    entry = _find(entries, bundle.version)
     click.echo(f"\n{'Passed' if entry.promoted else 'Refused by'} the gate. {entry.reason}")
     click.echo("It is active." if entry.version == active else f"The active model is {active}.")
 
@@ -83,6 +89,17 @@ def rollback(config_path: Path) -> None:
     from ntlstream.store import registry
 
     click.echo(f"Model {registry.roll_back(plant_state.to_change(config_path))} is active again.")
+
+
+def _describe_outdated(version: str, manifest: dict[str, Any], active: bool) -> Iterator[str]:
+    origin = manifest["origin"]
+    yield (
+        f"Model {version}: {len(manifest['tags']):,} tags, trained on {origin['rows']:,} rows from "
+        f"{moment(origin['start'])} to {moment(origin['end'])} UTC"
+    )
+    yield "It is from an earlier release of ntlstream, and this one cannot score with it."
+    if active:
+        yield "`ntlstream serve` trains it anew by itself, and `ntlstream train` does so now."
 
 
 def _read(config: "Config") -> tuple["Config", list["Entry"], str | None]:

@@ -7,6 +7,7 @@ import click
 from ntlstream.cli import plant_state
 from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
+from ntlstream.cli.train import working_bundle
 from ntlstream.records import Query, Verdict
 from ntlstream.wording import moment, printable, sentence
 
@@ -33,11 +34,11 @@ def review(config_path: Path, count: int, author: str) -> None:
     The answers label the next training, and give an estimate of how much of the history is
     faults. Each is kept as you give it, and a review that you quit goes on where it was.
     """
-    from ntlstream.store import registry, verdicts
+    from ntlstream.store import verdicts
     from ntlstream.training.history.stored import estimated_contamination, review_queue
 
     config = plant_state.to_change(config_path)
-    bundle = registry.active_bundle(config)
+    bundle = working_bundle(config)
     queue = list(review_queue(config, bundle, count).items())[:count]
     for place, (number, query) in enumerate(queue, 1):
         click.echo(

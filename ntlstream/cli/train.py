@@ -17,6 +17,7 @@ from ntlstream.wording import printable
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
     from ntlstream.detection.bundle import Bundle
+    from ntlstream.records import Rows
     from ntlstream.store.registry import Entry
 
 
@@ -29,6 +30,8 @@ def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None
 
     The first model becomes active. A later one does if it passes the gate, where it is replayed
     beside the active one. A running daemon then takes it up.
+
+    Without FILE, a model from an earlier release is trained anew, with the rows that it keeps.
     """
     if cause:
         os.nice(10)
@@ -53,16 +56,48 @@ def train_and_submit(
 ) -> tuple["Bundle", "Entry"]:
     from ntlstream.sources.files.read import read_recording
     from ntlstream.store import registry
-    from ntlstream.store.database import check_writable, reading
+    from ntlstream.store.database import check_writable
 
     check_writable(config)
     recorded = read_recording(files, config).rows(config) if files else None
+    bundle, entry, replaced = _train(config, recorded, cause)
+    return bundle, registry.submit(config, bundle, entry, replaced)
 
+
+def working_bundle(config: "Config") -> "Bundle":
+    """The active model. One from an earlier release is first upgraded, as the daemon would."""
+    from ntlstream.store import registry
+    from ntlstream.store.database import BACKUP_MANIFEST, reading
+
+    with reading(config) as db:
+        version = registry.active_version(db)
+    if registry.is_outdated(config, version):
+        click.echo(f"Model {version} is from an earlier release, so it is trained anew.", err=True)
+        if (config.state_dir / BACKUP_MANIFEST).exists():  # which is never changed
+            return _train(config, None, "upgrade")[0]
+        train_and_submit(config, (), "upgrade")
+    return registry.active_bundle(config)
+
+
+def _train(
+    config: "Config", recorded: "Rows | None", cause: str
+) -> tuple["Bundle", "Entry", str | None]:
+    """Also returns the version that was active."""
+    from ntlstream.store import registry
+    from ntlstream.store.database import reading
+    from ntlstream.training.gate import Decision
     from ntlstream.training.history.stored import estimated_contamination, stored_past
     from ntlstream.training.retrain import retrain
+    from ntlstream.training.upgrade import upgrade
 
     now, past = time.time_ns() // 1000, stored_past(config)
-    if not files and not past.tags:
+    with reading(config) as db:
+        version = registry.active_version(db)
+    active, kept = _loaded(config, version)
+    if cause == "upgrade" and active:  # another process has upgraded it meanwhile
+        with reading(config) as db:
+            return active, next(e for e in registry.entries(db) if e.version == version), version
+    if recorded is None and kept is None and not past.tags:
         raise UserError(
             f"{config.state_dir}: holds no history to train on. Name a recording, as in "
             "`ntlstream train normal.csv`, or let `ntlstream serve` record first."
@@ -70,23 +105,29 @@ def train_and_submit(
     estimate = min(estimated_contamination(config) or 0, 0.4)
     if 0 < config.training.contamination < estimate:  # it is an upper limit, so it only ever rises
         config = config.trained_with(contamination=estimate)
-    with reading(config) as db:
-        version = registry.active_version(db)
     with _progress() as progress:
-        bundle, decision = retrain(config, _loaded(config, version), past, recorded, progress)
+        if kept is not None and recorded is None:
+            bundle = upgrade(config, kept, past, progress)
+        else:
+            bundle, decision = retrain(config, active, past, recorded, progress)
+    if kept is not None:  # the gate cannot replay that model
+        decision = Decision(True, f"It replaces {version}, which is from an earlier release.")
     newest = past.last if past.tags else None
     entry = registry.Entry(bundle.version, now, newest, cause, decision.promoted, decision.reason)
-    return bundle, registry.submit(config, bundle, entry, version)
+    return bundle, entry, version
 
 
-def _loaded(config: "Config", version: str | None) -> "Bundle | None":
-    """An active model that is damaged sets no bar."""
+def _loaded(config: "Config", version: str | None) -> tuple["Bundle | None", "Rows | None"]:
+    """The model, or else the rows that it keeps if it is outdated. A damaged one gives neither."""
+    from ntlstream.detection.bundle import OutdatedError
     from ntlstream.store.registry import load_bundle
 
     try:
-        return load_bundle(config, version) if version else None
+        return load_bundle(config, version) if version else None, None
+    except OutdatedError as outdated:
+        return None, outdated.rows
     except UserError:
-        return None
+        return None, None
 
 
 def _end_with_the_parent() -> None:

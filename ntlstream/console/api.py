@@ -258,6 +258,8 @@ def _models(call: _Call) -> object:
         for entry in reversed(entries)
     ]
     about = list(describe(model.bundle, config)) if model else []
+    if registry.is_outdated(config, active):
+        about = [f"Model {active} is from an earlier release, and has to be trained anew."]
     return {"active": active, "description": about, "models": history}
 
 

@@ -51,14 +51,15 @@ class PlantHandle:
         return overview(self.config, self.health.vitals())
 
     def model(self, version: str | None = None) -> Model | None:
-        """That version if it is still kept, or else the active one.
+        """That version if it is still kept and can score, or else the active one.
 
         It is loaded anew, since the worker's bundle is not safe to use from another thread.
         """
         with reading(self.config) as db:
-            if version not in {entry.version for entry in registry.entries(db)}:
+            kept = version in {entry.version for entry in registry.entries(db)}
+            if not kept or registry.is_outdated(self.config, version):
                 version = registry.active_version(db)
-        if version is None:
+        if version is None or registry.is_outdated(self.config, version):
             return None
         if (model := self._models.get(version)) is None:
             bundle = registry.load_bundle(self.config, version).for_scoring()
@@ -68,5 +69,7 @@ class PlantHandle:
 
     def bundle(self) -> "Bundle":
         if (model := self.model()) is None:
-            raise UserError("There is no model yet. Wait for the first, or run `ntlstream train`.")
+            raise UserError(
+                "No model can score yet. Wait for its training, or run `ntlstream train`."
+            )
         return model.bundle

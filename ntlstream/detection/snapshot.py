@@ -13,6 +13,7 @@ from ntlstream.detection.watch import WatchState
 from ntlstream.errors import UserError
 
 FORMAT = 2
+_CRITICAL_IN_FORMAT_1 = 10.0  # a peak score
 
 
 def encode(grid: bytes, state: WatchState) -> bytes:
@@ -36,11 +37,15 @@ def _from_format_1(alerts: dict[str, Any]) -> WatchState:
     if (old := alerts["open"]) is None:
         return state
     evidence = [item | {"basis": None, "averaged_over": 0} for item in old["alert"]["evidence"]]
-    severity = "critical" if old["told_critical"] else "warning"
+    # By the rule that gave the stored alert its severity, which the channels may not know yet.
+    past_limit = any(item["reason"] == "limit" for item in evidence)
+    critical = past_limit or old["alert"]["peak_score"] >= _CRITICAL_IN_FORMAT_1
+    severity = "critical" if critical else "warning"
+    untold = len(old["wrong"]) > old["told"] or (critical and not old["told_critical"])
     alert = alert_codec.from_fields(old["alert"] | {"evidence": evidence, "severity": severity})
     blames = [Blame(item, 0.0, old["blames"][item.tag]["total"]) for item in alert.evidence]
     tags = dict.fromkeys([*alert.tags[:1], *old["wrong"]], 0)
     times = old["last_anomalous"], alert.detected_at, old["looked_at"], old["told_at"]
     viterbi = Viterbi(alerts["decoder"]["lead"])
-    state.tracker.open.append(Anomaly(alert, tags, viterbi, *times, blames=blames))
+    state.tracker.open.append(Anomaly(alert, tags, viterbi, *times, untold=untold, blames=blames))
     return state

@@ -18,6 +18,7 @@ MEANINGS = {
     "warming_up": "Not watching yet: warming up",
     "waiting_for_data": "Not watching yet: waiting for data",
     "no_model": "Not watching yet: recording history for the first model",
+    "upgrading": "Not watching yet: input waits while an earlier release's model is trained anew",
     "stale": "Blind: too many tags have no reading",
     "no_data": "Blind: no data is arriving",
     "cut_off": "Blind: nothing can be read from Kafka",

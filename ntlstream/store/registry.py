@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -17,6 +17,7 @@ from ntlstream.system.durable import draft_of
 if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle
 
+BUNDLE_FORMAT = 2  # the same as `bundle.FORMAT`, which takes torch to import
 KEPT_NEWEST, KEPT_ACTIVE = 10, 5
 ABANDONED_SECONDS = 86_400  # a folder that is not listed may be one that `train` is still writing
 
@@ -63,7 +64,7 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
 
 
 def promote(config: Config, version: str) -> None:
-    load_bundle(config, version)  # fails if the daemon could not load it
+    _check_can_score(config, version)
     with writing(config) as db, transaction(db):
         _activate(db, version)
 
@@ -77,7 +78,7 @@ def roll_back(config: Config) -> str:
                 "No model was active before this one. `ntlstream models list` shows the others, "
                 "and `ntlstream models promote` makes one active."
             )
-        load_bundle(config, last[1][1])
+        _check_can_score(config, last[1][1])
         db.execute("DELETE FROM activations WHERE id = ?", last[0][:1])
         return str(last[1][1])
 
@@ -111,6 +112,19 @@ def active_tags(config: Config) -> tuple[str, ...]:
         return ()
 
 
+def outdated_manifest(config: Config, version: str | None) -> dict[str, Any] | None:
+    """The manifest of a model from an earlier release. None for any other, or a damaged one."""
+    try:
+        manifest: dict[str, Any] = json.loads(_manifest(config, str(version)))
+    except UserError:
+        return None
+    return manifest if manifest["format"] < BUNDLE_FORMAT else None
+
+
+def is_outdated(config: Config, version: str | None) -> bool:
+    return outdated_manifest(config, version) is not None
+
+
 def active_bundle(config: Config) -> "Bundle":
     with reading(config) as db:
         version = active_version(db)
@@ -127,6 +141,16 @@ def load_bundle(config: Config, version: str) -> "Bundle":
 
     _manifest(config, version)
     return Bundle.load(_folder(config, version))
+
+
+def _check_can_score(config: Config, version: str) -> None:
+    if is_outdated(config, version):
+        raise UserError(
+            f"Model {version} is from an earlier release of ntlstream, and this one cannot score "
+            "with it. `ntlstream train` makes a new model, and `ntlstream train FILE` makes one "
+            "from the recording that this was trained on."
+        )
+    load_bundle(config, version)
 
 
 def _manifest(config: Config, version: str) -> bytes:

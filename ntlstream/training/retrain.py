@@ -1,6 +1,7 @@
 """One round of training: choose the rows, hold back the newest, train, and ask the gate."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision, Stretch
+from ntlstream.training.history import repeats
 from ntlstream.training.history.labels import surroundings
 from ntlstream.training.history.latent import CLEAR
 from ntlstream.training.history.past import Past
 from ntlstream.training.history.prepared import marked
-from ntlstream.training.history.sampling import rare_spans, with_breaks
+from ntlstream.training.history.sampling import joined, rare_spans_among, with_breaks
 from ntlstream.training.limits import MIN_ROWS, max_rows
 
 HELD_BACK = 0.15  # of the rows
@@ -65,13 +67,12 @@ def _with_memory(rows: Rows, active: Bundle, period: int) -> tuple[Rows, list[La
     a fault that slipped by, and must blunt nothing.
     """
     memory = active.memory.with_tags(rows.tags)
-    joined = Rows.concat([rows, memory[~np.isin(memory.time, rows.time)]])
-    joined = joined[joined.time.argsort()]
-    rare = marked(joined, [Label(*span, "normal") for span in rare_spans(joined, period)], "normal")
-    spans = joined.time[runs(rare & np.isin(joined.time, memory.time))].tolist()
+    slow = list(compress(active.tags, active.ensemble.profile.kinds.usually_held))
+    rows = repeats.marked_as_held(joined(rows, memory), np.isin(rows.tags, slow))
+    spans = rare_spans_among(rows, memory, period)
     replayed = with_breaks(active.memory, period)
     loud = replayed.time[active.score(replayed) >= CLEAR]
-    return joined, [
+    return rows, [
         Label(first, last, "familiar" if ((first <= loud) & (loud <= last)).any() else "normal")
         for first, last in spans
     ]

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.bundle import ARRAYS, MANIFEST, Bundle
+from ntlstream.detection.bundle import ARRAYS, FORMAT, MANIFEST, Bundle, OutdatedError
 from ntlstream.detection.describe import describe
 from ntlstream.errors import UserError
+from ntlstream.store.registry import BUNDLE_FORMAT
 from tests.plants import small_plant, watch
+from tests.store.releases import Release
 
 
 @pytest.fixture
@@ -31,13 +33,26 @@ def test_a_loaded_bundle_scores_exactly_as_the_trained_one(small_config, small_b
     [
         (ARRAYS, lambda content: content[:-1] + bytes([content[-1] ^ 1]), "is damaged"),
         (MANIFEST, lambda content: content[:50], "cannot be read"),
-        (MANIFEST, lambda content: json.dumps({"format": 2}).encode(), "later release"),
+        (MANIFEST, lambda content: json.dumps({"format": FORMAT + 1}).encode(), "later release"),
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused(folder, name, harm, message):
     (folder / name).write_bytes(harm((folder / name).read_bytes()))
     with pytest.raises(UserError, match=message):
         Bundle.load(folder)
+
+
+def test_a_bundle_of_0_1_0_is_outdated_and_gives_up_its_rows(tmp_path):
+    release = Release("0.1.0", tmp_path)
+    with pytest.raises(OutdatedError, match="earlier release") as raised:
+        Bundle.load(release.backup / "models" / release.model)
+    kept = raised.value.rows
+    assert (kept.tags, kept.held) == (release.coming.tags, None)
+    assert 1000 < len(kept) <= 1400
+
+
+def test_the_registry_knows_the_bundles_format():
+    assert BUNDLE_FORMAT == FORMAT
 
 
 def test_a_tighter_budget_raises_the_level_and_is_called_an_extrapolation(small_bundle):

@@ -11,20 +11,22 @@ import pytest
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
 from ntlstream.records import Rows
-from tools.formats import FOLDER, account, as_readings
+from tools import formats
 
 
 class Release:
     def __init__(self, name: str, folder: Path) -> None:
-        with zipfile.ZipFile(FOLDER / f"{name}.zip") as file:
+        with zipfile.ZipFile(formats.FOLDER / f"{name}.zip") as file:
             file.extractall(folder)
         self.settings, self.backup = folder / "plant.yaml", folder / "backup"
         self.config = load_config(self.settings)
         expected = json.loads((folder / "expected.json").read_text())
         self.account = expected["account"]
         time, tags, values = expected["coming"]
-        self._coming = Rows(np.array(time), tuple(tags), np.array(values))
-        self.next_readings = as_readings(self._coming)
+        self.coming = Rows(np.array(time), tuple(tags), np.array(values))
+        self.next_scores = self.account.pop("next scores")
+        self.next_alerts = self.account.pop("next alerts")
+        self.model, self.alert = self.account["serving"], self.account["alerts"][0]
 
     def as_state_folder(self) -> Config:
         """The state folder as that release's daemon left it."""
@@ -34,7 +36,9 @@ class Release:
 
     def assert_whole(self, config: Config) -> None:
         assert all(self.account.values())
-        assert_holds(account(config, self._coming), self.account)
+        found = formats.account(config)
+        found["models"] = [each for each in found["models"] if each["cause"] != "upgrade"]
+        assert_holds(found, self.account)
 
 
 def assert_holds(found: Any, expected: Any, place: str = "") -> None:

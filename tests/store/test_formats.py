@@ -13,9 +13,9 @@ from ntlstream.cli.main import main
 from ntlstream.config.fleet import GroupSettings
 from ntlstream.errors import UserError
 from ntlstream.monitor import Monitor
-from ntlstream.records import Rows
+from ntlstream.records import Rows, Status
 from ntlstream.sources.payloads import cache
-from ntlstream.store import backup, locks, migrations, shared
+from ntlstream.store import backup, locks, migrations, registry, shared
 from tests.store.releases import Release, assert_holds, contents, stored_format
 from tools import formats
 
@@ -75,9 +75,34 @@ def test_a_release_s_state_folder_is_migrated_in_place_by_a_reading_command(rele
     release.assert_whole(config)
 
 
+def test_a_release_s_open_alert_carries_on_and_every_row_is_scored(release):
+    config = release.as_state_folder()
+    outdated = registry.is_outdated(config, release.model)
+    step = formats.resume(config, release.coming)
+    release.assert_whole(config)
+    assert set(step.scores.status) == {Status.OK}
+    assert [[each.id, each.state] for each in step.alerts] == [
+        each[:2] for each in release.next_alerts
+    ]
+    assert {each.severity for each in step.notices} == {release.alert["severity"]}
+    assert step.notices[0].revision == release.alert["revision"] + 1
+    if not outdated:
+        assert_holds(step.scores.score[::5].tolist(), release.next_scores)
+
+
+def test_what_the_tool_writes_today_opens_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "FOLDER", tmp_path)
+    formats.main()
+    today = Release(version("ntlstream"), tmp_path / "new")
+    today.assert_whole(config := today.as_state_folder())
+    assert_holds(formats.resume(config, today.coming).scores.score[::5].tolist(), today.next_scores)
+
+
 def test_a_release_s_backup_is_not_altered_by_being_read_as_a_state_folder(release):
     before = contents(release.backup)
-    release.assert_whole(release.config.model_copy(update={"state_dir": release.backup}))
+    config = release.config.model_copy(update={"state_dir": release.backup})
+    release.assert_whole(config)
+    assert set(formats.resume(config, release.coming).scores.status) == {Status.OK}
     assert contents(release.backup) == before
 
 

@@ -12,15 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import MISSING, fields, replace
 
+import msgspec
 import pytest
 
 from ntlstream.errors import UserError
-from ntlstream.monitor import WINDOW, Monitor
+from ntlstream.detection import snapshot
 from ntlstream.store import (
     alert_bytes,
     alerts,
     backup,
-    history,
     locks,
     migrations,
     outbox,
@@ -109,15 +109,32 @@ def test_old_alerts_and_notices_get_the_severity_that_0_1_0_gave_them(old):
         assert {each.alert.id: each.alert.severity for each in notices} == expected
 
 
-def test_the_open_alert_of_an_old_snapshot_is_still_critical_when_it_ends(release, old):
-    with reading(old) as db:
-        snapshot = state.last_checkpoint(db).snapshot
-    monitor = Monitor(old, registry.active_bundle(old))
-    monitor.restore(snapshot, history.newest_rows(old, WINDOW))
-    (stored,) = release.account["alerts"]
-    told = monitor.step([release.next_readings]).notices
-    assert {(each.id, each.severity) for each in told} == {(stored["id"], "critical")}
-    assert told[-1].state == "resolved"
+def old_snapshot(config, change=lambda alerts: None):
+    with reading(config) as db:
+        stored = state.last_checkpoint(db).snapshot
+    parts = msgspec.msgpack.decode(stored[1:])
+    change(parts["alerts"])
+    return stored[:1] + msgspec.msgpack.encode(parts)
+
+
+def test_the_open_alert_of_an_old_snapshot_is_the_stored_one_and_is_stored_again(old):
+    grid, watch = snapshot.decode(old_snapshot(old))
+    (anomaly,) = watch.tracker.open
+    assert [anomaly.alert] == alerts.list_alerts(old)
+    assert (list(anomaly.tags), anomaly.untold) == (["LIT101"], False)
+    assert snapshot.decode(snapshot.encode(grid, watch))[1].tracker.open == [anomaly]
+
+
+def test_what_0_1_0_had_not_told_the_channels_of_its_open_alert_is_still_due(old):
+    for news in ({"told_critical": False}, {"wrong": ["LIT101", "FIT101"]}):
+        stored = old_snapshot(old, lambda alerts, news=news: alerts["open"].update(news))
+        (anomaly,) = snapshot.decode(stored)[1].tracker.open
+        assert (anomaly.alert.severity, anomaly.untold) == ("critical", True)
+
+
+def test_an_old_snapshot_with_no_open_alert_gives_none(old):
+    stored = old_snapshot(old, lambda alerts: alerts.update(open=None))
+    assert snapshot.decode(stored)[1].tracker.open == []
 
 
 @pytest.mark.parametrize("damage", ["zeroblob(40)", "CAST(x'ff80' AS TEXT)"])

@@ -38,7 +38,7 @@ BOUNDARIES = {
         "swap",
         "after",
         "ntlstream.monitor.Monitor.swap",
-        lambda call: call["scorer"].version != call["serving"],
+        lambda call: call["model"].version != call["serving"],
     ),
     "swap: committed": Boundary(
         "swap", "after", _COMMIT, lambda call: call["checkpoint"].model_version != call["serving"]

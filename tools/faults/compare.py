@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ntlstream.records import Rows
+from ntlstream.records import PLANT_KINDS, Rows
 from ntlstream.store import alerts, history
 from ntlstream.store.database import verify
 from tools.faults.rig import Rig
@@ -14,7 +14,7 @@ TOLERANCE = 1e-4  # the size of a batch changes a score's last bits
 
 
 def differences(calm: Rig, rough: Rig, published: Rows) -> Iterator[str]:
-    """In rows, scores, anomalies and their notices. Health alerts are the caller's to judge."""
+    """In rows, scores, alerts and their notices. Health alerts are the caller's to judge."""
     verify(rough.config)
     if not rough.holds(published):
         yield "the stored rows are not those that were published"
@@ -24,6 +24,8 @@ def differences(calm: Rig, rough: Rig, published: Rows) -> Iterator[str]:
         return
     if not np.array_equal(rows.values, other.values, equal_nan=True):
         yield "the rows differ"
+    elif not np.array_equal(rows.is_held, other.is_held):
+        yield "the rows differ in which values are held"
     scores, others = (history.read_scores(rig.config) for rig in (calm, rough))
     for name in scores.column_names:
         if not same(scores[name].to_pylist(), others[name].to_pylist()):
@@ -33,24 +35,24 @@ def differences(calm: Rig, rough: Rig, published: Rows) -> Iterator[str]:
 
 def _differences_in_alerts(calm: Rig, rough: Rig) -> Iterator[str]:
     expected, stored = (
-        [each.to_json() for each in alerts.list_alerts(rig.config) if each.kind == "anomaly"]
+        [each.to_json() for each in alerts.list_alerts(rig.config) if not each.is_health]
         for rig in (calm, rough)
     )
     if not same(expected, stored):
         yield "the alerts differ"
     first: dict[str, dict[str, Any]] = {}
-    for notice in _of_anomalies(rough):
+    for notice in _of_the_plant(rough):
         if not same(first.setdefault(notice["delivery_key"], notice), notice):
             yield f"the key {notice['delivery_key']} came with two bodies"
-    if not same(_of_anomalies(calm), list(first.values())):
+    if not same(_of_the_plant(calm), list(first.values())):
         yield "the notices differ, or their order does"
     due = {f"{each['id']}-{n + 1}" for each in stored for n in range(each["revision"])}
     if due != first.keys():
         yield f"notices are missing or unasked for: {sorted(due ^ first.keys())}"
 
 
-def _of_anomalies(rig: Rig) -> list[dict[str, Any]]:
-    return [notice for notice in rig.notices if notice["kind"] == "anomaly"]
+def _of_the_plant(rig: Rig) -> list[dict[str, Any]]:
+    return [notice for notice in rig.notices if notice["kind"] in PLANT_KINDS]
 
 
 def same(one: Any, other: Any) -> bool:

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from ntlstream.detection.bundle import Bundle
-from ntlstream.records import Rows
+from ntlstream.records import PLANT_KINDS, Rows
 from ntlstream.store import alerts, history
 from ntlstream.store.database import reading
 from ntlstream.times import DAY
@@ -92,7 +92,7 @@ def play(rig: Rig, acts: list[Act], bundles: Sequence[Bundle], killing: bool) ->
 def _is_at_rest(rig: Rig, daemon: Daemon) -> bool:
     daemon.wait(lambda: daemon.logged("status") and rig.is_caught_up(), "the rows before a swap")
     with reading(rig.config) as db:
-        return not alerts.firing(db)
+        return not any(alert.kind == "anomaly" for alert in alerts.firing(db))
 
 
 def _is_serving(rig: Rig, bundle: Bundle) -> bool:
@@ -137,5 +137,5 @@ def trial(
             "repeats": len(killed.notices) - len(keys),
         }
         found = list(differences(calm, killed, Rows.concat([act.rows for act in acts])))
-        kinds = {notice["kind"] for notice in killed.notices} - {"anomaly"}
+        kinds = {notice["kind"] for notice in killed.notices} - set(PLANT_KINDS)
         return counts, found + [f"the kills raised {kind}" for kind in kinds]

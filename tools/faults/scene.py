@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ntlstream.daemon.health import symptoms
-from ntlstream.daemon.plant import swap
 from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Rows
 from ntlstream.sources.kafka import client
@@ -26,11 +25,7 @@ from tools.faults.rig import Rig
 ROWS = 2600
 
 SPEED = 15  # of a hurried daemon's clock
-# The timeouts that the daemon's clock does not reach.
-_HURRIED = (
-    (swap, "RETRY_SECONDS", 1),
-    (client, "CONNECT_SECONDS", 2),
-)
+CONNECT_SECONDS = 2  # of a hurried daemon; its clock does not reach Kafka's client
 
 
 @dataclass(frozen=True)
@@ -125,6 +120,5 @@ def _prepare(hurried: bool, clock_error: Any, log: str | None) -> None:
     time.time = lambda: time.time_ns() / 1e9
     if log:
         os.dup2(os.open(log, os.O_WRONLY), sys.stderr.fileno())
-    for module, name, seconds in _HURRIED if hurried else ():
-        assert hasattr(module, name)
-        setattr(module, name, seconds)
+    if hurried:
+        client.CONNECT_SECONDS = CONNECT_SECONDS

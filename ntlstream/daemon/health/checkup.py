@@ -72,7 +72,8 @@ class Checkup:
             self._log_operators_actions(db)
             self._stored, now = {alert.kind for alert in alerts.firing(db)}, self._clock.now()
             findings = findings | check_channels(db, self._channels, self._started_at, now)
-            findings |= check_training(db, self._training_failure())
+            upgrading = self._health.status() == "upgrading"
+            findings |= check_training(db, self._training_failure(), upgrading)
             # An alert that went past the outbox is stored now, so that its ending is sent too.
             findings = {kind: each for kind, each in findings.items() if kind not in self._unstored}
             changes = lifecycle.changes(db, self._config.plant, findings, now)
@@ -98,8 +99,7 @@ class Checkup:
         config = self._config
         for kind, found in findings.items():
             if found and kind not in self._stored and kind not in self._unstored:
-                now = self._clock.now()
-                alert = Alert.of_health(config.plant, kind, now, found.summary, found.about)
+                alert = found.as_alert(config.plant, kind, self._clock.now())
                 self._unstored[kind] = alert
                 self._unsent[kind] = set(channels_for(config, alert)) & set(self._channels)
                 log_alert(alert)

@@ -2,9 +2,10 @@
 
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ntlstream.config.schema import Config
+from ntlstream.records import Alert
 from ntlstream.store import alerts, outbox, registry
 from ntlstream.store.database import Database
 from ntlstream.times import MINUTE
@@ -18,6 +19,11 @@ MOST_NAMED = 10  # tags or channels in one message
 class Finding:
     summary: str
     about: tuple[str, ...] = ()  # tags or channels; one that is new updates the open alert
+    critical: bool = False  # though its kind is otherwise a warning
+
+    def as_alert(self, plant: str, kind: str, at: int) -> Alert:
+        alert = Alert.of_health(plant, kind, at, self.summary, self.about)
+        return replace(alert, severity="critical") if self.critical else alert
 
 
 # By kind of alert. None means that all is well, and a missing key that it is not known.
@@ -52,10 +58,17 @@ def check_channels(db: Database, channels: Collection[str], started_at: int, now
     return {"channel_failing": Finding(f"Alerts do not get through to {causes}.", tuple(failing))}
 
 
-def check_training(db: Database, failure: str | None) -> Findings:
+def check_training(db: Database, failure: str | None, upgrading: bool) -> Findings:
     """Only a newer model ends the alert, because `failure` is also None after a restart."""
     newest = max((entry.added_at for entry in registry.entries(db)), default=0)
     firing = [alert for alert in alerts.firing(db) if alert.kind == "training_failed"]
+    if failure is not None and upgrading:
+        summary = (
+            "The plant is not watched, and input waits: its model is from an earlier release, and "
+            "training it anew failed. That will be tried again, or `ntlstream train FILE` makes a "
+            f"model from a recording. The cause: {failure}"
+        )
+        return {"training_failed": Finding(summary, ("upgrade",), critical=True)}
     if failure is not None:
         return {"training_failed": Finding(f"Training failed, and will be tried again: {failure}")}
     return {"training_failed": None} if firing and newest >= firing[0].started_at else {}

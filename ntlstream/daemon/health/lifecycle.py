@@ -29,10 +29,11 @@ def changes(db: Database, plant: str, findings: Findings, now: int) -> list[Aler
             notices.append(ended(alert, now))
         elif found and (added := [each for each in found.about if each not in alert.about]):
             about, revision = (*alert.about, *added), alert.revision + 1
-            notices.append(replace(alert, summary=found.summary, about=about, revision=revision))
+            updated = replace(alert, summary=found.summary, about=about, revision=revision)
+            notices.append(replace(updated, severity="critical") if found.critical else updated)
     for kind, found in findings.items():
         if found and kind not in kinds:
-            notices.append(Alert.of_health(plant, kind, now, found.summary, found.about))
+            notices.append(found.as_alert(plant, kind, now))
     return notices
 
 

@@ -39,6 +39,8 @@ class StatusLog:
         self._example: Rejection | None = None
 
     def record(self, progress: Progress) -> None:
+        if progress.outdated or self._progress.outdated:  # no input was asked for
+            self._row_at = self._clock.monotonic()
         self._progress = progress
         for step in progress.steps:
             for notice in step.notices:

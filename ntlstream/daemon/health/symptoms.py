@@ -61,6 +61,9 @@ class Symptoms:
         self._seen_at: dict[str, float] = {}  # when each kind was last found
 
     def record(self, progress: Progress, now: float) -> None:
+        if progress.outdated or (self.progress and self.progress.outdated):
+            self._pause(now - max(self._reported_at, self._started_at))
+            self.watched_until = now
         self.progress, self._reported_at = progress, now
         if progress.caught_up:
             self._caught_up_at = now
@@ -71,6 +74,14 @@ class Symptoms:
                 self._rejected_at = now
             if len(step.rows):
                 self._record_rows(step, progress.model_tags, now)
+
+    def _pause(self, seconds: float) -> None:
+        """Time in which input was not asked for says nothing about the data."""
+        self._row_at += seconds
+        self._missing_since = {tag: at + seconds for tag, at in self._missing_since.items()}
+        self._stale_at += seconds
+        if self._stale_since is not None:
+            self._stale_since += seconds
 
     def _record_rows(self, step: Step, tags: tuple[str, ...], now: float) -> None:
         self._row_at, self._newest = now, Status(step.scores.status[-1])
@@ -108,6 +119,8 @@ class Symptoms:
         failing_since = self._store_failure[0] if self._store_failure else now
         if now - min(self._reported_at, failing_since) > LASTS_SECONDS:
             return "stalled"
+        if self.progress and self.progress.outdated:
+            return "upgrading"
         if now - self._row_at > self._no_data_seconds:
             return "no_data"
         if now - max(self._caught_up_at, self._row_at) > LASTS_SECONDS:
@@ -129,6 +142,14 @@ class Symptoms:
             found["stalled"] = None
         if self.progress:
             found["damaged_state"] = _check_model(self.progress)
+        if status == "upgrading":
+            if now - self._started_at > LASTS_SECONDS:
+                found["falling_behind"] = Finding(
+                    "The plant is not watched yet: its model is from an earlier release, and has "
+                    "to be trained anew. Input waits, and is scored afterwards.",
+                    ("upgrade",),
+                )
+            return found
         if status == "no_data":
             quiet = format_duration(self._no_data_seconds * SECOND)
             found["no_data"] = Finding(

@@ -1,6 +1,5 @@
 """Keeps the monitor on the active bundle, which `train` may change at any time."""
 
-import time
 from typing import TYPE_CHECKING
 
 import structlog
@@ -10,6 +9,7 @@ from ntlstream.errors import UserError
 from ntlstream.monitor import Monitor
 from ntlstream.store import alerts, registry, verdicts
 from ntlstream.store.database import Database
+from ntlstream.system.clock import Clock
 from ntlstream.times import format_duration
 from ntlstream.training.limits import longest_deferral
 
@@ -22,19 +22,21 @@ log = structlog.get_logger()
 
 
 class ModelWatch:
-    def __init__(self, config: Config, db: Database, serving: str | None) -> None:
+    def __init__(self, config: Config, db: Database, serving: str | None, clock: Clock) -> None:
         """Starts with the bundle that the snapshot was taken with, as if there had been no stop.
 
         If that is damaged, one that was active earlier watches the plant better than none.
         """
         self._config = config
         self._db = db
+        self._clock = clock
         self._deferred_at: int | None = None
         self._unloadable: dict[str, tuple[float, str]] = {}  # when each was tried, and the cause
         self.bundle: Bundle | None = None
         self.damage: str | None = None  # why the active bundle is not the one in use
         for version in dict.fromkeys(filter(None, [serving, *registry.activations(db)])):
-            self.bundle = self.bundle or self._try_to_load(version)
+            if self.bundle is None and not registry.is_outdated(config, version):
+                self.bundle = self._try_to_load(version)
         self._judge(registry.active_version(db))
 
     @property
@@ -79,14 +81,14 @@ class ModelWatch:
     def _try_to_load(self, version: str) -> "Bundle | None":
         """One that failed is tried again now and then, as it may have been restored."""
         tried_at, said = self._unloadable.get(version, (0, None))
-        if said and time.monotonic() - tried_at < RETRY_SECONDS:
+        if said and self._clock.monotonic() - tried_at < RETRY_SECONDS:
             return None
         try:
             bundle = registry.load_bundle(self._config, version).for_scoring()
         except UserError as error:
             if not said:
                 log.error("model passed over", model=version, cause=str(error))
-            self._unloadable[version] = time.monotonic(), str(error)
+            self._unloadable[version] = self._clock.monotonic(), str(error)
             return None
         self._unloadable.pop(version, None)
         return bundle

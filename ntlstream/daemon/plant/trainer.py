@@ -1,6 +1,7 @@
 """Runs `ntlstream train` in a subprocess: for the first model, on schedule, drift or feedback.
 
-Scoring never waits for it, and a crash there leaves the active model serving.
+Scoring does not wait for it, and a crash there leaves the active model serving. The exception is
+the upgrade of a model from an earlier release, before which nothing can be scored.
 """
 
 import asyncio
@@ -25,6 +26,7 @@ from ntlstream.training.schedule import Schedule
 
 REMIND_SECONDS = 300.0
 RETRY_SECONDS = 900.0
+UPGRADE_RETRY_SECONDS = 60.0  # at first; sooner than otherwise, as the plant is not watched
 FEEDBACK_SECONDS = 60.0  # an operator may be about to mark more alerts as false
 
 log = structlog.get_logger()
@@ -42,6 +44,8 @@ class Trainer:
             self._schedule = Schedule(config, max(ticks, default=history.oldest_tick(db)))
         self._caught_up = False
         self._version: str | None = None
+        self._outdated: str | None = None
+        self._upgrade_retries = Backoff(UPGRADE_RETRY_SECONDS, RETRY_SECONDS, self._clock)
         self._reported = asyncio.Event()
         self._reminders, self._rows_at_reminder = Throttle(REMIND_SECONDS, self._clock), 0
         self._retries, self._rows_at_failure = Backoff(RETRY_SECONDS, clock=self._clock), 0
@@ -63,6 +67,7 @@ class Trainer:
             self._rows += int(step.rows.has_reading.sum())
             self._schedule.record(step.scores)
         self._caught_up, self._version = progress.caught_up, progress.model_version
+        self._outdated = progress.outdated
         self._reported.set()
 
     async def run(self) -> None:
@@ -71,12 +76,28 @@ class Trainer:
             self._reported.clear()
             may_try = self._retries.ready or self._rows >= 2 * self._rows_at_failure
             try:
-                if self._caught_up and may_try and (cause := self._cause()):
+                if self._outdated:
+                    await self._upgrade_if_due()
+                elif self._caught_up and may_try and (cause := self._cause()):
                     async with self._lock:
                         if cause != "first" or self._version is None:  # one may have come meanwhile
                             await self._train(cause)
             except (OSError, UserError) as error:
                 self._failed(str(error))
+
+    async def _upgrade_if_due(self) -> None:
+        if not self._upgrade_retries.ready:
+            return
+        async with self._lock:
+            with reading(self._config) as db:
+                if registry.active_version(db) != self._outdated:  # the worker has yet to see it
+                    return
+                self._schedule.newest = history.newest_tick(db)
+            log.warning(
+                "not watching yet: input waits while an earlier release's model is trained anew",
+                model=self._outdated,
+            )
+            await self._train("upgrade")
 
     def _cause(self) -> str | None:
         if self._version is not None:
@@ -126,7 +147,8 @@ class Trainer:
 
     def _failed(self, cause: str) -> None:
         self.failure, self._rows_at_failure = cause, self._rows
-        retry_in = format_duration(self._retries.failed() * SECOND)
+        retries = self._upgrade_retries if self._outdated else self._retries
+        retry_in = format_duration(int(retries.failed()) * SECOND)
         log.error("training failed", cause=cause, serving=self._version, retry_in=retry_in)
 
     async def _run_train(self, cause: str) -> tuple[int, str]:

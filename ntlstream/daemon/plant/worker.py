@@ -17,7 +17,7 @@ from ntlstream.errors import UserError
 from ntlstream.monitor import CONTEXT, Monitor
 from ntlstream.records import Step
 from ntlstream.sources.source import Batch, Source, StoredState
-from ntlstream.store import alerts, history, state, verdicts
+from ntlstream.store import alerts, history, registry, state, verdicts
 from ntlstream.store.database import Database, StoreError, identity, verify, writing
 
 POLL_SECONDS = 0.2
@@ -39,6 +39,7 @@ class Progress:
     model_tags: tuple[str, ...]
     trouble: str | None = None  # what is wrong with the source
     damage: str | None = None  # why the active model does not load
+    outdated: str | None = None  # the active model, if input waits for it to be trained anew
 
 
 class Worker:
@@ -68,7 +69,7 @@ class Worker:
         while True:
             try:
                 with writing(self._config) as db:
-                    return self._run_from_checkpoint(db)
+                    return self._run_from_checkpoint(db) if self._await_upgrade(db) else None
             except UserError as error:
                 # Once it runs, the daemon stays up to tell the channels that the store is failing.
                 if not (self._recovering or (self._started and isinstance(error, StoreError))):
@@ -79,10 +80,19 @@ class Worker:
                 if self._clock.wait_blocking(self._stopping, RETRY_SECONDS):
                     return None
 
+    def _await_upgrade(self, db: Database) -> bool:
+        """No input is read while the trainer replaces an outdated model. False if stopped first."""
+        while registry.is_outdated(self._config, active := registry.active_version(db)):
+            self._report(Progress([], False, None, (), outdated=active))
+            if self._clock.wait_blocking(self._stopping, COMMIT_SECONDS):
+                return False
+        return True
+
     def _run_from_checkpoint(self, db: Database) -> None:
         stored, opened = state.last_checkpoint(db), identity(self._config)
         with self._turns.take():
-            models = ModelWatch(self._config, db, stored.model_version if stored else None)
+            serving = stored.model_version if stored else None
+            models = ModelWatch(self._config, db, serving, self._clock)
             monitor = Monitor(self._config, models.bundle)
         if stored:
             monitor.restore(stored.snapshot, history.newest_rows(self._config, CONTEXT))

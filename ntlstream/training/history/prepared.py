@@ -40,12 +40,17 @@ class History:
         usable = (present > 0) & (
             2 * present >= np.median(present[present > 0] if present.any() else 1)
         )
-        _check(usable, config, "")
+        familiar = marked(rows, labels, "familiar")
+        # A model that was trained on the fewest rows keeps fewer still, having left out its faults.
+        fewest = MIN_ROWS // 2 if familiar.sum() >= MIN_ROWS // 2 else MIN_ROWS
+        _check(usable, fewest, config, "")
         fault, vouched, suspect, unfit = (
             marked(rows, labels, verdict) for verdict in ("fault", "normal", "suspect", "unfit")
         )
-        normal = vouched | marked(rows, labels, "familiar")
-        _check(usable & ~unfit & ~fault & ~suspect, config, " outside alerts and maintenance")
+        normal = vouched | familiar
+        _check(
+            usable & ~unfit & ~fault & ~suspect, fewest, config, " outside alerts and maintenance"
+        )
         usable &= ~unfit
         fault, vouched, normal, suspect = usable & [fault, vouched, normal, suspect]
         return cls(rows, usable, fault, vouched, normal, suspect, glitchy)
@@ -80,15 +85,15 @@ def marked(rows: Rows, labels: Sequence[Label], *verdicts: Verdict) -> Flags:
     return flags
 
 
-def _check(usable: Flags, config: Config, where: str) -> None:
+def _check(usable: Flags, fewest: int, config: Config, where: str) -> None:
     count = int(usable.sum())
-    if count < MIN_ROWS:
+    if count < fewest:
         raise UserError(
             f"Too little data to train on: {count:,} rows{where}, where {MIN_ROWS} are needed "
             f"({format_duration(MIN_ROWS * config.period)} at a period of "
             f"{format_duration(config.period)}). Give a longer recording, or set a shorter period."
         )
-    if (streak(usable) >= 3 * WARM_UP).sum() < MIN_ROWS / 2:
+    if (streak(usable) >= 3 * WARM_UP).sum() < fewest / 2:
         raise UserError(
             f"The data is too broken up to train on: few of its {count:,} rows{where} lie in "
             "unbroken runs. If readings come less often than the period, raise period or max_age."

@@ -52,8 +52,23 @@ def rare_spans(rows: Rows, period: int) -> list[Span]:
     return [(a * period, b * period) for a, b in _merged(list(_occasions(numbers, extremes)))]
 
 
+def joined(rows: Rows, remembered: Rows) -> Rows:
+    """With the remembered rows of the ticks that they lack, in order of time."""
+    both = Rows.concat([rows, remembered[~np.isin(remembered.time, rows.time)]])
+    return both[both.time.argsort()]
+
+
+def rare_spans_among(rows: Rows, remembered: Rows, period: int) -> list[Span]:
+    """The stretches of the remembered rows where the plant did what is rare in all the `rows`."""
+    rare = np.zeros(len(rows), bool)
+    for start, end in rare_spans(rows, period):
+        rare[slice(*rows.time.searchsorted([start, end + 1]))] = True
+    found = rows.time[runs(rare & np.isin(rows.time, remembered.time))]
+    return [(first, last) for first, last in found.tolist()]
+
+
 def with_breaks(rows: Rows, period: int) -> Rows:
-    """Empty rows wherever time jumps: enough that no residual takes a cut for a leap of the plant."""
+    """Empty rows wherever time jumps, so that no residual takes a cut for a leap of the plant."""
     rows = rows[rows.has_reading]
     cuts = np.flatnonzero(np.diff(rows.time) > period) + 1
     counts = np.minimum((rows.time[cuts] - rows.time[cuts - 1] - 1) // period, SHORT_CONTEXT)

@@ -71,6 +71,32 @@ async def test_a_healthy_replay_with_pauses_and_brief_troubles_raises_nothing(da
     assert list_alerts(daemon.config) == []
 
 
+async def test_a_long_upgrade_is_told_as_that_and_is_no_stall_or_lack_of_data(daemon):
+    for _ in range(90):
+        daemon.clock.advance(10)
+        daemon.health.record(Progress([], False, None, (), outdated="m0"))
+        await daemon.checkup.check()
+        assert daemon.health.vitals().status == "upgrading"
+    (alert,) = list_alerts(daemon.config)
+    assert (alert.kind, "earlier release" in alert.summary) == ("falling_behind", True)
+    await daemon.run(20, rows=False, caught_up=False)
+    assert daemon.health.vitals().status == "waiting_for_data"
+    assert await daemon.run(10) == []
+    assert len(list_alerts(daemon.config)) == 1
+
+
+async def test_a_failed_upgrade_is_critical_also_if_training_had_failed_before(daemon):
+    daemon.failure = "too few rows"
+    assert await daemon.run(10) == ["training_failed"]
+    daemon.failure = "no memory"
+    daemon.health.record(Progress([], False, None, (), outdated="m0"))
+    await daemon.checkup.check()
+    (alert,) = list_alerts(daemon.config)
+    assert (alert.severity, alert.revision) == ("critical", 2)
+    assert "not watched" in alert.summary
+    assert "no memory" in alert.summary
+
+
 @pytest.mark.parametrize(
     ("kind", "trouble", "seconds"),
     [
