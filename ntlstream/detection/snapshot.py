@@ -41,7 +41,7 @@ def _from_format_1(alerts: dict[str, Any]) -> WatchState:
     past_limit = any(item["reason"] == "limit" for item in evidence)
     critical = past_limit or old["alert"]["peak_score"] >= _CRITICAL_IN_FORMAT_1
     severity = "critical" if critical else "warning"
-    untold = len(old["wrong"]) > old["told"] or (critical and not old["told_critical"])
+    untold = len(old["wrong"]) > old["told"] or (critical and not old.get("told_critical", True))
     alert = alert_codec.from_fields(old["alert"] | {"evidence": evidence, "severity": severity})
     blames = [Blame(item, 0.0, old["blames"][item.tag]["total"]) for item in alert.evidence]
     tags = dict.fromkeys([*alert.tags[:1], *old["wrong"]], 0)

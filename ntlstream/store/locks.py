@@ -30,7 +30,8 @@ def sole_daemon(config: Config) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         with folder_lock(folder):
-            for path in (folder / _SERVE_LOCK, _format_lock(folder)):
+            # The format lock is let go last, so a daemon that is stopping never seems an older one.
+            for path in (_format_lock(folder), folder / _SERVE_LOCK):
                 if not _lock_soon(held.enter_context(path.open("a"))):
                     raise UserError(
                         f"{folder}: another ntlstream is already serving from this folder. "
@@ -47,7 +48,8 @@ def is_served(config: Config) -> bool:
 def migration_lock(folder: Path) -> Iterator[None]:
     """Fails if a daemon of another release serves the folder, and lets none start meanwhile."""
     with folder_lock(folder), (folder / _SERVE_LOCK).open("a") as file:
-        if not _try_lock(file, fcntl.LOCK_SH) and not _is_held(_format_lock(folder)):
+        of_this_release = _is_held(_format_lock(folder))
+        if not _try_lock(file, fcntl.LOCK_SH) and not of_this_release:
             raise UserError(
                 f"{folder}: an older ntlstream is serving from this folder, and this one must "
                 "upgrade the stored data before it can use it. Restart the daemon with this "

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from ntlstream.cli.main import main
 from ntlstream.cli.train import train_and_submit
-from ntlstream.times import SECOND
+from ntlstream.times import DAY, SECOND
 from tests.store.releases import Release
 
 
@@ -36,7 +36,8 @@ def models(release):
 def recording(release, path, count=None):
     rows = release.coming
     values = rows.values if count is None else np.resize(rows.values, (count, len(rows.tags)))
-    table = np.column_stack([rows.time[0] // SECOND + np.arange(len(values)), values])
+    start = (rows.time[0] - 7 * DAY) // SECOND  # before the open alert
+    table = np.column_stack([start + np.arange(len(values)), values])
     np.savetxt(path, table, "%.12g", ",", header=",".join(("time", *rows.tags)), comments="")
     return path
 

@@ -61,7 +61,7 @@ def status(rig):
 
 
 def assert_console_works(rig, release):
-    for path in ("", "/models", "/timeline", f"/alerts/{release.alert['id']}"):
+    for path in ("", "/models", "/scores", "/review", f"/alerts/{release.alert['id']}/explanation"):
         code, text = get(rig, f"/api/plants/tank{path}")
         assert (code, "damaged" in text) == (200, False), (path, text)
     assert get(rig, "/metrics")[0] == 200

@@ -15,8 +15,8 @@ from dataclasses import MISSING, fields, replace
 import msgspec
 import pytest
 
-from ntlstream.errors import UserError
 from ntlstream.detection import snapshot
+from ntlstream.errors import UserError
 from ntlstream.store import (
     alert_bytes,
     alerts,
