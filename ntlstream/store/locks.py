@@ -33,6 +33,7 @@ def sole_daemon(config: Config) -> Iterator[None]:
             # The format lock is let go last, so a daemon that is stopping never seems an older one.
             for path in (_format_lock(folder), folder / _SERVE_LOCK):
                 if not _lock_soon(held.enter_context(path.open("a"))):
+                    held.close()  # now, or a migration could take that daemon for this release's
                     raise UserError(
                         f"{folder}: another ntlstream is already serving from this folder. "
                         "Stop it first, or give this plant its own state_dir."

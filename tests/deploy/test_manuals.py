@@ -5,7 +5,7 @@ import re
 import pytest
 
 from ntlstream.cli.main import main
-from ntlstream.records import KINDS
+from ntlstream.records import KINDS, PLANT_KINDS
 from tests.deploy.shipped import ROOT, rules
 
 DOCS = ROOT / "docs"
@@ -15,7 +15,7 @@ PAGES = ("deploy.md", "runbook.md")
 def test_the_runbook_covers_each_health_alert_and_rule_and_no_other():
     runbook = (DOCS / "runbook.md").read_text()
     assert sorted(re.findall(r"^\| `([a-z_]+)` \|", runbook, re.MULTILINE)) == sorted(
-        set(KINDS) - {"anomaly"}
+        set(KINDS) - set(PLANT_KINDS)
     )
     assert sorted(re.findall(r"^\| `(Ntlstream\w+)` \| (\w+)", runbook, re.MULTILINE)) == sorted(
         (rule["alert"], rule["labels"]["severity"]) for rule in rules()

@@ -28,4 +28,6 @@ def marked_as_held(rows: Rows, tags: Flags) -> Rows:
 
 
 def _repeats(rows: Rows) -> Flags:
-    return np.insert(rows.values[1:] == rows.values[:-1], 0, False, axis=0)
+    same = np.zeros(rows.values.shape, bool)
+    same[1:] = rows.values[1:] == rows.values[:-1]
+    return same
