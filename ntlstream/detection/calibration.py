@@ -1,7 +1,7 @@
-"""One scale for every plant: up to about 2, a score of s comes once in 10^s normal rows.
+"""One scale for every plant, however many tags it has.
 
-Beyond that it goes on in a straight line, which real plants' heavy tails overrun. The alert level
-is therefore set by counting alerts, not from this scale.
+Features are sized plant by plant, so evidence means the same everywhere. What differs is how much of
+it the tags of a normal row add up to, and a score is the evidence beyond that.
 """
 
 from dataclasses import dataclass
@@ -9,26 +9,19 @@ from typing import Self
 
 import numpy as np
 
+from ntlstream.detection.detector import TEMPER
 from ntlstream.detection.stored import stored
 from ntlstream.records import Floats
-
-_LEAST_DECADE = 0.8  # nats. Held-out tails are cut short by the very sizes that they set
 
 
 @dataclass(frozen=True)
 class Calibration:
-    median: float = stored("calibration.median")
-    rare: float = stored("calibration.rare")  # the 99th percentile
-    decade: float = stored("calibration.decade")
+    usual: float = stored("calibration.usual")  # the summed odds of a normal row, from 1 up
 
     @classmethod
     def fit(cls, held_out: Floats) -> Self:
-        median, high, rare = np.quantile(held_out, [0.5, 0.9, 0.99]).tolist()
-        decade = max(rare - high, _LEAST_DECADE)
-        return cls(median, max(rare, median + decade), decade)
+        return cls(1 + float(np.expm1(np.median(held_out) / TEMPER)))
 
     def __call__(self, raw: Floats) -> Floats:
-        """A median row scores 0.3, and none less than 0."""
-        common = 2 + 1.7 * (raw - self.rare) / (self.rare - self.median)
-        score = np.where(raw < self.rare, common, 2 + (raw - self.rare) / self.decade)
-        return np.where(score < 0.3, 0.3 * np.exp(np.minimum(score / 0.3 - 1, 0)), score)
+        """In nats. A median row scores at most 1.4, and a fault ten times the odds 4.6 more."""
+        return np.asarray(TEMPER * np.log1p(np.expm1(raw / TEMPER) / self.usual))

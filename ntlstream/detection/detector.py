@@ -8,8 +8,7 @@ from ntlstream.detection.profile import Features
 from ntlstream.detection.stored import Arrays
 from ntlstream.records import Floats, Singles
 
-_TEMPER = 2  # at 1 the worst tag alone would count; at 2 several fairly odd ones add up
-_AT_REST = 0.01  # keeps the logarithm finite when no tag shows anything
+TEMPER = 2  # at 1 the worst tag alone would count; at 2 several fairly odd ones add up
 
 
 class Detector(Protocol):
@@ -28,6 +27,6 @@ class Detector(Protocol):
 
 
 def pooled(evidence: Singles) -> Floats:
-    """A detector's score of each row, from its evidence by tag."""
-    odds = np.expm1(np.minimum(evidence, 100) / _TEMPER).sum(-1, np.float64)
-    return np.asarray(_TEMPER * np.log(odds + _AT_REST))
+    """A detector's score of each row, in nats, from its evidence by tag."""
+    odds = np.expm1(np.minimum(evidence, 100) / TEMPER).sum(-1, np.float64)
+    return np.asarray(TEMPER * np.log1p(odds))

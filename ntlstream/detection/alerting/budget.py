@@ -22,6 +22,7 @@ FEWEST_ALERTS = 3  # that a level may rest on; one odd hour must not set it
 BULK = 8  # times the budget: among so many alerts, real faults are a small part
 MARGIN = 1.0
 SLOPE = 1.0
+HEAVIEST = 2.5
 LOWEST, HIGHEST = 2.0, 30.0
 _IN_HAND = 2  # alerts beyond the budget's pace that are put down to chance
 _STEP, _MOST_NATS = 0.5, 2.0  # by which a tag's evidence is lowered for one more, and in all
@@ -49,8 +50,10 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     shape, rate = Hmm(0, MARGIN, opens_in, closes_in), AIM * period / interval
     scores, rows = zeroed(held_out), int(np.isfinite(held_out).sum())
     due = rate * rows
-    many = max(BULK * due, FEWEST_ALERTS)
-    level = _level_of(scores, shape, int(many)) + SLOPE * log10(many / due)
+    few, many = max(due, FEWEST_ALERTS), max(BULK * due, FEWEST_ALERTS)
+    counted = _level_of(scores, shape, int(few))
+    from_bulk = _level_of(scores, shape, int(many)) + HEAVIEST * log10(many / few)
+    level = min(counted, from_bulk) + SLOPE * log10(few / due)
     hmm = replace(shape, level=min(level, HIGHEST))
     return Sensitivity(hmm, rows, _count(scores, hmm, rows), rate)
 
@@ -92,7 +95,7 @@ class Spending:
     ) -> None:
         alert, allowance, ensemble = anomaly.alert, stretch.baseline.allowance, stretch.ensemble
         guarded = any(item.reason in ("frozen", "new_state") for item in alert.evidence[:1])
-        faint = (alert.peak_score - level) * ensemble.calibration.decade < _MOST_NATS
+        faint = alert.peak_score - level < _MOST_NATS
         if anomaly.past_limit or verdicts.get(alert.id) == "fault" or not (guarded or faint):
             return
         self.ahead = min(self.ahead + 1, 2 * _IN_HAND + 1)

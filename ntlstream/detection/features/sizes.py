@@ -26,8 +26,9 @@ _AGREES = 1.5  # a mean counts up to this many times the next shorter one
 _QUIETEST = 0.02  # deviations: no instrument is trusted further than that
 _SMALLEST = 0.25  # of a single row's size: no history shows every small, harmless shift
 _EPISODE = 64  # rows
-_ROUTINE_A_DAY, _ROUTINE_AT_LEAST = 0.5, 3  # episodes that make a peak part of normal running
+_ROUTINE_A_DAY, _ROUTINE_AT_LEAST = 4, 3  # episodes that make a peak part of normal running
 _ROUTINE_PEAK = 4.0  # what such a peak is sized to
+_STANDS_OUT = 4.0  # a feature beyond this in vouched rows is what made them alert
 _FEW_DRAWS = 3  # a size that rests on n independent draws is raised by this over n
 # Variance allowed for each unit of unseen time: to every tag, and as a multiple of the slow
 # variance that the tag has shown.
@@ -64,7 +65,7 @@ class Sizes:
             for first, end in chunks(start, last + 1, 1024):
                 scaled = residuals[max(first - CONTEXT, 0) : end] / self.unit
                 peak = np.abs(self.features(scaled, end - first)).max(0)
-                size = np.maximum(size, self.size * np.where(peak > _ROUTINE_PEAK, peak / 2, 1))
+                size = np.maximum(size, self.size * np.where(peak > _STANDS_OUT, peak / 2, 1))
         return replace(self, size=size)
 
     def features(self, scaled: Singles, count: int) -> Singles:

@@ -22,8 +22,8 @@ from ntlstream.training.history.prepared import History
 from ntlstream.training.history.replay import Replay
 from ntlstream.training.limits import MIN_ROWS
 
-SUSPECT = 3.5  # what a region's strongest quarter must score to be set aside for a second look
-CLEAR = 5.0  # and then to stay aside: normal running does not hold such a score for long
+SUSPECT = 5.0  # what a region's strongest quarter must score to be set aside for a second look
+CLEAR = 7.0  # and then to stay aside: normal running does not hold such a score for long
 SHORTEST = 8  # rows; a briefer excursion moves no size, so it needs no label
 WITH_AFTERMATH = 1.5  # times the contamination may be labelled
 # So many alike, and as many for each day, are how the plant runs; fewer if an actuator shows it.
@@ -106,7 +106,7 @@ def _suspicion(replay: Replay, normal: Flags) -> Floats:
     calm = np.quantile(shares, _CALM_BLOCKS, axis=0).clip(0.15, 1).astype(np.float32)
     profile = replace(replay.profile, sizes=replace(sizes, size=sizes.size * calm))
     raw = replace(replay, profile=profile).raw_scores(Linear().evidence)
-    return Calibration.fit(raw[normal & (raw <= np.quantile(raw[normal], 0.75))])(raw)
+    return Calibration.fit(raw[normal])(raw)
 
 
 def _score(replay: Replay, normal: Flags) -> Floats:

@@ -50,7 +50,7 @@ class Exposure:
     normal: Flags  # rows that are taught as normal
     latent: Flags  # rows that are taken for faults
     unsure: Flags  # rows that are left out, unless LNT comes to take them for faults
-    latent_label: float | None  # None: rows with a latent label are only left out
+    latent_label: float | None  # how much those count; None if they are only left out
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
@@ -85,13 +85,16 @@ class Exposure:
             normal = self._normal[
                 self._chances.searchsorted(self.rng.random(BATCH) * self._chances[-1])
             ]
-        latent, judged = self._draw(self._latent, EXTRA), self._draw(self._judged, EXTRA)
+        # A soft label counts half. Half a normal loss too, as in the thesis, would hold the
+        # evidence of the plant's own kinds of fault at zero.
+        latent = self._draw(self._latent, round(2 * EXTRA * (self.latent_label or 0)))
+        judged = self._draw(self._judged, EXTRA)
         injected = self.injected.inputs[self._draw(np.arange(len(self.injected)), BATCH)]
         inputs = np.concatenate(
             [injected, self.real.inputs[np.concatenate([normal, latent, judged])]]
         )
         unjudged = np.repeat(
-            [1, 0, self.latent_label or 0], [len(injected), len(normal), len(latent)]
+            [1, 0, 1], [len(injected), len(normal), len(latent)]
         )
         labels = np.full((2, len(inputs)), np.nan, np.float32)
         labels[0, : len(unjudged)] = unjudged
