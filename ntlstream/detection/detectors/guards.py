@@ -21,6 +21,7 @@ FAR = 3  # spans of a counter's range in training, beyond it
 LONGEST_RUN = 256  # rows of one value that are counted
 FROZEN_AT_LEAST = 8  # rows; shorter runs come by chance
 _FROZEN_NATS = 5  # for each factor of e by which a run outlasts twice the longest in training
+_ROUNDED = 1e-6  # of a value that is stored with seven digits, or in 32 bits
 _ROAMING = 20  # more spans for a counter, for each unit of unseen time
 _SURE = 1.2  # times the log of the rows of history that never showed a thing
 
@@ -59,6 +60,9 @@ class Guards:
 
         run = streak(values == lagged(values, 1))
         rests = np.where([((values == end) & (run >= 2)).any(0) for end in ends], ends, np.nan)
+        # A historian draws straight lines between the readings that it keeps. Some are level.
+        bends = np.abs(values - 2 * lagged(values, 1) + lagged(values, 2))
+        run = np.where(kinds.counting, run, np.maximum(run, streak(bends <= _ROUNDED * np.abs(values))))
         run[(values == rests[0]) | (values == rests[1])] = 0
         steps = [step[step > 0] for step in np.abs(np.diff(values, axis=0)).T]
         coarse = [max(np.median(each) / 4, 1.5 * each.min()) if len(each) else 0 for each in steps]

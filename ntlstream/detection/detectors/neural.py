@@ -146,7 +146,10 @@ def samples(features: Features, neighbours: Ints, rows: Ints, tags: Ints) -> Sin
     """(samples, STEPS + NEIGHBOURS, CHANNELS). Signs are left out: a fault can go either way."""
     squares = features.squares
     rows = rows[:, None] + len(squares) - features.count
-    at = np.hstack([np.maximum(rows - STEPS, 0), rows.repeat(NEIGHBOURS, 1)])
+    steps = np.maximum(rows - STEPS, 0)
+    # An earlier row with no reading would look calm, and make a standing offset look sudden.
+    unread = np.isnan(features.signal[-len(squares) :][steps, tags[:, None]])
+    at = np.hstack([np.where(unread, rows, steps), rows.repeat(NEIGHBOURS, 1)])
     of = np.hstack([tags[:, None].repeat(len(STEPS), 1), neighbours[tags]])
     loudest = squares.reshape(features.z.shape).max(2)
     plant = 2 * np.log1p(loudest / 4).mean(-1)

@@ -78,11 +78,22 @@ class Regimes:
     def _held_out_error(cls, rows: Floats, regime: Ints, fold: Ints, folds: int) -> Floats:
         """Each tag's large misses, which are what a detector has to allow for."""
         misses = [
-            cls._of(rows[fold != each], regime[fold != each]).residuals(rows[fold == each])
+            cls._of(rows[fold != each], regime[fold != each])._misses(rows[fold == each])
             for each in range(folds)
             if 0 < (fold == each).sum() < len(fold)
         ]
         return np.asarray(np.quantile(np.abs(np.concatenate(misses or [rows])), 0.95, axis=0))
+
+    def _misses(self, rows: Floats) -> Floats:
+        """Residuals, with each tag's regime chosen by the other tags alone.
+
+        A tag that helps to choose is always near its regime's mean, however little that predicts.
+        """
+        centred, own = rows - self.means[:, None], self.precisions.diagonal(axis1=1, axis2=2)[:, None]
+        pull = centred @ self.precisions
+        whole = np.vecdot(centred, pull) + self._costs[:, None]
+        regime = (whole[..., None] - np.square(pull) / own + np.log(own)).argmin(0)
+        return np.asarray(np.take_along_axis(pull / own, regime[None], 0)[0])
 
     def regime_of(self, rows: Floats) -> Ints:
         return self._solved(rows)[0]
