@@ -12,6 +12,7 @@ from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Codes, Flags, Floats, Rows, Singles, Status
 
 LINEAR, GUARDS, LNT = "linear", "guards", "lnt"
+_CAP = 3.0
 LIMIT_SCORE = 100.0  # above any level: a declared limit is outside the budget
 
 
@@ -67,7 +68,9 @@ def fuse(
     The detectors are averaged, since what only one of them sees is more often its own quirk. A
     guard sees what they cannot, so it counts alone.
     """
-    mean = sum(np.float32(weight) * own[name] for name, weight in weights.items() if weight)
-    allowance = baseline.allowance.astype(np.float32)
-    mean, guards = np.maximum(mean - allowance[0], 0), guards - allowance[1]
+    most = np.float32(_CAP) * own[LINEAR]
+    mean = sum(np.float32(weight) * np.minimum(own[name], most) for name, weight in weights.items())
+    if baseline.allowance.any():  # it lowers the odds, so that faint evidence keeps its order
+        allowance = baseline.allowance.astype(np.float32)
+        mean, guards = np.log1p(np.expm1(np.minimum(mean, 80)) / np.exp(allowance[0])), guards - allowance[1]
     return np.maximum(mean, guards), guards > mean

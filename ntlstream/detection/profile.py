@@ -14,6 +14,7 @@ from ntlstream.detection.features.residuals import Residuals
 from ntlstream.detection.features.rounding import Rounding
 from ntlstream.detection.features.scaling import Scaler
 from ntlstream.detection.features.sizes import Sizes
+from ntlstream.detection.features.switching import Switching
 from ntlstream.detection.features.trailing import streak
 from ntlstream.detection.stored import stored
 from ntlstream.records import Codes, Flags, Floats, Ints, Rows, Singles, Status
@@ -49,6 +50,7 @@ class Profile:
     residuals: Residuals
     rounding: Rounding
     sizes: Sizes
+    switching: Switching
     needed: int = stored("needed")  # moving tags with a reading, without which a row is stale
 
     @classmethod
@@ -72,6 +74,7 @@ class Profile:
             residuals,
             Rounding.fit(standard, residuals),
             Sizes.fit(held_out, normal, resolution, period),
+            Switching.none(len(rows.tags)),
             -(-int(np.median(readings)) // 2),
         )
         return profile, held_out
@@ -107,4 +110,6 @@ class Profile:
         unit = self.sizes.unit * baseline.widening.astype(np.float32)
         scaled = self.rounding.discount(residuals / unit, unit, standard)
         z = self.sizes.features(scaled, min(count + EARLIER, len(rows)))
+        if len(self.switching.actuator):
+            z /= self.switching.after(rows.values, len(z))[:, None, None]
         return Features(count, fresh, signal, residuals, z, baseline)

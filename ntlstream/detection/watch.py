@@ -100,8 +100,8 @@ class Watch:
         return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
 
     def _stretch(self, state: WatchState, rows: Rows, count: int) -> Stretch:
-        rows = rows[-count - CONTEXT :]
-        return Stretch(self._config, self.model.ensemble, state.baseline, self._limits, rows, count)
+        ensemble, level, rows = self.model.ensemble, self._hmm.level, rows[-count - CONTEXT :]
+        return Stretch(self._config, ensemble, level, state.baseline, self._limits, rows, count)
 
     def _observe(
         self, stretch: Stretch, rows: int, aside: set[str], departure: Floats | None

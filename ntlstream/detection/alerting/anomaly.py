@@ -35,6 +35,7 @@ class Anomaly:
     grew_at: int = stored("grew_at")  # when a tag last joined
     looked_at: int = stored("looked_at")
     told_at: int = stored("told_at")
+    watched: int = stored("watched", 0)  # time with a score since it opened
     untold: bool = stored("untold", False)  # tags have joined that the channels do not know of
     by_this_model: bool = stored("by_this_model", True)  # the active model finds it anomalous too
     blames: list[Blame] = stored("blames", [])

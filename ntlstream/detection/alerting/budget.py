@@ -21,11 +21,12 @@ AIM = 1.0
 FEWEST_ALERTS = 3  # that a level may rest on; one odd hour must not set it
 BULK = 8  # times the budget: among so many alerts, real faults are a small part
 MARGIN = 1.0
-SLOPE = 1.0
+SLOPE = 1.5
+LASTING, SPIKE_ROWS = 11.0, 2
 HEAVIEST = 2.5
 LOWEST, HIGHEST = 2.0, 30.0
-_IN_HAND = 2  # alerts beyond the budget's pace that are put down to chance
-_STEP, _MOST_NATS = 0.5, 2.0  # by which a tag's evidence is lowered for one more, and in all
+_IN_HAND = 1  # alerts beyond the budget's pace that are put down to chance
+_STEP, _MOST_NATS = 1.0, 2.0  # by which a tag's evidence is lowered for one more, and in all
 _FADES_IN = 2  # intervals of the budget
 _REMEMBERED = 16  # alerts, which a later verdict can still clear
 
@@ -54,8 +55,12 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     counted = _level_of(scores, shape, int(few))
     from_bulk = _level_of(scores, shape, int(many)) + HEAVIEST * log10(many / few)
     level = min(counted, from_bulk) + SLOPE * log10(few / due)
-    hmm = replace(shape, level=min(level, HIGHEST))
+    hmm = _at(shape, min(level, HIGHEST))
     return Sensitivity(hmm, rows, _count(scores, hmm, rows), rate)
+
+
+def _at(shape: Hmm, level: float) -> Hmm:
+    return replace(shape, level=min(level, LASTING), margin=MARGIN + SPIKE_ROWS * max(level - LASTING, 0))
 
 
 def _level_of(scores: Floats, shape: Hmm, alerts: int) -> float:
@@ -63,7 +68,7 @@ def _level_of(scores: Floats, shape: Hmm, alerts: int) -> float:
     low, high = LOWEST, HIGHEST
     while high - low > 0.02:
         middle = (low + high) / 2
-        keeps = _count(scores, replace(shape, level=middle), alerts + 1) <= alerts
+        keeps = _count(scores, _at(shape, middle), alerts + 1) <= alerts
         low, high = (low, middle) if keeps else (middle, high)
     return high
 

@@ -25,6 +25,7 @@ _BACK = 1 / 3  # of its shift, within which a tag has returned
 _DRIFTED = 3  # times the reach of a tag's expected range: as a step, that much would have alerted
 _WIDER = 1.5  # times its size in training; a tag that is less noisy than this has calmed down
 _RETURN_TICKS = 48  # for which a tag that steps back is set aside, since the step itself is odd
+_TRENDS_APART = 3  # times `settle_after`, so that a plant that drifts all over gives few alerts
 _MOST = 32  # changes or trends that stand at once; the oldest beyond that are taken as accepted
 
 
@@ -118,7 +119,9 @@ class Shifts:
         }
         told = {tag for shift in self.standing for tag in shift.steps}
         new = [i for i in np.argsort(-far, kind="stable") if far[i] > 1 and tags[i] not in told]
-        if new:  # tags that are well on their way are named now, and raise no alert of their own
+        trends = [each.alert.detected_at for each in self.standing if each.alert.kind == "trend"]
+        rested = all(tick - at >= _TRENDS_APART * last.config.settle_after for at in trends)
+        if new and rested:  # tags that are well on their way are named now, and raise no alert of their own
             new += [
                 i for i in np.flatnonzero((far > 2 * _BACK) & (far <= 1)) if tags[i] not in told
             ]

@@ -13,6 +13,7 @@ from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Flags, Floats, Rows, Status
 
 LOOKS_BACK = 128  # rows, at most, that are assessed again when an alert opens or settles
+_AS_TRAINED = 0.75  # of the level
 _TRIED = 3  # of the loudest tags, as the one that explains the others
 
 
@@ -22,6 +23,7 @@ class Stretch:
 
     config: Config
     ensemble: Ensemble
+    level: float
     baseline: Baseline
     limits: Floats
     rows: Rows
@@ -32,8 +34,25 @@ class Stretch:
         if (key := frozenset(aside)) not in self._assessed:
             mask = self.mask(key) if key else None
             found = self.ensemble.assess(self.rows, self.count, self.baseline, self.limits, mask)
-            self._assessed[key] = found
+            self._assessed[key] = self._excused(found, mask)
         return self._assessed[key]
+
+    def _excused(self, found: Assessment, aside: Flags | None) -> Assessment:
+        """A row that is just as in training is normal, wherever the baseline has gone since.
+
+        So following a plant, or settling a fault, never makes its old ways of running look wrong.
+        """
+        (loud,) = ((found.score >= _AS_TRAINED * self.level) & ~found.past_limit.any(1)).nonzero()
+        if not len(loud) or not self.baseline.offset.any():
+            return found
+        first, end = loud[0], loud[-1] + 1
+        rows = self.rows[: len(self.rows) - self.count + end]
+        unmoved = replace(self.baseline, offset=0 * self.baseline.offset)
+        other = self.ensemble.assess(rows, end - first, unmoved, None, aside)
+        calm = loud[other.score[loud - first] < _AS_TRAINED * self.level]
+        for name in ("score", "ddcl", "evidence", "guarded"):
+            getattr(found, name)[calm] = getattr(other, name)[calm - first]
+        return found
 
     def explainer(self, aside: Collection[str]) -> Explainer:
         return Explainer(self.config, self.ensemble, self.rows, self.without(aside), self.limits)
@@ -60,7 +79,7 @@ class Stretch:
         departure[self.without(()).status != Status.OK] = np.nan
         return np.asarray(departure * profile.scaler.unit)
 
-    def culprits(self, aside: Collection[str], level: float) -> list[str]:
+    def culprits(self, aside: Collection[str]) -> list[str]:
         """Tags that explain the rows' high score: with them set aside too, it is below the level.
 
         A wrong tag upsets every tag that is predicted from it, so the loudest is not always the
@@ -77,7 +96,7 @@ class Stretch:
             return [self.rows.tags[tag] for tag in order if strengths[tag] > strengths.max() / 2]
 
         # Below half the level all are equally calm, and the loudest wins.
-        found = sorted(loudest([], _TRIED), key=lambda tag: max(loudness([tag]), level / 2))[:1]
-        while loudness(found) >= level and (more := loudest(found, len(found))):
+        found = sorted(loudest([], _TRIED), key=lambda tag: max(loudness([tag]), self.level / 2))[:1]
+        while loudness(found) >= self.level and (more := loudest(found, len(found))):
             found += more
         return found

@@ -107,7 +107,7 @@ class Tracker:
         state, tick, period = self.state, stretch.tick(row), self.config.period
         first = stretch.up_to(row, min((tick - state.undecided_since) // period + 1, _FIRST_ROWS))
         aside, state.rest = state.aside, Viterbi()
-        tags = first.culprits(aside, self.hmm.level)
+        tags = first.culprits(aside)
         if state.shifts.returned(first, tags, self.outcome):
             return
         if (anomaly := self._spreading()) is None:
@@ -131,7 +131,8 @@ class Tracker:
         if not state.open:
             return None
         newest = max(state.open, key=lambda anomaly: anomaly.grew_at)
-        closely = _CLOSELY * period * 2 ** (len(state.open) - 1)
+        closely = min(max(15 * MINUTE, _CLOSELY * period), 3 * _CLOSELY * period)
+        closely *= 2 ** max(len(state.open) - 2, 0)
         crept = state.creep > self.hmm.level / 2
         within = max(_YOUNG, 4 * closely) if crept else closely
         follows = state.undecided_since - newest.grew_at <= within
@@ -145,6 +146,7 @@ class Tracker:
             return False
         tick, period, alert = stretch.tick(row), self.config.period, anomaly.alert
         anomaly.viterbi.advance(ratio)
+        anomaly.watched += period
         if anomaly.viterbi.normal:
             self._close(anomaly, "recovered" if anomaly.by_this_model else "model_changed")
             self.state.spending.spend(anomaly, stretch, self.hmm.level, self.verdicts)
@@ -161,7 +163,7 @@ class Tracker:
             return False
         tags, known, anomaly.looked_at = len(anomaly.tags), anomaly.past_limit, tick
         anomaly.look(stretch.explainer(without), row, period)
-        lasted = tick - alert.detected_at >= self.config.settle_after
+        lasted = anomaly.watched >= self.config.settle_after
         if lasted and not found.past_limit[row].any() and self.verdicts.get(alert.id) != "fault":
             self._close(anomaly, "settled")
             self.state.shifts.settle(anomaly, stretch.up_to(row, LOOKS_BACK), without, self.outcome)

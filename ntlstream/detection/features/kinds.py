@@ -106,4 +106,5 @@ def _dwells(column: Floats) -> bool:
     brief = np.diff(entered, append=len(column)) <= 2
     # Of more than two values, one that was seen only once or twice is a sensor's rare extreme.
     few = len(visits) == 2 or (len(visits) <= MOST_STATES and visits.min() >= 3)
-    return bool(few and brief.mean() <= _FLICKERS)
+    on_off = len(visits) == 2 and column.min() == 0 and column.max() == 1
+    return bool(on_off or (few and brief.mean() <= _FLICKERS))

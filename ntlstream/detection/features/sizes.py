@@ -29,6 +29,7 @@ _EPISODE = 64  # rows
 _ROUTINE_A_DAY, _ROUTINE_AT_LEAST = 4, 3  # episodes that make a peak part of normal running
 _ROUTINE_PEAK = 4.0  # what such a peak is sized to
 _STANDS_OUT = 4.0  # a feature beyond this in vouched rows is what made them alert
+_LEVEL_ROOM = 1.4
 _FEW_DRAWS = 3  # a size that rests on n independent draws is raised by this over n
 # Variance allowed for each unit of unseen time: to every tag, and as a multiple of the slow
 # variance that the tag has shown.
@@ -86,7 +87,7 @@ class Sizes:
 
     def reach(self) -> Floats:
         """(lengths, bases, tags): how far a mean residual goes in normal running, in deviations."""
-        return np.asarray(SOFT * np.sinh(USUAL * self.size.astype(np.float64) / SOFT) * self.unit)
+        return np.asarray(USUAL * self.size.astype(np.float64) * self.unit)
 
 
 def _means(scaled: Singles, usual_jitter: Singles, count: int) -> Iterator[Singles]:
@@ -95,7 +96,8 @@ def _means(scaled: Singles, usual_jitter: Singles, count: int) -> Iterator[Singl
     sums[:, JITTER] = np.abs(sums[:, JITTER]) - usual_jitter
     for have, length in pairwise((1, *LENGTHS)):
         sums = widen(sums, have, length)
-        means = sums[len(sums) - count :] * np.float32(SOFT / length)
+        means = np.sinh(sums[len(sums) - count :] * np.float32(1 / length))
+        means *= np.float32(SOFT)
         np.maximum(means[:, JITTER], 0, out=means[:, JITTER])  # calm is no fault
         yield means
 
@@ -121,7 +123,9 @@ def _fit(
         size = np.maximum(bulk * (1 + _FEW_DRAWS / np.maximum(draws, 1)), _routine(means, span))
         sizes.append(np.maximum(size, np.maximum(floor / unit, (0.5 / length) ** 0.5)))
     drift = unseen * (_DRIFT + _DRIFT_SHOWN * np.square(bulk))
-    return unit, jitter, np.sqrt(np.square(sizes) + _SMALLEST**2 + drift)
+    size = np.sqrt(np.square(sizes) + _SMALLEST**2 + drift)
+    size[:, LEVEL] *= _LEVEL_ROOM
+    return unit, jitter, size
 
 
 def _bulk(sizes: Singles, presence: Floats) -> Floats:

@@ -9,7 +9,9 @@ import numpy as np
 from ntlstream.detection.detector import pooled
 from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.features.kinds import Kind
 from ntlstream.detection.features.residuals import chunks
+from ntlstream.detection.features.switching import Switching
 from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Flags, Floats, Rows, Singles
 from ntlstream.training.history.prepared import History
@@ -31,7 +33,17 @@ class Replay:
             history.rows, normal, period, history.normal, regimes=regimes
         )
         guards = Guards.fit(history.rows, normal, profile.kinds, period)
-        return cls(history.rows, profile, guards, residuals).covering(normal & history.vouched)
+        replay = cls(history.rows, profile, guards, residuals)
+        replay = replay._with_switching(history.usable & ~history.fault)
+        return replay.covering(normal & history.vouched)
+
+    def _with_switching(self, counted: Flags) -> Self:
+        if not (actuators := self.profile.kinds.are(Kind.STATE)).any():
+            return self
+        each = (self.features(first, end).z[first - end :] for first, end in self.parts())
+        loudest = np.concatenate([np.abs(z).max((1, 2)) for z in each])
+        switching = Switching.fit(self.rows.values, actuators, loudest, counted)
+        return replace(self, profile=replace(self.profile, switching=switching))
 
     def covering(self, known_normal: Flags) -> Self:
         sizes = self.profile.sizes.covering(self.residuals, known_normal)
