@@ -12,7 +12,10 @@ from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Codes, Flags, Floats, Rows, Singles, Status
 
 LINEAR, GUARDS, LNT = "linear", "guards", "lnt"
-_CAP = 3.0
+# A network that has seen little history is sure of anything odd. So its evidence counts only up to
+# this many times the linear detector's, which cuts false alarms on SKAB's short histories fourfold.
+_MOST_OF_LINEAR = 5.0
+_MOST_NATS = 80  # their odds still fit a 32-bit float
 LIMIT_SCORE = 100.0  # above any level: a declared limit is outside the budget
 
 
@@ -68,9 +71,10 @@ def fuse(
     The detectors are averaged, since what only one of them sees is more often its own quirk. A
     guard sees what they cannot, so it counts alone.
     """
-    most = np.float32(_CAP) * own[LINEAR]
+    most = np.float32(_MOST_OF_LINEAR) * own[LINEAR]
     mean = sum(np.float32(weight) * np.minimum(own[name], most) for name, weight in weights.items())
     if baseline.allowance.any():  # it lowers the odds, so that faint evidence keeps its order
         allowance = baseline.allowance.astype(np.float32)
-        mean, guards = np.log1p(np.expm1(np.minimum(mean, 80)) / np.exp(allowance[0])), guards - allowance[1]
+        mean = np.log1p(np.expm1(np.minimum(mean, _MOST_NATS)) / np.exp(allowance[0]))
+        guards = guards - allowance[1]
     return np.maximum(mean, guards), guards > mean

@@ -16,7 +16,6 @@ from ntlstream.detection.detectors.linear import Linear
 from ntlstream.detection.detectors.neural import NETWORKS, Neural, nearest
 from ntlstream.detection.ensemble import LINEAR, LNT, Ensemble, fuse
 from ntlstream.detection.features.kinds import Kinds
-from ntlstream.detection.features.sizes import unseen_time
 from ntlstream.detection.features.trailing import held, runs, streak
 from ntlstream.detection.profile import WARM_UP, Features
 from ntlstream.errors import UserError
@@ -40,7 +39,6 @@ from ntlstream.training.networks.weighing import Trial, weigh
 
 Progress = Callable[[str, float], None]
 
-SPREAD, SPREAD_U = 0.0, 0.0
 REFERENCE_ROWS = 4_000
 _MOST_STEPS = 500  # the networks are small, and learn no more after that
 
@@ -114,7 +112,7 @@ def fit(
         ]
     )
     taught, label = scored & ~unsure & ~tested, LATENT_LABEL.get(settings.strategy)
-    exposure = Exposure(history, real, weights, injected, taught, found.faults, unsure, label, SPREAD + SPREAD_U * unseen_time(int(normal.sum()) * config.period), rng)
+    exposure = Exposure(history, real, weights, injected, taught, found.faults, unsure, label, rng)
 
     networks = _networks(config)
     steps, taken = min(steps_for(int(normal.sum())), _MOST_STEPS), 0

@@ -38,6 +38,8 @@ class Anomaly:
     watched: int = stored("watched", 0)  # time with a score since it opened
     untold: bool = stored("untold", False)  # tags have joined that the channels do not know of
     by_this_model: bool = stored("by_this_model", True)  # the active model finds it anomalous too
+    # While it stood, how many other anomalies each tag has led.
+    beside: dict[str, int] = stored("beside", {})
     blames: list[Blame] = stored("blames", [])
 
     @property

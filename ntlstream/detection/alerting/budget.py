@@ -17,14 +17,18 @@ from ntlstream.detection.stored import stored
 from ntlstream.records import Floats, Verdict
 from ntlstream.times import MINUTE, SECOND
 
-AIM = 1.0
 FEWEST_ALERTS = 3  # that a level may rest on; one odd hour must not set it
 BULK = 8  # times the budget: among so many alerts, real faults are a small part
-MARGIN = 1.0
-SLOPE = 1.5
-LASTING, SPIKE_ROWS = 11.0, 2
-HEAVIEST = 2.5
-LOWEST, HIGHEST = 2.0, 30.0
+# Nats by which the level rises for ten times fewer alerts: at most, since what lies further out in
+# history is taken for faults; and where history is too short to count. Both are fitted to the
+# tuning plants, where a Student t's tail would give 2.3.
+HEAVIEST, SLOPE = 2.5, 1.5
+LOWEST = 2.0  # a median row scores up to 1.4
+HIGHEST = 30.0  # bounds the search
+MARGIN = 1.0  # nats above the level, summed, that open an alert
+# A gross fault holds about this score. So the level stops here, and on a plant whose spikes go
+# higher the margin grows instead, by what a spike of so many rows adds up to.
+LASTING, SPIKE_ROWS = 12.0, 2
 _IN_HAND = 1  # alerts beyond the budget's pace that are put down to chance
 _STEP, _MOST_NATS = 1.0, 2.0  # by which a tag's evidence is lowered for one more, and in all
 _FADES_IN = 2  # intervals of the budget
@@ -48,7 +52,7 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     opens_in = min(max(round(30 * SECOND / period), 1), 3)
     # A lull in one incident must not end its alert, but the wait stays short beside the budget.
     closes_in = min(max(round(min(interval / 120, 10 * MINUTE) / period), 3), 60)
-    shape, rate = Hmm(0, MARGIN, opens_in, closes_in), AIM * period / interval
+    shape, rate = Hmm(0, MARGIN, opens_in, closes_in), period / interval
     scores, rows = zeroed(held_out), int(np.isfinite(held_out).sum())
     due = rate * rows
     few, many = max(due, FEWEST_ALERTS), max(BULK * due, FEWEST_ALERTS)
@@ -60,7 +64,8 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
 
 
 def _at(shape: Hmm, level: float) -> Hmm:
-    return replace(shape, level=min(level, LASTING), margin=MARGIN + SPIKE_ROWS * max(level - LASTING, 0))
+    margin = MARGIN + SPIKE_ROWS * max(level - LASTING, 0)
+    return replace(shape, level=min(level, LASTING), margin=margin)
 
 
 def _level_of(scores: Floats, shape: Hmm, alerts: int) -> float:

@@ -121,7 +121,9 @@ class Shifts:
         new = [i for i in np.argsort(-far, kind="stable") if far[i] > 1 and tags[i] not in told]
         trends = [each.alert.detected_at for each in self.standing if each.alert.kind == "trend"]
         rested = all(tick - at >= _TRENDS_APART * last.config.settle_after for at in trends)
-        if new and rested:  # tags that are well on their way are named now, and raise no alert of their own
+        if (
+            new and rested
+        ):  # tags that are well on their way are named now, and raise no alert of their own
             new += [
                 i for i in np.flatnonzero((far > 2 * _BACK) & (far <= 1)) if tags[i] not in told
             ]

@@ -13,7 +13,7 @@ from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Flags, Floats, Rows, Status
 
 LOOKS_BACK = 128  # rows, at most, that are assessed again when an alert opens or settles
-_AS_TRAINED = 0.75  # of the level
+_AS_TRAINED = 0.75  # of the level: well clear of it, and beyond all but a few normal rows
 _TRIED = 3  # of the loudest tags, as the one that explains the others
 
 
@@ -96,7 +96,9 @@ class Stretch:
             return [self.rows.tags[tag] for tag in order if strengths[tag] > strengths.max() / 2]
 
         # Below half the level all are equally calm, and the loudest wins.
-        found = sorted(loudest([], _TRIED), key=lambda tag: max(loudness([tag]), self.level / 2))[:1]
+        found = sorted(loudest([], _TRIED), key=lambda tag: max(loudness([tag]), self.level / 2))[
+            :1
+        ]
         while loudness(found) >= self.level and (more := loudest(found, len(found))):
             found += more
         return found

@@ -31,8 +31,11 @@ from ntlstream.times import HOUR, MINUTE
 
 MOST_OPEN = 6  # an operator cannot take more, and each costs a scoring of every row
 CRITICAL = 3.0  # above the level: the score of a fault that is both far out and beyond doubt
-_CLOSELY = 32  # ticks; twice as many for each further open anomaly
+# A fault reaches other tags within about this time, held between so many ticks. It doubles with
+# each open anomaly past the second, as so many are more likely one upset.
+_CLOSELY, _FEWEST_TICKS, _MOST_TICKS = 15 * MINUTE, 32, 96
 _YOUNG = HOUR  # and at least four times as many ticks as "closely"
+_ECHOES = 2  # anomalies that one tag may lead beside a standing one; more are its echoes
 _CREEPS = 16  # ticks over which the rest's score is averaged, to tell a creep from a step
 _LOOK_EVERY = 16  # ticks, at most, or a minute if that is longer
 _FIRST_ROWS = 8  # of an anomaly, in which its tags are sought
@@ -110,7 +113,9 @@ class Tracker:
         tags = first.culprits(aside)
         if state.shifts.returned(first, tags, self.outcome):
             return
-        if (anomaly := self._spreading()) is None:
+        if (anomaly := self._spreading(tags)) is None:
+            for standing in state.open:
+                standing.beside |= {tag: standing.beside.get(tag, 0) + 1 for tag in tags[:1]}
             start = state.undecided_since
             alert = new_alert(self.config, "anomaly", start, tick, self.model)
             anomaly = Anomaly(alert, {}, Viterbi(2 * SWITCH), tick, tick, tick, tick)
@@ -125,13 +130,16 @@ class Tracker:
             anomaly.look(explainer, each, period)
         self._tell(anomaly, tick, urgent=anomaly.past_limit != known)
 
-    def _spreading(self) -> Anomaly | None:
+    def _spreading(self, tags: list[str]) -> Anomaly | None:
         """The anomaly, if any, that the rest's trouble is a part of."""
         state, period = self.state, self.config.period
         if not state.open:
             return None
+        for standing in state.open:
+            if any(standing.beside.get(tag, 0) >= _ECHOES for tag in tags[:1]):
+                return standing
         newest = max(state.open, key=lambda anomaly: anomaly.grew_at)
-        closely = min(max(15 * MINUTE, _CLOSELY * period), 3 * _CLOSELY * period)
+        closely = min(max(_CLOSELY, _FEWEST_TICKS * period), _MOST_TICKS * period)
         closely *= 2 ** max(len(state.open) - 2, 0)
         crept = state.creep > self.hmm.level / 2
         within = max(_YOUNG, 4 * closely) if crept else closely

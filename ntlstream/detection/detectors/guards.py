@@ -62,7 +62,9 @@ class Guards:
         rests = np.where([((values == end) & (run >= 2)).any(0) for end in ends], ends, np.nan)
         # A historian draws straight lines between the readings that it keeps. Some are level.
         bends = np.abs(values - 2 * lagged(values, 1) + lagged(values, 2))
-        run = np.where(kinds.counting, run, np.maximum(run, streak(bends <= _ROUNDED * np.abs(values))))
+        run = np.where(
+            kinds.counting, run, np.maximum(run, streak(bends <= _ROUNDED * np.abs(values)))
+        )
         run[(values == rests[0]) | (values == rests[1])] = 0
         steps = [step[step > 0] for step in np.abs(np.diff(values, axis=0)).T]
         coarse = [max(np.median(each) / 4, 1.5 * each.min()) if len(each) else 0 for each in steps]

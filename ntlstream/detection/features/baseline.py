@@ -18,8 +18,8 @@ from ntlstream.times import HOUR
 
 _RATE = 0.25  # of the way in each block: a shift is mostly followed after half a day
 _FURTHEST = 3  # sizes; a row pulls no harder than this, so a fault's onset moves little
-_BEYOND_USUAL = 0.02  # of the rows. If more are, a feature is widened; if fewer, narrowed again
-_WIDENS = 0.1  # a block, at most, as a logarithm
+_BEYOND_USUAL = 0.02  # of the rows: twice what training allows. With fewer, a tag has calmed down
+_NARROWS = 0.1  # a calm block, as a logarithm: a tenfold widening is gone after three days
 
 
 def block_ticks(period: int) -> int:
@@ -73,8 +73,8 @@ class Baseline:
         mean[LEVEL] -= np.where(wandering, 0, mean[LEVEL].clip(-2, 2))
         mean[BALANCE, wandering] = 0
         self.offset += _RATE * share * (mean * sizes * self.widening[: BALANCE + 1]).sum(0)
-        surplus = np.log((self.unusual / rows + _BEYOND_USUAL / 4) / (1.25 * _BEYOND_USUAL))
-        self.widening = np.maximum(self.widening * np.exp(_WIDENS * share * surplus.clip(-1, 1)), 1)
+        calm = self.unusual <= _BEYOND_USUAL * rows
+        self.widening = np.maximum(self.widening * np.exp(-_NARROWS * share * calm), 1)
         self.departure *= 1 - _RATE
         for sums in (self.rows, self.pull, self.unusual):
             sums[:] = 0

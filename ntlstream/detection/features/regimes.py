@@ -89,7 +89,10 @@ class Regimes:
 
         A tag that helps to choose is always near its regime's mean, however little that predicts.
         """
-        centred, own = rows - self.means[:, None], self.precisions.diagonal(axis1=1, axis2=2)[:, None]
+        centred, own = (
+            rows - self.means[:, None],
+            self.precisions.diagonal(axis1=1, axis2=2)[:, None],
+        )
         pull = centred @ self.precisions
         whole = np.vecdot(centred, pull) + self._costs[:, None]
         regime = (whole[..., None] - np.square(pull) / own + np.log(own)).argmin(0)

@@ -21,7 +21,8 @@ from ntlstream.times import DAY
 LENGTHS = (1, 4, 16, 32)
 CONTEXT = LENGTHS[-1]
 USUAL = 2.58  # 99 % of normal features stay within this
-SOFT = 4  # residuals grow only logarithmically past this, so a spike does not linger in a mean
+# Past this, a mean is geometric: a lasting fault keeps its size, and a spike does not linger.
+SOFT = 4
 _AGREES = 1.5  # a mean counts up to this many times the next shorter one
 _QUIETEST = 0.02  # deviations: no instrument is trusted further than that
 _SMALLEST = 0.25  # of a single row's size: no history shows every small, harmless shift
@@ -29,7 +30,8 @@ _EPISODE = 64  # rows
 _ROUTINE_A_DAY, _ROUTINE_AT_LEAST = 4, 3  # episodes that make a peak part of normal running
 _ROUTINE_PEAK = 4.0  # what such a peak is sized to
 _STANDS_OUT = 4.0  # a feature beyond this in vouched rows is what made them alert
-_LEVEL_ROOM = 1.4
+# A plant spends hours at the ends of its daily range, all tags together, so a level gets more room.
+_LEVEL_ROOM = 2.0
 _FEW_DRAWS = 3  # a size that rests on n independent draws is raised by this over n
 # Variance allowed for each unit of unseen time: to every tag, and as a multiple of the slow
 # variance that the tag has shown.

@@ -51,7 +51,6 @@ class Exposure:
     latent: Flags  # rows that are taken for faults
     unsure: Flags  # rows that are left out, unless LNT comes to take them for faults
     latent_label: float | None  # how much those count; None if they are only left out
-    spread: float
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
@@ -91,14 +90,10 @@ class Exposure:
         latent = self._draw(self._latent, round(2 * EXTRA * (self.latent_label or 0)))
         judged = self._draw(self._judged, EXTRA)
         injected = self.injected.inputs[self._draw(np.arange(len(self.injected)), BATCH)]
-        louder = np.exp(2 * np.abs(self.rng.normal(0, self.spread, (len(normal), 1, 1))))
-        usual = np.log1p(np.expm1(self.real.inputs[normal]) * louder.astype(np.float32))
         inputs = np.concatenate(
-            [injected, usual, self.real.inputs[np.concatenate([latent, judged])]]
+            [injected, self.real.inputs[np.concatenate([normal, latent, judged])]]
         )
-        unjudged = np.repeat(
-            [1, 0, 1], [len(injected), len(normal), len(latent)]
-        )
+        unjudged = np.repeat([1, 0, 1], [len(injected), len(normal), len(latent)])
         labels = np.full((2, len(inputs)), np.nan, np.float32)
         labels[0, : len(unjudged)] = unjudged
         labels[1, len(unjudged) :] = self.history.fault[self.real.rows[judged]]
