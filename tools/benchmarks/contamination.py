@@ -14,7 +14,6 @@ from ntlstream.daemon.logs import configure_logging
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.trailing import runs
 from ntlstream.records import Flags, Label, Query, Rows
-from ntlstream.sources.recording import Recording
 from ntlstream.training import review as aloe
 from ntlstream.training.suite import train
 from tools.benchmarks import plants
@@ -62,12 +61,10 @@ def tep(*faults: int) -> Dirty:
 
 
 def precision(case: Case, bundle: Bundle) -> float:
-    def scores(test: Recording) -> np.ndarray:
-        return bundle.score(test.rows(case.config), len(test.time), no_limits)[0]
-
-    no_limits, tests = np.full((2, len(bundle.tags)), np.nan), case.tests.values()
+    tests = case.tests.values()
     labels = np.concatenate([test.labels_at(test.time) for test in tests])
-    return average_precision(labels, np.concatenate(list(map(scores, tests)))) or 0
+    scores = np.concatenate([bundle.score(test.rows(case.config)) for test in tests])
+    return average_precision(labels, scores) or 0
 
 
 def answered(dirty: Dirty, queries: list[Query]) -> list[Label]:

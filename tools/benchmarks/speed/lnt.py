@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from ntlstream.detection.detectors.neural.lnt import LntNetwork
 from torch import Tensor
 from torch.nn import functional as fn
 
@@ -52,13 +51,12 @@ def against_the_equations(bench: Bench) -> Iterator[str]:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     model, lead = Lnt(TAGS, THESIS_SWAT).eval(), THESIS_SWAT.lead
-    weights = {f"model.{name}": each.numpy() for name, each in model.state_dict().items()}
-    network, rows = LntNetwork(weights, THESIS_SWAT), torch.randn(1, lead + ROWS, TAGS)
+    rows = torch.randn(1, lead + ROWS, TAGS)
     with torch.no_grad():
         yield _pair(
             f"scoring {ROWS:,} rows",
-            lambda: network.assess(rows[0, :, None].numpy(), lead + np.arange(ROWS)).normal,
-            lambda: term_by_term(model, rows).normal[0],
+            lambda: model(rows).normal,
+            lambda: term_by_term(model, rows).normal,
         )
 
     batch, labels = torch.randn(WINDOWS, lead + STEPS, TAGS), torch.rand(WINDOWS, STEPS) / 2

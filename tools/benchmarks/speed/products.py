@@ -9,47 +9,41 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from ntlstream.config.load import load_config
-from ntlstream.detection.features import uncertainty as doubt
-from ntlstream.monitor import Monitor, limits_of
+from ntlstream.detection.detectors.neural import Neural, stirring
+from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.profile import WINDOW
+from ntlstream.monitor import Monitor
 from ntlstream.sources.files.read import read_recording
 from ntlstream.store.registry import active_bundle
-from ntlstream.training.networks import members
 from tools.benchmarks.speed.bench import Bench
 
-CHUNK = 2000  # rows, as in scoring
+CHUNK = 1000  # rows, as the monitor takes them at 50 tags
 
 
 def against_the_limit(bench: Bench) -> Iterator[str]:
-    square = np.random.default_rng(0).random((1500, 1500), np.float32)
+    square = torch.rand(1500, 1500)
     limit = 2 * len(square) ** 3 / _seconds(lambda: square @ square)
     yield f"a dense product: {limit / 1e9:.0f} GFLOP/s"
 
     config = load_config(bench.trained)
     bundle, recording = active_bundle(config), read_recording([bench.day], config)
-    rows, profile = recording.rows(config), bundle.ensemble.profile
-    limits, values = limits_of(config, rows.tags), rows.values[:CHUNK]
-    sensed = profile.sense(values, CHUNK + doubt.LEAD)
-    views = profile.look(standard := profile.scaler.standardise(sensed.signal))
-    inputs = profile.inputs(standard, views)
-    stages: dict[str, Callable[[], object]] = {
-        "held values and scaling": lambda: profile.standardise(values),
-        "views": lambda: profile.inputs(standard, profile.look(standard)),
-        "the linear detector": lambda: profile.residuals.score(views, CHUNK),
-        "guards": lambda: profile.breaches(values, sensed, limits, CHUNK),
-    }
-    for name, stage in stages.items():
-        yield f"{name}: {_seconds(stage) / CHUNK * 1e6:.2f} µs a row"
+    rows, ensemble = recording.rows(config), bundle.ensemble
+    baseline = Baseline.new(len(bundle.tags))
+    features_of = partial(ensemble.profile.features, rows[: WINDOW + CHUNK], CHUNK, baseline)
+    features = features_of()
+    yield f"features: {_seconds(features_of) / CHUNK * 1e6:.2f} µs a row"
+    yield f"{len(stirring(features)[0]) / CHUNK:.1f} tags a row are put to the networks"
     all_flops = 0.0
-    for name, network in bundle.ensemble.members.items():
-        samples = np.arange(network.lead, CHUNK, network.hop(config.period))
-        cost = _seconds(partial(network.assess, inputs, samples)) / CHUNK
-        flops = _flops(name, inputs.shape[1:], network.lead) * len(samples) / CHUNK
-        all_flops += flops * bool(name == "lnt" or bundle.ensemble.voices[name].weight)
-        yield (
-            f"{name}: {cost * 1e6:.2f} µs a row; {flops / 1e3:.0f} kFLOP, "
-            f"{flops / cost / limit:.0%} of the limit"
-        )
-    whole = _seconds(lambda: bundle.score(rows, len(rows), limits)) / len(rows)
+    for name, detector in {"guards": ensemble.guards, **ensemble.detectors}.items():
+        work = partial(detector.evidence, features)
+        cost = _seconds(work) / CHUNK
+        line = f"{name}: {cost * 1e6:.2f} µs a row"
+        if isinstance(detector, Neural):
+            flops = _flops(work) / CHUNK
+            all_flops += flops
+            line += f"; {flops / 1e3:.0f} kFLOP, {flops / cost / limit:.0%} of the limit"
+        yield line
+    whole = _seconds(lambda: bundle.score(rows)) / len(rows)
     yield f"scoring: {whole * 1e6:.1f} µs a row, {all_flops / whole / limit:.0%} of the limit"
     monitor = Monitor(config, bundle)
     monitor.step([recording.readings(0, 1000)])
@@ -62,13 +56,11 @@ def against_the_limit(bench: Bench) -> Iterator[str]:
     yield f"a step of one row: {(time.process_time() - started) / len(single) * 1e3:.2f} ms"
 
 
-def _flops(name: str, shape: tuple[int, ...], lead: int) -> float:
-    """In the matrix products of one sample, as torch counts them."""
-    member, count = members.build(name, shape[-1]).eval(), 512
-    size = (1, lead + count) if name == "lnt" else (count, lead + 1)
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        member(torch.zeros(*size, *shape))
-    return float(counter.get_total_flops() / count)
+def _flops(work: Callable[[], object]) -> float:
+    """In the matrix products, as torch counts them."""
+    with FlopCounterMode(display=False) as counter:
+        work()
+    return float(counter.get_total_flops())
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -29,10 +29,10 @@ def ten_times_the_tags(bench: Bench) -> Iterator[str]:
             pq.write_table(table[:rows], path := folder / f"{rows}.parquet")
             seconds.append(cpu_seconds("backtest", "--config", config, path, "--out", folder))
         costs.append((seconds[1] - seconds[0]) / (LONG - SHORT) * 1e6)
-        voices = active_bundle(load_config(config)).ensemble.voices
+        weights = active_bundle(load_config(config)).ensemble.weights
         yield (
             f"{50 * plants} tags: {costs[-1]:.1f} µs a row; {seconds[1]:.1f} s for {LONG:,} rows; "
-            f"scored by {', '.join(name for name, voice in voices.items() if voice.weight)}"
+            f"scored by {', '.join(weights)}"
         )
     yield f"{costs[1] / costs[0]:.1f} times"
 
