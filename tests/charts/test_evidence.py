@@ -42,6 +42,7 @@ def faulty_rows():
     pressure[2100:2300] = pressure[2100]
     flow[2700:2850] += np.random.default_rng(0).normal(0, 2, 150)
     pump[3300:3320] = 3
+    pump[3650:3670] += 0.02  # so near a known state that only the guard sees it
     flow[4000:] -= 4  # it settles
     return rows
 
