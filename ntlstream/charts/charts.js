@@ -67,7 +67,7 @@ const Charts = (() => {
     return { x, y };
   }
 
-  // Scores run from about 1 to hundreds, so their axis is linear near 0 and logarithmic above.
+  // Normal scores lie near 1 and a fault's reach tens, so their axis is linear near 0 and logarithmic above.
   function scoreAxis(heights, level) {
     const top = Math.max(...heights, Math.asinh(level * 1.6)) * 1.05;
     const ticks = [0, 1, 3, 10, 30, 100, 300, 1e3, 1e4, 1e5, 1e6, 1e9];
