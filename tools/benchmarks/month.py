@@ -66,7 +66,7 @@ def watch(whole: Recording, config: Config, ways: tuple[str, ...]) -> Iterator[l
                 f"{way}, day {(each.at - START) / DAY:.1f}, {each.cause}: {each.reason}", err=True
             )
         alerts = {alert.id: alert for step in steps for alert in step.alerts}.values()
-        opened = np.array([alert.detected_at for alert in alerts], np.int64)
+        opened = np.array([each.detected_at for each in alerts if each.kind == "anomaly"], np.int64)
         during = (opened >= LEAKS[:, None]) & (opened < LEAKS[:, None] + LEAK_LASTS)
         delays = [
             format_duration(opened[hit][0] - start) if hit.any() else "missed"
@@ -80,6 +80,7 @@ def watch(whole: Recording, config: Config, ways: tuple[str, ...]) -> Iterator[l
             delays[0],
             delays[-1],
             int((~during.any(0)).sum()),
+            len(alerts) - len(opened),
             f"{alerting[~leaking].mean():.1%}",
             f"{sum(each.promoted for each in walk.retrainings)} of {len(walk.retrainings)}",
         ]
@@ -90,12 +91,12 @@ def watch(whole: Recording, config: Config, ways: tuple[str, ...]) -> Iterator[l
 @click.option("--seed", default=1, show_default=True)
 @click.option("--every", default="2d", show_default=True, help="training.retrain_every")
 def main(ways: tuple[str, ...], seed: int, every: str) -> None:
-    """A leak is caught only by an alert that opens during it."""
+    """A leak is caught only by an anomaly that opens during it."""
     torch.set_num_threads(1)
     settings = {"plant": "simulated", "period": "1m", "training": {"retrain_every": every}}
     click.echo(
-        "| Model | Leaks caught | First after | Last after | False alerts | Normal time in alarm "
-        "| Promoted |\n" + "|---" * 7 + "|"
+        "| Model | Leaks caught | First after | Last after | False alerts | Changes and trends "
+        "| Normal time in alarm | Promoted |\n" + "|---" * 8 + "|"
     )
     config = Config.model_validate(settings)
     for row in watch(seasonal(seed), config, ways or ("frozen", "blind", "loe-soft")):
