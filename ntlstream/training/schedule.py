@@ -1,4 +1,8 @@
-"""When to retrain, by event time: on the schedule, and sooner if the scores drift upwards."""
+"""When to retrain, by event time: on the schedule, and sooner if the scores drift upwards.
+
+The monitor's baseline follows a tag's level by itself. Scores that rise all the same show what it
+does not follow, such as a changed relation or a drift that outruns it.
+"""
 
 from typing import Any, Literal
 
@@ -11,9 +15,13 @@ from ntlstream.training.limits import MIN_ROWS
 
 Cause = Literal["schedule", "drift"]
 
-BLOCK = 64  # scores in one of the drift detector's steps
-USUAL = 0.6  # the mean score of normal running, on the calibrated scale
-_TOLERATED, _SUMMED = 0.75, 12  # a block's mean above the usual, and the sum of the excess
+BLOCK = 64  # scores, whose median is one step of the drift detector: a spike does not move it
+# The usual score differs from plant to plant, so it is taken from a model's first blocks.
+_FIRST_BLOCKS = 16
+_MOST_USUAL = 1.4  # nats; calibration keeps a median row below this, so more is already drift
+_TOLERATED = 0.75  # nats above the usual, which is about twice the odds
+_SUMMED = 12  # nats beyond that, over the blocks: more than one fault's aftermath adds up to
+_PRIMED = 1_000  # steps of no rise. The detector measures from its mean, which drift must not drag
 
 
 class Schedule:
@@ -30,11 +38,10 @@ class Schedule:
     def forget_drift(self) -> None:
         self._drifted = False
         self._pending = np.empty(0)
+        self._first: list[float] = []
         self._detector: Any = PageHinkley(delta=_TOLERATED, threshold=_SUMMED, mode="up")
-        for _ in range(
-            1_000
-        ):  # it measures from the mean so far, which a drift must not drag along
-            self._detector.update(USUAL)
+        for _ in range(_PRIMED):
+            self._detector.update(0)
 
     def record(self, scores: Scores) -> None:
         if not len(scores.time):
@@ -47,8 +54,11 @@ class Schedule:
         values = np.concatenate([self._pending, calm])
         whole = len(values) // BLOCK * BLOCK
         self._pending = values[whole:]
-        for mean in values[:whole].reshape(-1, BLOCK).mean(1).tolist():
-            self._detector.update(mean)
+        for block in values[:whole].reshape(-1, BLOCK):
+            median = float(np.median(block))
+            if len(self._first) < _FIRST_BLOCKS:
+                self._first.append(median)
+            self._detector.update(median - min(float(np.median(self._first)), _MOST_USUAL))
             self._drifted |= self._detector.drift_detected
 
     @property
