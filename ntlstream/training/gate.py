@@ -16,12 +16,14 @@ from ntlstream.training.networks.examples import fault_unit
 from ntlstream.training.networks.faults import SPACING, sprinkle
 from ntlstream.wording import moment
 
-FAULTS = 150
-_FAULT_ROWS = 32  # that must be quiet before one is injected there
+FAULTS = 150  # injected; enough that chance moves the share caught by only a few points
+_FAULT_ROWS = 32  # that must be quiet where one is injected, so that an alarm there is its own
 FEWER_CAUGHT = 0.1  # of the injected faults; chance alone gives about a third of this
-LEAST_OF_ITS_OWN = 0.4  # of what the active bundle caught when it was new, if it is no measure now
-MOST_IN_ALARM = 0.05
-_CLEARLY = 0.25  # of a stretch
+# Of what the active bundle caught when it was new, if it is no measure now. The bar is low, since
+# those faults were others, and the alternative is a model that no longer fits the plant.
+LEAST_OF_ITS_OWN = 0.4
+MOST_IN_ALARM = 0.05  # more of the time than the active one: a count misses one endless alert
+_CLEARLY = 0.25  # of a stretch; a smaller difference may only be where an alert starts and ends
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,8 @@ class _Replay:
 def judge(candidate: Bundle, active: Bundle, data: TestData, config: Config) -> Decision:
     new, old = _Replay(candidate, config), _Replay(active, config)
     later = data.later
-    if not later.judged.any():
-        return Decision(False, "All recent time lies under alerts, so there is none to try it on.")
+    if later.judged.sum() < _FAULT_ROWS:
+        return Decision(False, "Recent time lies under alerts, so too little is left to try it on.")
     (loud, scored), (was_loud, was_scored) = (each.watch(later.rows) for each in (new, old))
     if 2 * scored[later.judged].sum() <= was_scored[later.judged].sum():
         return Decision(

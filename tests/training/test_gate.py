@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ntlstream.training.gate import Grounds, Stretch, judge
+from ntlstream.training import gate
+from ntlstream.training.gate import Stretch, judge
 from ntlstream.training.suite import train
 from tests.plants import small_plant
 
@@ -15,11 +16,11 @@ def stretch(rows, part=slice(20, None)):
 
 
 @pytest.fixture(scope="module")
-def decide(small_config, small_bundle):
+def decide(quick_config, quick_bundle):
     def decide(rows, incidents=(), **settings):
-        candidate = train(rows, small_config.trained_with(members=["lnt"], **settings))
-        grounds = Grounds(stretch(small_plant(1000, 5)), (), incidents)
-        return judge(candidate, small_bundle, grounds, small_config)
+        candidate = train(rows, quick_config.trained_with(**settings))
+        data = gate.TestData(stretch(small_plant(1000, 5)), (), incidents)
+        return judge(candidate, quick_bundle, data, quick_config)
 
     return decide
 
@@ -38,11 +39,38 @@ def test_an_equal_candidate_passes(decide, incident):
     assert "catches all 1 confirmed" in decision.reason
 
 
-def test_one_that_cries_wolf_is_refused(small_config, small_bundle, other_bundle):
-    grounds = Grounds(stretch(small_plant(1000, 5)), (), ())
-    decision = judge(other_bundle, small_bundle, grounds, small_config)
+def with_more_flow(rows):
+    rows.values[:, 1] += 3
+    return rows
+
+
+@pytest.fixture(scope="module")
+def more_flow_bundle(quick_config):
+    return train(with_more_flow(small_plant(1000, 9)), quick_config)
+
+
+def test_one_that_cries_wolf_is_refused(quick_config, quick_bundle, more_flow_bundle):
+    data = gate.TestData(stretch(small_plant(1000, 5)), (), ())
+    decision = judge(more_flow_bundle, quick_bundle, data, quick_config)
     assert not decision.promoted
     assert "breaks the budget" in decision.reason
+
+
+def test_one_that_fits_the_changed_plant_passes(quick_config, quick_bundle, more_flow_bundle):
+    data = gate.TestData(stretch(with_more_flow(small_plant(1000, 5))), (), ())
+    decision = judge(more_flow_bundle, quick_bundle, data, quick_config)
+    assert decision.promoted
+    assert "now that the plant differs" in decision.reason
+
+
+def test_one_that_alerts_on_time_marked_normal_is_refused(
+    quick_config, quick_bundle, more_flow_bundle
+):
+    later = stretch(with_more_flow(small_plant(1000, 5)))
+    data = gate.TestData(later, [stretch(small_plant(300, 7))], ())
+    decision = judge(more_flow_bundle, quick_bundle, data, quick_config)
+    assert not decision.promoted
+    assert "marked normal" in decision.reason
 
 
 def test_a_dull_one_is_refused(decide):
