@@ -2,9 +2,9 @@
 
 from ntlstream.times import HOUR
 
-MIN_ROWS = 400
-MAX_TAGS = 1_000
-_MAX_CELLS = 12_000_000
+MIN_ROWS = 400  # the shortest history that a benchmark trains on, SKAB's
+MAX_TAGS = 1_000  # the relations take memory by the square of the tags, and time by the cube
+_MAX_CELLS = 12_000_000  # rows times tags; bounds the memory, as several copies are held at once
 
 
 def max_rows(tags: int) -> int:

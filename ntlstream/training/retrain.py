@@ -20,9 +20,11 @@ from ntlstream.training.history.prepared import marked
 from ntlstream.training.history.sampling import joined, rare_spans_among, with_breaks
 from ntlstream.training.limits import MIN_ROWS, max_rows
 
-HELD_BACK = 0.15  # of the rows
+HELD_BACK = 0.15  # of the rows: they are the newest, so the candidate can spare few
+# The gate needs a quiet run to inject faults into, and more rows only make its replay slower.
 FEWEST_HELD_BACK, MOST_HELD_BACK = 64, 20_000
-_STRETCHES, _STRETCH_ROWS = 20, 2_000  # of each verdict, the newest are replayed
+# Of each verdict only the newest stretches are replayed, so the gate does not slow over the years.
+_STRETCHES, _STRETCH_ROWS = 20, 2_000
 
 
 def retrain(

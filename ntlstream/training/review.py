@@ -14,10 +14,10 @@ from ntlstream.training.history.prepared import marked
 if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle
 
-ROWS = 16  # in a window
-FEWEST_ANSWERS = 5  # that an estimate rests on
+ROWS = 16  # in a window: enough for a person to see a shape, and few enough to hold one event
+FEWEST_ANSWERS = 5  # that an estimate rests on; with fewer, one answer would decide it
 TEMPERATURE = 0.1  # of eq. 4.11, in units of the embeddings' typical distance from their centre
-_MOST_WINDOWS = 2_000
+_MOST_WINDOWS = 2_000  # each is embedded by itself while a person waits
 
 
 def draw(

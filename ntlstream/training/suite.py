@@ -39,7 +39,7 @@ from ntlstream.training.networks.weighing import Trial, weigh
 
 Progress = Callable[[str, float], None]
 
-REFERENCE_ROWS = 4_000
+REFERENCE_ROWS = 4_000  # enough to fit a backtest's baselines, and small in a bundle
 _MOST_STEPS = 500  # the networks are small, and learn no more after that
 
 
@@ -97,10 +97,8 @@ def fit(
     replay = Replay.fit(history, normal, config.period).covering(found.routine & normal)
 
     progress("injecting faults", 0.3)
-    rng, neighbours = (
-        np.random.default_rng(settings.seed),
-        nearest(replay.profile.residuals.correlation),
-    )
+    rng = np.random.default_rng(settings.seed)
+    neighbours = nearest(replay.profile.residuals.correlation)
     real, weights, linear = examples.of_history(replay, neighbours, rng)
     scored = normal & (streak(history.usable) >= WARM_UP)
     unsure = unsure_rows(linear, scored, share) & ~history.normal & ~found.routine
@@ -144,7 +142,10 @@ def fit(
 
 
 def _memory(history: History, normal: Flags, labels: list[Label], config: Config) -> Rows:
-    """Normal rows for later retraining. They are not checked again, so rows near a fault are left out."""
+    """Normal rows for later retraining.
+
+    They are not checked again, so rows near a fault are left out.
+    """
     reach = max(AROUND, 10 * config.period)
     troubles = [each for each in labels if each.verdict not in ("normal", "familiar")]
     near = [Label(each.start - reach, each.end + reach, "unfit") for each in troubles]

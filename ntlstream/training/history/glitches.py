@@ -7,10 +7,10 @@ from ntlstream.records import Flags, Floats
 
 FEWEST_READINGS = 60  # rows; with fewer, a tag has shown neither its range nor that it is constant
 BRIEF = 8  # rows; a longer excursion is left to the latent labels
-FAR = 3  # spans of the usual range, beyond it
-FROZEN_AT_LEAST = 12  # rows
-_RARE = 2  # occasions
-_TRIMMED = 0.005  # of the readings at either end, which do not count towards the usual range
+FAR = 3  # spans of the usual range, beyond it: a process seldom leaps so far, but a bad value does
+FROZEN_AT_LEAST = 12  # rows; a coarse sensor repeats itself for a few by chance
+_RARE = 2  # occasions; what comes more often is how the tag behaves
+_TRIMMED = 0.005  # of the readings at either end, so that a glitch does not set the usual range
 _LIVELY = 50  # changes of value; a tag with fewer may be a setpoint
 
 

@@ -7,8 +7,8 @@ from ntlstream.records import FOREVER, Alert, Label, Rows
 from ntlstream.times import HOUR
 from ntlstream.training.limits import MIN_ROWS
 
-AROUND = HOUR
-MOST_AROUND = 1 / 3  # of the rows that training can spare
+AROUND = HOUR  # on either side of a fault: time for it to build up, and for the plant to recover
+MOST_AROUND = 1 / 3  # of the rows that training can spare, so that many alerts leave enough
 
 
 def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:

@@ -25,12 +25,15 @@ from ntlstream.training.limits import MIN_ROWS
 SUSPECT = 5.0  # what a region's strongest quarter must score to be set aside for a second look
 CLEAR = 7.0  # and then to stay aside: normal running does not hold such a score for long
 SHORTEST = 8  # rows; a briefer excursion moves no size, so it needs no label
-WITH_AFTERMATH = 1.5  # times the contamination may be labelled
+WITH_AFTERMATH = 1.5  # times the contamination may be labelled, as a region outlasts its fault
 # So many alike, and as many for each day, are how the plant runs; fewer if an actuator shows it.
 ROUTINE, ROUTINE_A_DAY, ROUTINE_STATE = 8, 0.5, 3
 
 _MOST = 0.4  # of the history; beyond that, the faults would be the plant's normal
+# Sizes come from a block a little calmer than the median, which has no fault unless most blocks do.
+# A long block is only read in part, to bound the time.
 _BLOCKS, _CALM_BLOCKS, _LONGEST_BLOCK = 24, 0.4, 2_000
+# Twice what a median row may score: low enough to take in a fault's faint start and end.
 _REGIONS = Hmm(level=2.8, margin=2, opens_in=2, closes_in=6)
 
 

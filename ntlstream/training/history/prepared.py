@@ -15,7 +15,7 @@ from ntlstream.training.history.glitches import FEWEST_READINGS, glitches
 from ntlstream.training.history.sampling import gather, reader, with_breaks
 from ntlstream.training.limits import MAX_TAGS, MIN_ROWS, max_rows
 
-_BEFORE, _AFTER = 4, 8  # rows
+_BEFORE, _AFTER = 4, 8  # rows left out around a fault: it is seen late, and it fades slowly
 
 
 @dataclass(frozen=True)

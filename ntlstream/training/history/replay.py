@@ -16,7 +16,7 @@ from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Flags, Floats, Rows, Singles
 from ntlstream.training.history.prepared import History
 
-_CELLS_AT_ONCE = 100_000
+_CELLS_AT_ONCE = 100_000  # bounds the memory: every cell has many features
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,13 @@ from ntlstream.records import Floats, Ints, Rows
 Read = Callable[[int, int], Rows]  # the rows of a span, both ends included
 Span = tuple[int, int]
 
-BLOCK = 128  # ticks
-_EVEN_BLOCKS = 48
-_NEWEST, _WANTED = 0.25, 0.15  # shares of a sample
-_OCCASIONS = 4  # of each rare thing, the newest are kept
-_EDGE = 3  # blocks at either end of a long occasion
-_READ_AT_ONCE = 128 * BLOCK
+BLOCK = 128  # ticks; several times the longest mean, so that most of a block is far from a cut
+_EVEN_BLOCKS = 48  # places in the history: enough for every time of day, with few cuts
+# Shares of a sample: the plant as it runs now, and time with a verdict. Most is left for the rest.
+_NEWEST, _WANTED = 0.25, 0.15
+_OCCASIONS = 4  # of each rare thing, the newest: enough for it to count as routine
+_EDGE = 3  # blocks at either end of a long occasion, where the plant changes over
+_READ_AT_ONCE = 128 * BLOCK  # ticks; bounds the memory
 
 
 def reader(rows: Rows) -> Read:

@@ -18,7 +18,7 @@ from ntlstream.training import review
 from ntlstream.training.history import labels
 from ntlstream.training.history.past import Past
 
-_SHOWN = 4  # tags
+_SHOWN = 4  # tags: as many charts as a person takes in at once
 
 
 def stored_past(config: Config) -> Past:

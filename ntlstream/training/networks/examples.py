@@ -15,12 +15,11 @@ from ntlstream.records import Flags, Floats, Ints, Singles
 from ntlstream.training.history.replay import Replay
 from ntlstream.training.networks.faults import SPACING, sprinkle
 
-_MOST_SAMPLES = 60_000  # of the history
-_HARD = (
-    0.5  # a sample is drawn in proportion to its linear odds to this power: rare ones teach most
-)
-_FAULTS = 1_200  # at most, and no more than one for every few rows
-_FAULTS_AT_ONCE = 24
+_MOST_SAMPLES = 60_000  # of the history: about as many as the longest training draws
+# A sample is drawn in proportion to its linear odds to this power, since rare ones teach most.
+_HARD = 0.5
+_FAULTS = 1_200  # at most: each takes a window of features, which costs time
+_FAULTS_AT_ONCE = 24  # in one run, so that the runs are many and lie all over the history
 _FAULT_SIZE = 5  # times a residual's size, so that faults run from 1.5 to 30 times it
 _MATERIAL = 2.5  # an injected fault that moves no feature of a tag this far gets no label
 

@@ -14,16 +14,16 @@ from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.history.prepared import History
 from ntlstream.training.networks.examples import Samples
 
-BATCH = 128  # normal samples, and as many of injected faults
-EXTRA = 16  # samples with latent labels, and as many with people's verdicts
-LEARNING_RATE = 1e-2
+BATCH = 128  # normal samples, and as many of injected faults, so that neither kind prevails
+EXTRA = 16  # samples with latent labels, and as many with verdicts: few, as they repeat often
+LEARNING_RATE = 1e-2  # high, since the networks are small and take few steps
 PREDICTIVE = 0.3  # of the usual weight of the CPC term: features are hard to foresee
-LATENT_LABEL = {"loe-hard": 1.0, "loe-soft": 0.5}
-VERDICT_WEIGHT = 0.25
-RELABEL_AT = 0.5
+LATENT_LABEL = {"loe-hard": 1.0, "loe-soft": 0.5}  # the thesis's labels (section 4.1)
+VERDICT_WEIGHT = 0.25  # verdicts cover few events, which must not outweigh all the rest
+RELABEL_AT = 0.5  # of the training: LNT can rank by then, and has time left to learn the labels
 _UNSURE = 0.2  # of the contamination: the share of rows that are too loud to be taught as normal
 _CULPRIT = 2.0  # nats of linear evidence; in a fault, the tags with less are only bystanders
-_SURE = 2.0  # log odds by which LNT must prefer the anomalous loss, to label a region itself
+_SURE = 2.0  # log odds at which LNT labels a region itself: well past a tie, as it may be wrong
 
 
 def steps_for(rows: int) -> int:
@@ -31,7 +31,7 @@ def steps_for(rows: int) -> int:
 
 
 def unsure_rows(linear: Floats, normal: Flags, share: float) -> Flags:
-    """The loudest stretches that have no label. Real history has more faults than stand out clearly."""
+    """The loudest stretches with no label. Real history has more faults than stand out clearly."""
     if not share:
         return np.zeros(len(normal), bool)
     smooth = trailing_mean(linear, 4)
@@ -67,7 +67,7 @@ class Exposure:
     def relabel(self, lnt: nn.Module) -> None:
         """Adds the regions that rank highest by normal minus anomalous loss (eq. 4.4).
 
-        A network takes some of any history for odd, so it may only add to history that holds faults.
+        A network takes some of any history for odd, so it only adds to history that holds faults.
         """
         chosen = np.flatnonzero(self.unsure[self.real.rows] & self._culprit)
         if not len(self._latent) or not len(chosen):

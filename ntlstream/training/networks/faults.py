@@ -4,6 +4,7 @@ import numpy as np
 
 from ntlstream.records import Floats, Ints
 
+# The share of each kind. Most go to a wrong value that looks plausible, which no guard catches.
 _KINDS = {"offset": 0.3, "ramp": 0.1, "frozen": 0.1, "noise": 0.15, "replay": 0.25, "stuck": 0.1}
 SPACING = 96  # rows: a third of them is enough for the features to calm down between faults
 _TOGETHER = 0.3  # the share of faults that hit tags that move together, and so keep their relation

@@ -1,4 +1,4 @@
-"""Gives each detector its weight, from faults that are injected into time the networks never saw."""
+"""Gives each detector its weight, from faults injected into time that the networks never saw."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from ntlstream.training.networks.examples import Injected
 
 NETWORKS_SHARE = 0.5  # injected faults flatter what was trained on them, so the rest stays linear
 GAIN = 0.02  # of the faulty rows, that a further network must catch to be worth running
-_FALSE = 0.002  # of normal rows, at which every mix is compared
-_MOST_CELLS = 400_000  # of normal and of faulty rows
+_FALSE = 0.002  # of normal rows, at which mixes are compared: low, as alerts are rare
+_MOST_CELLS = 400_000  # of normal and of faulty rows; bounds the time, as every member scores them
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Trial:
 
 
 def weigh(trial: Trial) -> dict[str, float]:
-    """The linear detector and LNT always count. Another network does if the mix is better for it."""
+    """The linear detector and LNT always count. Another network does if it improves the mix."""
 
     def mix(networks: list[str]) -> dict[str, float]:
         return {LINEAR: 1 - NETWORKS_SHARE} | dict.fromkeys(
