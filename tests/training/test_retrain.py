@@ -1,26 +1,87 @@
-"""What a retraining must not take for normal."""
+"""What a retraining learns as normal, and what it must not."""
+
+from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from ntlstream.detection.features.residuals import MOTION
-from ntlstream.records import Label
-from ntlstream.times import HOUR, SECOND
-from ntlstream.training.history.labels import surroundings
+from ntlstream.records import FOREVER, Alert, Label
+from ntlstream.times import DAY, HOUR, SECOND
+from ntlstream.training.history.labels import from_alerts, surroundings
+from ntlstream.training.history.past import Past
 from ntlstream.training.history.prepared import History
+from ntlstream.training.history.replay import Replay
+from ntlstream.training.history.sampling import reader
+from ntlstream.training.retrain import retrain
 from tests.plants import START, small_plant
+
+OPEN = Alert("id", "tank", "anomaly", "firing", HOUR, HOUR, None, 9, (), "model")
+CLOSED = replace(OPEN, state="resolved", ended_at=2 * HOUR, resolution="recovered")
+
+
+def reach(rows, config, labels=()):
+    """(lengths, bases, tags): how far a residual may go and still be normal."""
+    history = History.prepare(rows, config, labels)
+    normal = history.clear_of(history.suspect)
+    return Replay.fit(history, normal, config.period).profile.sizes.reach()
+
+
+def past_of(rows, labels):
+    return Past(reader(rows), rows.tags, int(rows.time[0]), int(rows.time[-1]), labels)
 
 
 def test_a_spike_blunts_its_feature_if_vouched_for_but_not_if_familiar(small_config):
     rows = small_plant(3000, 0)
     rows.values[1500, 0] += 15
 
-    def size(*verdicts):
-        labels = [Label(rows.time[1450], rows.time[1550], verdict) for verdict in verdicts]
-        history = History.prepare(rows, small_config, labels)
-        return history.profile(history.usable, SECOND)[0].residuals.size[0, :, 0]
+    def blunted(verdict):
+        labels = [Label(rows.time[1450], rows.time[1550], verdict)]
+        return (reach(rows, small_config, labels) / reach(rows, small_config))[0, :, 0].max()
 
-    assert (size("familiar") / size()).max() < 1.2
-    assert (size("normal") / size()).max() > 2
+    assert blunted("familiar") < 1.2
+    assert blunted("normal") > 2
+
+
+@pytest.mark.xfail(
+    strict=True, reason="Sizes.fit averages a fault's residuals into the normal rows after it"
+)
+def test_confirmed_faults_do_not_blunt_their_tag(small_config):
+    rows = small_plant(2000, 0)
+    labels = [
+        Label(rows.time[first], rows.time[first + 29], "fault") for first in (300, 1000, 1700)
+    ]
+    clean = reach(rows, small_config, labels)
+    for first in (300, 1000, 1700):
+        rows.values[first : first + 30, 2] -= 1.5
+    assert (reach(rows, small_config, labels) / clean).max() < 1.5
+
+
+def test_a_cut_in_a_sample_is_not_taken_for_a_leap(small_config):
+    rows, vouched = small_plant(6000, 0), [Label(0, 2 * START, "normal")]
+    sample = rows[np.arange(6000) // 150 % 2 == 0]
+    cut, whole = (reach(each, small_config, vouched)[0, MOTION, 0] for each in (sample, rows))
+    assert cut < 1.2 * whole
+
+
+@pytest.mark.parametrize(
+    ("alert", "labels"),
+    [
+        (OPEN, [Label(HOUR, FOREVER, "unfit")]),
+        (CLOSED, [Label(HOUR, 2 * HOUR, "unfit")]),
+        (replace(CLOSED, severity="critical"), [Label(HOUR, 2 * HOUR, "suspect")]),
+        (replace(CLOSED, resolution="settled"), [Label(HOUR, 2 * HOUR, "unfit")]),
+        (replace(OPEN, kind="change"), []),
+        (replace(OPEN, kind="trend"), []),
+    ],
+)
+def test_only_an_open_anomaly_keeps_all_later_time_from_being_learned(small_config, alert, labels):
+    assert from_alerts([alert], small_config) == labels
+
+
+def test_blind_training_heeds_open_alerts_alone(small_config):
+    config = small_config.trained_with(strategy="blind")
+    assert from_alerts([CLOSED, OPEN], config) == [Label(HOUR, FOREVER, "unfit")]
 
 
 def test_the_time_around_a_clear_alert_is_left_out_unless_it_was_false():
@@ -39,12 +100,13 @@ def test_many_alerts_leave_most_of_the_history():
     assert 1000 * SECOND < np.sum(lengths) < 5000 / 3 * SECOND
 
 
-def test_a_cut_in_a_sample_is_not_taken_for_a_leap(small_config):
-    rows = small_plant(6000, 0)
-    sample = rows[np.arange(6000) // 150 % 2 == 0]
-
-    def size(rows):
-        history = History.prepare(rows, small_config, [Label(0, 2 * START, "normal")])
-        return history.profile(history.usable, SECOND)[0].views.spread[MOTION, 0]
-
-    assert size(sample) < 1.2 * size(rows)
+def test_a_candidate_learns_the_old_models_rows_but_not_the_newest_or_an_open_alerts(
+    quick_config, quick_bundle
+):
+    rows = small_plant(1200, 1, START + DAY)
+    rows.values[1000:, 2] += 1
+    past = past_of(rows, [Label(int(rows.time[1000]), FOREVER, "unfit")])
+    candidate, decision = retrain(quick_config, quick_bundle, past)
+    assert (candidate.origin.start, candidate.origin.end) == (START, rows.time[849])
+    assert decision.promoted
+    assert "on 2m 30s of held-out time" in decision.reason

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ntlstream.detection.features.residuals import LEAD
+from ntlstream.detection.features.residuals import SHORT_CONTEXT
 from ntlstream.records import Rows
 from ntlstream.training.history.sampling import gather, reader, with_breaks
 
@@ -33,5 +33,5 @@ def test_gaps_do_not_count_against_the_limit(month):
 
 def test_no_window_spans_a_cut(month):
     parted = with_breaks(month[np.isin(month.time, [3, 4, 7, 90])], 1)
-    assert parted.time.tolist() == [*range(3, 8 + LEAD), 90]
+    assert parted.time.tolist() == [*range(3, 8 + SHORT_CONTEXT), 90]
     assert parted.time[parted.has_reading].tolist() == [3, 4, 7, 90]
