@@ -3,7 +3,11 @@ import math
 import numpy as np
 import pytest
 
+from ntlstream.records import Query
 from ntlstream.training import review as aloe
+from ntlstream.training.history.stored import around
+from tests.plants import small_plant
+from tests.stored import record
 
 
 def test_queries_start_at_the_centre_and_reach_a_rare_cluster():
@@ -33,3 +37,15 @@ def test_the_estimate_undoes_the_bias_of_the_queries():
     scores = np.concatenate([rng.normal(0.5, 0.1, 950), rng.normal(3, 0.1, 50)])
     asked = [*scores[:10], *scores[-10:]]
     assert aloe.contamination(scores, asked, [0] * 10 + [1] * 10) == pytest.approx(0.05, abs=0.01)
+
+
+def test_a_window_is_shown_with_the_tag_that_stands_out_in_it(intake, quick_bundle):
+    rows = small_plant(600, 1)
+    rows.values[500:516, 2] += 1
+    record(intake, quick_bundle, rows)
+    query = Query(int(rows.time[500]), int(rows.time[515]), 0)
+    shown, evidence = around(intake, quick_bundle, query)
+    assert (evidence[0].tag, evidence[0].reason) == ("pressure", "high")
+    assert shown.tags[0] == "pressure"
+    assert shown.time[0] < query.start
+    assert shown.time[-1] > query.end

@@ -66,7 +66,9 @@ def around(config: Config, bundle: Bundle, query: Query) -> tuple[Rows, list[Evi
     evidence = []
     if count := int((upto.time >= query.start).sum()):
         baseline, limits = Baseline.new(len(bundle.tags)), limits_of(config, bundle.tags)
-        explainer = Stretch(config, bundle.ensemble, baseline, limits, upto, count).explainer(())
+        level = bundle.hmm(config).level
+        stretch = Stretch(config, bundle.ensemble, level, baseline, limits, upto, count)
+        explainer = stretch.explainer(())
         strengths = np.array([explainer.strengths(row) for row in range(count)])
         loudest = np.argsort(-strengths.max(0), kind="stable")[:_SHOWN].tolist()
         evidence = [
