@@ -70,20 +70,20 @@ def die_at(name: str, config_path: Path) -> None:
         stored = state.last_checkpoint(db)
 
     def wrap(function: Any) -> object:
-        def reach(side: str, arguments: Any, result: object = None) -> None:
-            call = dict(inspect.signature(function).bind(*arguments).arguments)
+        def reach(side: str, arguments: Any, named: Any, result: object = None) -> None:
+            call = dict(inspect.signature(function).bind(*arguments, **named).arguments)
             call |= {"result": result, "serving": stored and stored.model_version}
             if side == boundary.side and boundary.when(call):
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        def plain(*arguments: Any) -> object:
-            reach("before", arguments)
-            reach("after", arguments, result := function(*arguments))
+        def plain(*arguments: Any, **named: Any) -> object:
+            reach("before", arguments, named)
+            reach("after", arguments, named, result := function(*arguments, **named))
             return result
 
-        async def awaited(*arguments: Any) -> object:
-            reach("before", arguments)
-            reach("after", arguments, result := await function(*arguments))
+        async def awaited(*arguments: Any, **named: Any) -> object:
+            reach("before", arguments, named)
+            reach("after", arguments, named, result := await function(*arguments, **named))
             return result
 
         return awaited if inspect.iscoroutinefunction(function) else plain
