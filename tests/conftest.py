@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
-from tests.plants import small_plant
+from tests.plants import small_plant, works
 from tests.receiver import Receiver
 
 pytest_plugins = ["tests.kafka_broker"]
@@ -70,6 +70,21 @@ def small_bundle(small_config):
     from ntlstream.training.suite import train
 
     return train(small_plant(3000, 0), small_config)
+
+
+@pytest.fixture(scope="session")
+def works_config():
+    return Config.model_validate(
+        {"plant": "works", "period": "1m", "alerts": {"budget": "1/month"}}
+    )
+
+
+@pytest.fixture(scope="session")
+def works_bundle(works_config):
+    """Trained on four days of `works`."""
+    from ntlstream.training.suite import train
+
+    return train(works(4 * 1440, 0, first=-4 * 1440), works_config.trained_with(members=["lnt"]))
 
 
 @pytest.fixture(scope="session")

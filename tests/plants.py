@@ -4,7 +4,7 @@ import numpy as np
 
 from ntlstream.monitor import Monitor
 from ntlstream.records import End, Readings, Rows
-from ntlstream.times import DAY, SECOND
+from ntlstream.times import DAY, MINUTE, SECOND
 
 TAGS = ("level", "flow", "pressure", "pump")
 START = 20_000 * DAY
@@ -20,6 +20,14 @@ def small_plant(rows, seed, start=START):
         flow = 12 * running + 0.3 * noise[1]
         row[:] = level + 0.2 * noise[0], flow, 0.1 * level + 0.05 * (flow + noise[2]), running
     return Rows(start + SECOND * np.arange(rows), TAGS, values)
+
+
+def works(rows, seed, first=0):
+    """A row a minute: two lines of three sensors, each line following its own demand."""
+    rng, minutes = np.random.default_rng(seed), first + np.arange(rows)
+    demand = np.sin(2 * np.pi * minutes[:, None] / [97, 151]).repeat(3, 1)
+    values = 10 + demand * [1, 2, -1, 1, -2, 3] + 0.05 * rng.normal(size=(rows, 6))
+    return Rows(START + MINUTE * minutes, ("a1", "a2", "a3", "b1", "b2", "b3"), values)
 
 
 def readings(rows, partition="plant"):

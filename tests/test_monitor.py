@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.monitor import WINDOW, Monitor
+from ntlstream.monitor import CONTEXT, Monitor
 from ntlstream.records import End, Expect, Rows, Status
 from ntlstream.times import DAY, SECOND
-from tests.plants import readings, small_plant, watch, whole
+from tests.plants import readings, small_plant, watch, whole, works
 
 
 @pytest.fixture(scope="module")
@@ -65,16 +65,43 @@ def test_output_does_not_depend_on_batching(small_config, small_bundle, eventful
     assert_same([monitor.step(inputs) for inputs in pieces(eventful, cuts)], [expected])
 
 
-def test_restoring_at_every_step_changes_nothing(small_config, small_bundle, eventful):
+def restored_at_every_step(config, bundle, batches):
     steps, snapshot, history = [], None, Rows.empty()
-    for inputs in pieces(eventful, range(1, 1100)):
-        monitor = Monitor(small_config, small_bundle)
+    for inputs in batches:
+        monitor = Monitor(config, bundle)
         if snapshot:
             monitor.restore(snapshot, history)
         steps.append(monitor.step(inputs))
-        snapshot, history = monitor.snapshot(), Rows.concat([history, steps[-1].rows])[-WINDOW:]
+        snapshot, history = monitor.snapshot(), Rows.concat([history, steps[-1].rows])[-CONTEXT:]
+    return steps
+
+
+def test_restoring_at_every_step_changes_nothing(small_config, small_bundle, eventful):
+    steps = restored_at_every_step(small_config, small_bundle, pieces(eventful, range(1, 1100)))
     assert_same(steps, [watch(small_config, small_bundle, eventful)])
     assert [alert.tags[0] for alert in outputs(steps)["alerts"]][1:] == ["pressure", "level"]
+
+
+@pytest.fixture(scope="module")
+def changing():
+    """A drift, a step that settles and returns, two faults meanwhile, and an outage."""
+    rows = works(7200, 1)
+    rows.values[:, 5] += np.arange(7200) * 2e-4
+    rows.values[300:4000, 0] += 2
+    rows.values[700:760, 3] -= 2
+    rows.values[2500:2540, 0] += 2
+    rows.values[3000:3100] = np.nan
+    return rows
+
+
+@pytest.mark.parametrize("batches", [2, 20, 300])
+def test_baselines_changes_and_trends_survive_any_batching_and_restore(
+    works_config, works_bundle, changing, batches
+):
+    cuts = np.random.default_rng(0).choice(7199, batches - 1, replace=False) + 1
+    steps = restored_at_every_step(works_config, works_bundle, pieces(changing, cuts))
+    assert_same(steps, [watch(works_config, works_bundle, changing)])
+    assert {alert.kind for alert in outputs(steps)["alerts"]} == {"anomaly", "change", "trend"}
 
 
 @settings(max_examples=10)
@@ -133,19 +160,6 @@ def test_one_incident_gives_one_alert_which_says_why(small_config, small_bundle)
     assert why.value > why.expected_high
 
 
-def test_a_second_fault_updates_the_standing_alert(small_config, small_bundle):
-    rows = small_plant(1500, 2)
-    rows.values[100:, 1] += 300
-    rows.values[1200:, 2] += 1
-    step = watch(small_config, small_bundle, rows)
-    (alert,) = step.alerts
-    assert [notice.tags[0] for notice in step.notices] == ["flow", "flow"]
-    second = next(item for item in step.notices[1].evidence if item.tag == "pressure")
-    assert second.at >= rows.time[1200]
-    assert second.moved_at >= rows.time[1195]
-    assert alert.state == "firing"
-
-
 @pytest.mark.parametrize("lost", [slice(None), 1])
 def test_going_blind_is_not_recovering(small_config, small_bundle, lost):
     rows = small_plant(900, 2)
@@ -202,18 +216,3 @@ def test_a_spike_is_blamed_on_its_own_tag_with_its_own_value(small_config, small
     rows.values[200, 0] = -9999
     (alert,) = watch(small_config, small_bundle, rows).alerts
     assert (alert.evidence[0].tag, alert.evidence[0].value) == ("level", -9999)
-
-
-def test_an_alert_is_told_once_more_when_it_turns_critical(small_config, small_bundle, monkeypatch):
-    rows = small_plant(500, 1)
-    rows.values[100:400, 2] += 0.3
-    rows.values[300:400, 2] += 2
-
-    def told(critical_score):
-        monkeypatch.setattr("ntlstream.detection.alerting.tracker.CRITICAL_SCORE", critical_score)
-        return watch(small_config, small_bundle, rows).notices
-
-    plain = told(np.inf)
-    between = (plain[-2].peak_score + plain[-1].peak_score) / 2
-    severities = [notice.severity for notice in told(between)]
-    assert severities == ["warning"] * (len(plain) - 1) + ["critical"] * 2

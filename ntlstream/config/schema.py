@@ -141,7 +141,8 @@ class Config(Section):
     @property
     def settle_after(self) -> int:
         """How long an anomaly stands before its tags are taken to be at a new level."""
-        return self.alerts.settle_after or max(DAY, 128 * self.period)
+        rows_enough = max(min(1000 * self.period, 3 * DAY), 128 * self.period)
+        return self.alerts.settle_after or max(DAY, rows_enough)
 
     @property
     def by_exception(self) -> bool:

@@ -19,8 +19,8 @@ from ntlstream.detection.alerting import attribution
 from ntlstream.detection.alerting.budget import Sensitivity, sensitivity
 from ntlstream.detection.alerting.viterbi import Hmm
 from ntlstream.detection.calibration import Calibration
-from ntlstream.detection.detectors import LOADERS
 from ntlstream.detection.detectors.guards import Guards
+from ntlstream.detection.detectors.registry import LOADERS
 from ntlstream.detection.ensemble import GUARDS, Ensemble
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.residuals import chunks

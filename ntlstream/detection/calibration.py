@@ -1,7 +1,7 @@
 """One scale for every plant, however many tags it has.
 
-Features are sized plant by plant, so evidence means the same everywhere. What differs is how much of
-it the tags of a normal row add up to, and a score is the evidence beyond that.
+Features are sized plant by plant, so evidence means the same everywhere. What differs is how much
+of it the tags of a normal row add up to, and a score is the evidence beyond that.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What every detector is. `detectors/__init__.py` lists them, and docs/architecture.md has a guide."""
+"""What every detector is. `detectors/registry.py` lists them; docs/architecture.md has a guide."""
 
 from typing import Protocol
 

@@ -66,7 +66,7 @@ class Ensemble:
 def fuse(
     own: dict[str, Singles], weights: dict[str, float], guards: Singles, baseline: Baseline
 ) -> tuple[Singles, Flags]:
-    """Each tag's evidence, and whether it is a guard's.
+    """Each tag's evidence, and whether a guard, whose reason is plainer, accounts for it.
 
     The detectors are averaged, since what only one of them sees is more often its own quirk. A
     guard sees what they cannot, so it counts alone.
@@ -77,4 +77,4 @@ def fuse(
         allowance = baseline.allowance.astype(np.float32)
         mean = np.log1p(np.expm1(np.minimum(mean, _MOST_NATS)) / np.exp(allowance[0]))
         guards = guards - allowance[1]
-    return np.maximum(mean, guards), guards > mean
+    return np.maximum(mean, guards), guards > mean / 2

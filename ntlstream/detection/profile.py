@@ -11,11 +11,11 @@ from ntlstream.detection.features import sizes as lengths
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind, Kinds
 from ntlstream.detection.features.residuals import Residuals
-from ntlstream.detection.features.rounding import Rounding
 from ntlstream.detection.features.scaling import Scaler
 from ntlstream.detection.features.sizes import Sizes
 from ntlstream.detection.features.switching import Switching
 from ntlstream.detection.features.trailing import streak
+from ntlstream.detection.features.uncertainty import Uncertainty
 from ntlstream.detection.stored import stored
 from ntlstream.records import Codes, Flags, Floats, Ints, Rows, Singles, Status
 
@@ -48,7 +48,7 @@ class Profile:
     kinds: Kinds
     scaler: Scaler
     residuals: Residuals
-    rounding: Rounding
+    uncertainty: Uncertainty
     sizes: Sizes
     switching: Switching
     needed: int = stored("needed")  # moving tags with a reading, without which a row is stale
@@ -62,7 +62,9 @@ class Profile:
         signal = kinds.signal(kinds.fresh(rows))
         scaler = Scaler.fit(signal[normal], kinds.moving)
         standard = scaler.standardise(signal)
-        residuals, held_out = Residuals.fit(standard, normal, vouched, regimes=regimes)
+        residuals, held_out = Residuals.fit(
+            standard, kinds.analogue, normal, vouched, regimes=regimes
+        )
         steps = np.abs(np.diff(standard, axis=0))
         finest = np.min(steps, 0, where=steps > 1e-6, initial=8)
         # One step of a coarse sensor is no news, but one step of an actuator is all there is.
@@ -72,7 +74,7 @@ class Profile:
             kinds,
             scaler,
             residuals,
-            Rounding.fit(standard, residuals),
+            Uncertainty.fit(standard, residuals),
             Sizes.fit(held_out, normal, resolution, period),
             Switching.none(len(rows.tags)),
             -(-int(np.median(readings)) // 2),
@@ -104,11 +106,12 @@ class Profile:
         if aside is not None:
             fresh[:, aside] = np.nan
         signal = self.kinds.signal(fresh)
-        standard = self.scaler.standardise(signal, baseline.offset)
+        standard = self.scaler.standardise(signal, baseline.at(rows.time))
         needed = min(count + EARLIER + lengths.CONTEXT, len(rows))
         residuals = self.residuals(standard, needed) if residuals is None else residuals[-needed:]
-        unit = self.sizes.unit * baseline.widening.astype(np.float32)
-        scaled = self.rounding.discount(residuals / unit, unit, standard)
+        if baseline.slope.any():  # it would hide that a rounded reading repeats
+            standard = self.scaler.standardise(signal)
+        scaled = self.uncertainty.scaled(residuals, self.sizes.unit, baseline.widening, standard)
         z = self.sizes.features(scaled, min(count + EARLIER, len(rows)))
         if len(self.switching.actuator):
             z /= self.switching.after(rows.values, len(z))[:, None, None]

@@ -1,8 +1,8 @@
 """Scores a plant's rows with one model, follows its baseline, and keeps its alerts.
 
 Alerts hold the baseline still, and the baseline decides the scores. So rows are taken in stretches
-that end wherever either changes. A row's score follows from the rows before it and the state at that
-row alone, and so does not depend on where else the rows are cut.
+that end wherever either changes. A row's score follows from the rows before it and the state at
+that row alone, and so does not depend on where else the rows are cut.
 """
 
 from collections.abc import Mapping
@@ -18,8 +18,6 @@ from ntlstream.detection.alerting.tracker import Tracker, TrackerState
 from ntlstream.detection.alerting.viterbi import Hmm
 from ntlstream.detection.ensemble import Ensemble
 from ntlstream.detection.features.baseline import Baseline, block_ticks
-from ntlstream.detection.features.residuals import BALANCE
-from ntlstream.detection.features.trailing import zeroed
 from ntlstream.detection.profile import WINDOW
 from ntlstream.detection.stored import from_arrays, stored, to_arrays
 from ntlstream.records import Floats, Rows, Scores, Status, Verdict
@@ -77,18 +75,15 @@ class Watch:
             if state.model != version:
                 self._take_over(state, rows[:first], outcome)
             block = int(rows.time[first]) // self._block
-            if state.tick is not None and state.tick // self._block != block:
-                self._end_block(state, rows[:first], outcome)
+            if state.tick is None or state.tick // self._block != block:
+                self._end_block(state, rows[:first], block * self._block, outcome)
             stop = min(first + size, int(rows.time.searchsorted((block + 1) * self._block)))
             stretch = self._stretch(state, rows[:stop], stop - first)
-            found, aside, was_open = (
-                stretch.without(()),
-                state.tracker.aside,
-                bool(state.tracker.open),
-            )
-            departure = stretch.departure(aside) if aside else None
+            found, aside = stretch.without(()), state.tracker.aside
+            was_open = bool(state.tracker.open)
+            opened = [each.alert.detected_at for each in state.tracker.open]
             taken = tracker.follow(stretch)
-            self._observe(stretch, taken, aside, departure)
+            self._observe(stretch, taken, aside, opened)
             part = slice(first - start, first - start + taken)
             score[part], ddcl[part], status[part] = (
                 each[:taken] for each in (found.score, found.ddcl, found.status)
@@ -103,34 +98,32 @@ class Watch:
         ensemble, level, rows = self.model.ensemble, self._hmm.level, rows[-count - CONTEXT :]
         return Stretch(self._config, ensemble, level, state.baseline, self._limits, rows, count)
 
-    def _observe(
-        self, stretch: Stretch, rows: int, aside: set[str], departure: Floats | None
-    ) -> None:
+    def _observe(self, stretch: Stretch, rows: int, aside: set[str], opened: list[int]) -> None:
+        """A young fault's echoes in other tags are no drift, so the baseline waits for it."""
         found, baseline = stretch.without(aside), stretch.baseline
         scored = found.status[:rows] == Status.OK
+        if opened:
+            time = stretch.rows.time[-stretch.count :][:rows]
+            scored &= time > max(opened) + self._config.settle_after
         z = found.features.z[-stretch.count :][:rows]
         signal = found.features.signal[-stretch.count :][:rows]
         if not scored.all():
             z, signal = z[scored], signal[scored]
         baseline.observe(z, ~np.isnan(signal))
-        if departure is None:
-            baseline.departure[:] = 0
-        else:
-            own = departure[:rows]
-            baseline.departure += np.stack([zeroed(own).sum(0), (own == own).sum(0)])
-            baseline.departure *= stretch.mask(aside)
 
-    def _end_block(self, state: WatchState, rows: Rows, outcome: Outcome) -> None:
-        profile, tracker = self.model.ensemble.profile, state.tracker
-        sizes = (profile.sizes.size[0] * profile.sizes.unit)[: BALANCE + 1] * profile.scaler.unit
-        sizes *= profile.kinds.analogue
-        ticks = self._block // self._config.period
-        state.baseline.end_block(ticks, sizes, profile.residuals.wandering)
+    def _end_block(self, state: WatchState, rows: Rows, start: int, outcome: Outcome) -> None:
+        """The next block has this `start`."""
+        tracker = state.tracker
+        state.baseline.end_block(start, self._config.period, self.model.ensemble.profile)
+        tracker.fade(self._block / self._config.settle_after)
         tracker.spending.pass_time(
             self._block / self._config.alerts.budget.interval, state.baseline
         )
         if len(rows):
             last = self._stretch(state, rows, min(LOOKS_BACK, len(rows)))
+            span = last.count * self._config.period
+            lasting = [tag for each in tracker.open if each.watched >= span for tag in each.tags]
+            state.baseline.depart(last.departure(lasting))
             tracker.shifts.review(last, self.model.version, outcome)
 
     def _take_over(self, state: WatchState, rows: Rows, outcome: Outcome) -> None:
@@ -147,6 +140,7 @@ class Watch:
         fresh.allowance, state.model, state.tags = kept.allowance, self.model.version, list(tags)
         for anomaly in state.tracker.open:
             anomaly.by_this_model = False
+        fresh.since[:] = kept.since[:] = kept.since.max()
         if not len(rows) or not shared:
             return
         last = self._stretch(state, rows, min(LOOKS_BACK, len(rows)))

@@ -145,3 +145,29 @@ def test_a_limit_needs_no_new_model(wide_bundle, later):
     assert reasons(step)[0] == ("ambient", "limit")
     assert step.alerts[0].evidence[0].expected_high == 16.8
     assert later.values[later.time == step.alerts[0].started_at, 6] > 16.8
+
+
+@pytest.mark.parametrize("cells", [1, 2, 3])
+def test_an_empty_cell_at_a_switch_raises_nothing(small_config, wide_bundle, later, cells):
+    switches = np.flatnonzero(np.diff(later.values[:, 3])) + 1
+    assert len(switches) > 20
+    later.values[(switches[:, None] + np.arange(cells)).clip(max=899), 3] = np.nan
+    assert not watch(small_config, wide_bundle, later).alerts
+
+
+@pytest.mark.parametrize("history", ["steady", "only rises"])
+def test_a_flowmeter_that_drops_to_zero_alerts(small_config, history):
+    """A historian's line between two distant readings makes it look like a totaliser."""
+
+    def metered(rows, seed, first):
+        plant, ticks = small_plant(rows, seed), first + np.arange(rows)
+        noise = np.random.default_rng(seed).normal(0, 0.5, rows)
+        meter = 80 + (noise if history == "steady" else ticks / 1000)
+        return replace(plant, tags=(*TAGS, "meter"), values=np.column_stack([plant.values, meter]))
+
+    bundle = train(metered(800, 0, 0), small_config.trained_with(members=["lnt"]))
+    rows = metered(900, 1, 800)
+    rows.values[200:800, 4] = 0
+    step = watch(small_config, bundle, rows)
+    assert reasons(step) == [("meter", "low")]
+    assert step.scores.alerting[205:800].all()

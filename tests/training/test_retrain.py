@@ -43,9 +43,6 @@ def test_a_spike_blunts_its_feature_if_vouched_for_but_not_if_familiar(small_con
     assert blunted("normal") > 2
 
 
-@pytest.mark.xfail(
-    strict=True, reason="Sizes.fit averages a fault's residuals into the normal rows after it"
-)
 def test_confirmed_faults_do_not_blunt_their_tag(small_config):
     rows = small_plant(2000, 0)
     labels = [

@@ -1,65 +1,68 @@
 """The default model with parts taken away. Each variant gets its own level from the budget."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
+from ntlstream.detection.alerting import budget, stretch, tracker
 from ntlstream.detection.bundle import Bundle
-from ntlstream.detection.ensemble import LINEAR
-from ntlstream.detection.features.residuals import BALANCE, Singles
-from ntlstream.detection.profile import Profile
-from ntlstream.records import Floats
-from ntlstream.training.networks import examples, faults
-from ntlstream.training.suite import Fitted, fit
+from ntlstream.detection.detectors.guards import Guards
+from ntlstream.detection.ensemble import LINEAR, LNT
+from ntlstream.detection.features import baseline, regimes, sizes, switching
+from ntlstream.training.history import prepared
+from ntlstream.training.suite import fit
 from tools.benchmarks.plants import Case
 
-DEFAULT = "Default: all of them"
-_all_inputs = Profile.inputs
+DEFAULT = "ntlstream"
+
+Patch = AbstractContextManager[Any]
 
 
-def variants(case: Case, seed: int, *, ablate: bool) -> Iterator[tuple[str, Bundle]]:
-    """Score each before taking the next: two of them hold a patch in place meanwhile."""
+def variants(case: Case, seed: int, rules: bool) -> Iterator[tuple[str, Bundle]]:
+    """Score each before taking the next: a rule stays patched out meanwhile.
+
+    The `rules` are each left out of the linear detector and the guards, which takes the chance in a
+    network's training out of the comparison.
+    """
     config = case.config.trained_with(seed=seed)
-    fitted = fit(case.training, config)
-    if ablate:
-        alone = config.trained_with(members=["lnt"])
-        with patch.object(Profile, "inputs", _levels_only):
-            with patch.object(examples, "inject", _unharmed(faults.inject)):
-                thesis = fit(case.training, alone)
-            yield "LNT with the thesis's losses", _with(thesis, {"lnt": 1}, guards=False)
-            injected = fit(case.training, alone)
-            yield "+ injected faults", _with(injected, {"lnt": 1}, guards=False)
-        yield "+ residual views", _with(fitted, {"lnt": 1}, guards=False)
-        yield "+ guards", _with(fitted, {"lnt": 1})
-        weights = {name: voice.weight for name, voice in fitted.ensemble.voices.items()}
-        pair = {name: weights.pop(name) for name in (LINEAR, "lnt")}
-        yield "+ linear detector", _with(fitted, pair)
-        for name, weight in weights.items():
-            yield f"and {name}", _with(fitted, pair | {name: weight})
-    yield DEFAULT, fitted.bundle()
-    if ablate:
-        yield "Linear detector alone", _with(fitted, {LINEAR: 1}, guards=False)
-        yield "Linear detector and guards", _with(fitted, {LINEAR: 1})
+    brief = config.trained_with(members=[LNT], time_limit=1)
+    fitted = fit(case.training, brief if rules else config)
+    linear = replace(fitted, weights={LINEAR: 1})
+    if not rules:
+        yield DEFAULT, fitted.bundle()
+    yield "Without networks", linear.bundle()
+    if not rules:
+        return
+    for name, without in _in_watching().items():
+        with without:
+            yield f"and without {name}", linear.bundle()
+    for name, without in _in_training().items():
+        with without:
+            refitted = replace(fit(case.training, brief), weights={LINEAR: 1})
+        yield f"and without {name}", refitted.bundle()
 
 
-def _levels_only(profile: Profile, standard: Floats, views: Singles) -> Singles:
-    inputs = _all_inputs(profile, standard, views)
-    inputs[:, BALANCE:] = 0
-    return inputs
+def _in_watching() -> dict[str, Patch]:
+    return {
+        "guards": patch.object(Guards, "certainty", property(lambda _: 0), create=True),
+        "following drift": patch.multiple(baseline, _RATE=0, _SLOPE_RATE=0),
+        "the training reference": patch.object(stretch, "_AS_TRAINED", 0),
+        "the live budget": patch.object(budget, "_IN_HAND", 1000),
+        "the bulk rule": patch.object(budget, "HEAVIEST", 1000),
+        "settling in episodes": patch.object(tracker, "_EPISODES", (10**9, 10**9)),
+        "joining": patch.object(tracker.Tracker, "_spreading", lambda *_: None),
+    }
 
 
-def _unharmed(inject: Callable[..., Floats]) -> Callable[..., Floats]:
-    """Training's batches get no faults. The held-out trial, which is longer, still does."""
-    return lambda windows, *rest: inject(windows, *rest) if len(windows) > 100 else windows
-
-
-def _with(fitted: Fitted, weights: dict[str, float], *, guards: bool = True) -> Bundle:
-    ensemble, profile = fitted.ensemble, fitted.ensemble.profile
-    voices = {name: replace(v, weight=weights.get(name, 0)) for name, v in ensemble.voices.items()}
-    if not guards:
-        never = np.full(len(profile.guards.low), np.inf)
-        off = replace(profile.guards, margin=never, tolerance=never, can_freeze=never < 0)
-        profile = replace(profile, guards=off)
-    return replace(fitted, ensemble=replace(ensemble, voices=voices, profile=profile)).bundle()
+def _in_training() -> dict[str, Patch]:
+    return {
+        "regimes": patch.object(regimes, "COUNTS", ()),
+        "room after a switch": patch.object(switching, "_STANDS_OUT", np.inf),
+        "routine peaks": patch.object(sizes, "_ROUTINE_PEAK", np.inf),
+        "room for short history": patch.multiple(sizes, _DRIFT=0, _DRIFT_SHOWN=0, _FEW_DRAWS=0),
+        "glitches": patch.object(prepared, "glitches", lambda each: np.zeros(each.shape, bool)),
+    }

@@ -39,13 +39,14 @@ class Job:
     cells: int  # of its rows, roughly
     contender: str = OURS  # or a key of `rivals.RIVALS`
     seed: int = 0
-    ablate: bool = False
+    ablate: str | None = None  # "networks" or "rules"
     retrain: bool = False
     tuning: bool = False
 
     @property
     def name(self) -> str:
-        options = [name for name in ("ablate", "retrain", "tuning") if getattr(self, name)]
+        options = [name for name in ("retrain", "tuning") if getattr(self, name)]
+        options += [self.ablate] if self.ablate else []
         return ".".join([f"{self.set}/{self.case}", self.contender, f"seed{self.seed}", *options])
 
 
@@ -117,7 +118,7 @@ def _bundles(case: Case, job: Job) -> Iterator[tuple[str, Bundle]]:
         # It reaches into the detector, and the plain run is to work without it.
         from tools.benchmarks.ablation import variants
 
-        yield from variants(case, job.seed, ablate=True)
+        yield from variants(case, job.seed, rules=job.ablate == "rules")
     else:
         yield OURS, train(case.training, case.config.trained_with(seed=job.seed))
 

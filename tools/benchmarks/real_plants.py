@@ -108,7 +108,7 @@ def print_tidy(name: str, results: dict[Job, Path]) -> None:
 @click.option("--only", multiple=True, type=click.Choice([OURS, *RIVALS]), help="Can be repeated.")
 @click.option("--cases", "each_case", is_flag=True, help="Also print a line for each real case.")
 @click.option("--retrain", is_flag=True, help="Retrain along the way, as the daemon would.")
-@click.option("--ablate", is_flag=True, help="Also measure the model with parts taken away.")
+@click.option("--ablate", type=click.Choice(["networks", "rules"]), help="Take these away.")
 @click.option("--tuning", is_flag=True, help="Use the data that defaults may be tuned on.")
 def main(
     sets: tuple[str, ...],
@@ -118,7 +118,7 @@ def main(
     only: tuple[str, ...],
     each_case: bool,
     retrain: bool,
-    ablate: bool,
+    ablate: str | None,
     tuning: bool,
 ) -> None:
     if tuning and set(sets) - set(TIDY):

@@ -36,6 +36,7 @@ class Anomaly:
     looked_at: int = stored("looked_at")
     told_at: int = stored("told_at")
     watched: int = stored("watched", 0)  # time with a score since it opened
+    earlier: int = stored("earlier", 0)  # time that its tags had lately spent in other anomalies
     untold: bool = stored("untold", False)  # tags have joined that the channels do not know of
     by_this_model: bool = stored("by_this_model", True)  # the active model finds it anomalous too
     # While it stood, how many other anomalies each tag has led.

@@ -17,20 +17,21 @@ from ntlstream.detection.stored import stored
 from ntlstream.records import Floats, Verdict
 from ntlstream.times import MINUTE, SECOND
 
-FEWEST_ALERTS = 3  # that a level may rest on; one odd hour must not set it
+FEWEST_ALERTS = 2  # that a level may rest on; one odd hour must not set it
 BULK = 8  # times the budget: among so many alerts, real faults are a small part
 # Nats by which the level rises for ten times fewer alerts: at most, since what lies further out in
 # history is taken for faults; and where history is too short to count. Both are fitted to the
 # tuning plants, where a Student t's tail would give 2.3.
-HEAVIEST, SLOPE = 2.5, 1.5
-LOWEST = 2.0  # a median row scores up to 1.4
-HIGHEST = 30.0  # bounds the search
+HEAVIEST, SLOPE = 2.5, 1.75
+LOWEST = 2.5  # a median row scores up to 1.4, and normal running often 2
+_SEARCHED = 2.0, 30.0
 MARGIN = 1.0  # nats above the level, summed, that open an alert
 # A gross fault holds about this score. So the level stops here, and on a plant whose spikes go
 # higher the margin grows instead, by what a spike of so many rows adds up to.
 LASTING, SPIKE_ROWS = 12.0, 2
 _IN_HAND = 1  # alerts beyond the budget's pace that are put down to chance
 _STEP, _MOST_NATS = 1.0, 2.0  # by which a tag's evidence is lowered for one more, and in all
+_CLEAR = 7.0  # a score; on a plant with a low level, all below this can be held back too
 _FADES_IN = 2  # intervals of the budget
 _REMEMBERED = 16  # alerts, which a later verdict can still clear
 
@@ -59,7 +60,7 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     counted = _level_of(scores, shape, int(few))
     from_bulk = _level_of(scores, shape, int(many)) + HEAVIEST * log10(many / few)
     level = min(counted, from_bulk) + SLOPE * log10(few / due)
-    hmm = _at(shape, min(level, HIGHEST))
+    hmm = _at(shape, max(level, LOWEST))
     return Sensitivity(hmm, rows, _count(scores, hmm, rows), rate)
 
 
@@ -70,7 +71,7 @@ def _at(shape: Hmm, level: float) -> Hmm:
 
 def _level_of(scores: Floats, shape: Hmm, alerts: int) -> float:
     """The lowest level that raises no more than so many."""
-    low, high = LOWEST, HIGHEST
+    low, high = _SEARCHED
     while high - low > 0.02:
         middle = (low + high) / 2
         keeps = _count(scores, _at(shape, middle), alerts + 1) <= alerts
@@ -105,7 +106,8 @@ class Spending:
     ) -> None:
         alert, allowance, ensemble = anomaly.alert, stretch.baseline.allowance, stretch.ensemble
         guarded = any(item.reason in ("frozen", "new_state") for item in alert.evidence[:1])
-        faint = alert.peak_score - level < _MOST_NATS
+        most = max(_MOST_NATS, _CLEAR - level)
+        faint = alert.peak_score - level < most
         if anomaly.past_limit or verdicts.get(alert.id) == "fault" or not (guarded or faint):
             return
         self.ahead = min(self.ahead + 1, 2 * _IN_HAND + 1)
@@ -117,7 +119,7 @@ class Spending:
             allowance[1, stretch.mask(alert.tags[:1])] = ensemble.guards.certainty
         elif not guarded:
             allowance[0] += _STEP * np.where(stretch.mask(anomaly.tags), 1, 0.25)
-            np.minimum(allowance[0], _MOST_NATS, out=allowance[0])
+            np.minimum(allowance[0], most, out=allowance[0])
 
     def pass_time(self, intervals: float, baseline: Baseline) -> None:
         self.ahead = max(self.ahead - intervals, 0)

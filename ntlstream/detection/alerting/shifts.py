@@ -50,9 +50,8 @@ class Shifts:
         mask, before = last.mask(anomaly.tags), baseline.offset.copy()
         found = last.without(others)
         lately = last.departure({*anomaly.tags, *others})
-        total = baseline.departure + np.stack([zeroed(lately).sum(0), (lately == lately).sum(0)])
-        movable = mask & profile.kinds.analogue
-        baseline.offset += movable * total[0] / np.maximum(total[1], 1)
+        movable, middle = mask & profile.kinds.analogue, last.tick(last.count // 2)
+        baseline.move(movable, lately, middle, _reach(last), anomaly.watched)
         values = last.rows.values[-last.count :]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         guarded = mask & last.ensemble.guards.evidence(found.features).any(0)
@@ -241,7 +240,8 @@ def _changed(evidence: tuple[Evidence, ...], steps: Mapping[str, float]) -> str:
     item = evidence[0]
     if step := steps.get(item.tag):
         way = "higher" if step > 0 else "lower"
-        return f"{item.tag} has stayed {_amount(step, item.unit)} {way}, and is now watched around that level"
+        stayed = f"{item.tag} has stayed {_amount(step, item.unit)} {way}"
+        return f"{stayed}, and is now watched around that level"
     how = {"frozen": "frozen", "new_state": "in a new state"}.get(item.reason, "unlike its history")
     return f"{item.tag} has stayed {how}, and is now watched as it is"
 

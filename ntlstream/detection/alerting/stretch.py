@@ -47,7 +47,8 @@ class Stretch:
             return found
         first, end = loud[0], loud[-1] + 1
         rows = self.rows[: len(self.rows) - self.count + end]
-        unmoved = replace(self.baseline, offset=0 * self.baseline.offset)
+        zeros = np.zeros(len(rows.tags))
+        unmoved = replace(self.baseline, offset=zeros, slope=zeros)
         other = self.ensemble.assess(rows, end - first, unmoved, None, aside)
         calm = loud[other.score[loud - first] < _AS_TRAINED * self.level]
         for name in ("score", "ddcl", "evidence", "guarded"):
@@ -71,10 +72,12 @@ class Stretch:
     def departure(self, tags: Collection[str]) -> Floats:
         """(count, tags): how far these tags are from what the rest imply, in their own units."""
         profile, mask = self.ensemble.profile, self.mask(tags)
-        standard = profile.scaler.standardise(
-            self.without(()).features.signal, self.baseline.offset
-        )
         departure = np.full((self.count, len(mask)), np.nan)
+        if not mask.any():
+            return departure
+        signal = self.without(()).features.signal
+        offsets = self.baseline.at(self.rows.time[-len(signal) :])
+        standard = profile.scaler.standardise(signal, offsets)
         departure[:, mask] = profile.residuals.departure(standard, self.count, mask)
         departure[self.without(()).status != Status.OK] = np.nan
         return np.asarray(departure * profile.scaler.unit)

@@ -1,8 +1,8 @@
 """Turns scores into anomalies, one a fault.
 
-1. The plant is judged without the tags of open anomalies. An anomaly opens at the tick where Viterbi
-   decides on "anomalous" for that rest, starts where the undecided stretch began, and takes the tags
-   that explain it.
+1. The plant is judged without the tags of open anomalies. An anomaly opens at the tick where
+   Viterbi decides on "anomalous" for that rest, starts where the undecided stretch began, and takes
+   the tags that explain it.
 2. Those tags join the newest anomaly instead if they follow closely on it, or if they crept up
    while it was young: a fault spreads. Channels are told, at lengthening intervals.
 3. Each anomaly is judged without the tags of the others, and ends at its last anomalous tick once
@@ -10,11 +10,12 @@
 4. A tick with no score decides nothing. Nor can a tick close an anomaly while its leading tag has
    no reading: going blind is not recovering.
 5. One that lasts for `settle_after` settles, unless it is past a limit or an operator confirmed it.
+   So does one whose tags have lately spent that long in many others: a change can come and go.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import isnan
+from math import exp, isnan
 
 import numpy as np
 
@@ -36,6 +37,8 @@ CRITICAL = 3.0  # above the level: the score of a fault that is both far out and
 _CLOSELY, _FEWEST_TICKS, _MOST_TICKS = 15 * MINUTE, 32, 96
 _YOUNG = HOUR  # and at least four times as many ticks as "closely"
 _ECHOES = 2  # anomalies that one tag may lead beside a standing one; more are its echoes
+_FORGOTTEN_IN = 8  # times `settle_after`: a tag in alarm for an eighth of its time settles at last
+_EPISODES = 5, 12  # so many long or brief ones settle together: two long faults are still faults
 _CREEPS = 16  # ticks over which the rest's score is averaged, to tell a creep from a step
 _LOOK_EVERY = 16  # ticks, at most, or a minute if that is longer
 _FIRST_ROWS = 8  # of an anomaly, in which its tags are sought
@@ -50,12 +53,19 @@ class TrackerState:
     peak: float = stored("peak", 0.0)  # of the rest's score since then
     creep: float = stored("creep", 0.0)  # its recent mean before then, while an anomaly is open
     open: list[Anomaly] = stored("open", [])
+    # For each tag, the time that it has lately spent in anomalies which recovered. It fades.
+    troubled: dict[str, int] = stored("troubled", {})
     shifts: Shifts = stored("shifts", Shifts())
     spending: Spending = stored("spending", Spending())
 
     @property
     def aside(self) -> set[str]:
         return {tag for anomaly in self.open for tag in anomaly.tags} | set(self.shifts.returning)
+
+    def fade(self, share: float) -> None:
+        """That share of `settle_after` has passed."""
+        kept = exp(-share / _FORGOTTEN_IN)
+        self.troubled = {tag: int(kept * time) for tag, time in self.troubled.items() if time}
 
 
 @dataclass
@@ -119,6 +129,7 @@ class Tracker:
             start = state.undecided_since
             alert = new_alert(self.config, "anomaly", start, tick, self.model)
             anomaly = Anomaly(alert, {}, Viterbi(2 * SWITCH), tick, tick, tick, tick)
+            anomaly.earlier = max((state.troubled.get(tag, 0) for tag in tags), default=0)
             state.open.append(anomaly)
         anomaly.tags |= dict.fromkeys(tags, 0)
         anomaly.grew_at, anomaly.untold, state.creep = tick, True, 0.0
@@ -171,7 +182,7 @@ class Tracker:
             return False
         tags, known, anomaly.looked_at = len(anomaly.tags), anomaly.past_limit, tick
         anomaly.look(stretch.explainer(without), row, period)
-        lasted = anomaly.watched >= self.config.settle_after
+        lasted = max(anomaly.earlier, anomaly.watched) >= self.config.settle_after
         if lasted and not found.past_limit[row].any() and self.verdicts.get(alert.id) != "fault":
             self._close(anomaly, "settled")
             self.state.shifts.settle(anomaly, stretch.up_to(row, LOOKS_BACK), without, self.outcome)
@@ -191,6 +202,12 @@ class Tracker:
 
     def _close(self, anomaly: Anomaly, why: Resolution) -> None:
         self.state.open.remove(anomaly)
+        anomalous = anomaly.last_anomalous - anomaly.alert.detected_at + self.config.period
+        goes_on = why == "recovered" and self.verdicts.get(anomaly.alert.id) != "fault"
+        most, least = (self.config.settle_after // count for count in _EPISODES)
+        counted = min(max(min(anomaly.watched, anomalous), least), most)
+        total = goes_on * (anomaly.earlier + counted)
+        self.state.troubled |= dict.fromkeys(anomaly.tags, total)
         anomaly.alert = self.outcome.close(anomaly.alert, anomaly.last_anomalous, why)
 
 

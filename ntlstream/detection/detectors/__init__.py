@@ -1,16 +1,1 @@
-"""One file for each kind of detector, and the list of them by their stored names."""
-
-from collections.abc import Callable
-from functools import partial
-
-from ntlstream.detection.detector import Detector
-from ntlstream.detection.detectors.guards import Guards
-from ntlstream.detection.detectors.linear import Linear
-from ntlstream.detection.detectors.neural import NETWORKS, Neural
-from ntlstream.detection.stored import Arrays, from_arrays
-
-LOADERS: dict[str, Callable[[Arrays], Detector]] = {
-    "linear": partial(from_arrays, Linear),
-    "guards": partial(from_arrays, Guards),
-    **{name: partial(Neural.load, name) for name in NETWORKS},
-}
+"""One file for each kind of detector. `registry.py` lists them."""

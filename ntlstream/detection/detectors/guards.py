@@ -21,15 +21,18 @@ FAR = 3  # spans of a counter's range in training, beyond it
 LONGEST_RUN = 256  # rows of one value that are counted
 FROZEN_AT_LEAST = 8  # rows; shorter runs come by chance
 _FROZEN_NATS = 5  # for each factor of e by which a run outlasts twice the longest in training
+_NO_ROUNDING = 64  # rows of one value, where no earlier step shows how coarse the readings are
 _ROUNDED = 1e-6  # of a value that is stored with seven digits, or in 32 bits
 _ROAMING = 20  # more spans for a counter, for each unit of unseen time
 _SURE = 1.2  # times the log of the rows of history that never showed a thing
 
 
 class Rule(IntEnum):
-    FROZEN = 0
+    """Where two hold, the first is named."""
+
+    FAR = 0
     NEW_STATE = 1
-    FAR = 2
+    FROZEN = 2
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,7 @@ class Guards:
         starts = np.arange(len(values))[:, None] - np.minimum(repeats, LONGEST_RUN - 8)
         run = (total - total[starts, columns])[-count:]
         finest = widen(np.where(steps > 0, steps, np.inf), 1, 128, np.minimum)[-count:]
-        telling = (finest <= self.coarse[tags]) | np.isinf(finest)
+        telling = (finest <= self.coarse[tags]) | (np.isinf(finest) & (run >= _NO_ROUNDING))
         telling &= (run >= FROZEN_AT_LEAST) & ~np.isnan(values[-count:])
         outlasts = np.maximum(run / (2 * self.longest_run[tags] + 2), 1)
         evidence[:, tags] = np.minimum(_FROZEN_NATS * np.log(outlasts), self.certainty) * telling

@@ -1,8 +1,8 @@
 """The networks of the suite. Each judges one tag at a time, with weights that all tags share.
 
 So a network learns from every tag's history at once, needs no more weights for a wider plant, and
-says which tag is wrong. A *sample* is one tag at one row: its features then and at two earlier rows,
-and those of the tags that it moves with most.
+says which tag is wrong. A *sample* is one tag at one row: its features then and at two earlier
+rows, and those of the tags that it moves with most.
 """
 
 from collections.abc import Callable

@@ -1,24 +1,35 @@
 """Follows a plant's slow change, so that drift and the seasons do not hold an alert open.
 
-Time is cut into blocks that count from the epoch. Within one, the baseline stands still and only
-collects sums. At its end, each tag moves a part of the way to where it was. A tag that is in an
-alert does not move at all, until the alert settles.
+Time is cut into blocks that count from the epoch. Within one, the baseline keeps its course and
+only collects sums. At its end, each tag moves a part of the way to where it was. A tag that is in an
+alert only keeps its course, until the alert settles.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ntlstream.detection.features.residuals import BALANCE, BASES, LEVEL
-from ntlstream.detection.features.sizes import USUAL
+from ntlstream.detection.features.trailing import zeroed
 from ntlstream.detection.stored import stored
-from ntlstream.records import Flags, Floats, Singles
+from ntlstream.records import Flags, Floats, Ints, Singles
 from ntlstream.times import HOUR
 
-_RATE = 0.25  # of the way in each block: a shift is mostly followed after half a day
+if TYPE_CHECKING:
+    from ntlstream.detection.profile import Profile
+
+# Holt's smoothing with a damped slope, so that a steady drift is followed with little lag.
+_RATE = 0.4  # of the way in each block: a small shift is mostly followed after half a day
+_SLOPE_RATE = 0.08  # about the square of that over two, which does not overshoot
+# Of the slope is kept each block: while the tag is watched, and while nothing can confirm it.
+_KEPT, _KEPT_UNSEEN = 0.98, 0.9
+_FADING = 0.75  # a block, so that a departure is averaged over the plant's daily round
+_LEAST = 0.25  # sizes; the mean of a block is off by this much by chance
+_RAMP = 0.7  # of its newest value: that average of a ramp after a day
 _FURTHEST = 3  # sizes; a row pulls no harder than this, so a fault's onset moves little
-_BEYOND_USUAL = 0.02  # of the rows: twice what training allows. With fewer, a tag has calmed down
+# A normal feature passes this in one row of twenty. One that seldom does is widened too far.
+_LIVELY, _SELDOM = 2.0, 0.01
 _NARROWS = 0.1  # a calm block, as a logarithm: a tenfold widening is gone after three days
 
 
@@ -32,6 +43,8 @@ class Baseline:
     """Every array has the tags as its last axis."""
 
     offset: Floats = stored("offset")  # in the tag's own unit; taken off its signal
+    slope: Floats = stored("slope")  # of the offset, for each microsecond
+    since: Floats = stored("since")  # the time that the offset is for: the middle of the block
     widening: Floats = stored("widening")  # (bases, tags), from 1 up; divides its residuals
     accepted: Floats = stored("accepted")  # (2, tags): a range within which no guard objects
     allowance: Floats = stored("allowance")  # (2, tags): taken off detectors' and guards' evidence
@@ -49,6 +62,8 @@ class Baseline:
 
         return cls(
             offset=filled(0),
+            slope=filled(0),
+            since=filled(0),
             widening=filled(1, len(BASES)),
             accepted=filled(np.nan, 2),
             allowance=filled(0, 2),
@@ -58,23 +73,62 @@ class Baseline:
             departure=filled(0, 2),
         )
 
+    def at(self, time: Ints) -> Floats:
+        """The offsets at these ticks."""
+        if not self.slope.any():
+            return self.offset
+        return np.asarray(self.offset + self.slope * (time[:, None] - self.since))
+
     def observe(self, features: Singles, known: Flags) -> None:
         """`features` are (rows, lengths, bases, tags), and `known` (rows, tags)."""
         self.rows += known.sum(0)
-        pulls = features[:, 0, LEVEL : BALANCE + 1].clip(-_FURTHEST, _FURTHEST)
-        self.pull += pulls.sum(0, np.float64)
-        self.unusual += (np.abs(features[:, 1]) > USUAL).sum(0)
+        level, balance = features[:, 0, LEVEL], features[:, 0, BALANCE]
+        self.pull[LEVEL] += level.clip(-_FURTHEST, _FURTHEST).sum(0, np.float64)
+        # A whole row is scaled down, since the pattern over the tags tells which one has moved.
+        beyond = np.abs(balance).max(1, keepdims=True, initial=_FURTHEST) / _FURTHEST
+        self.pull[BALANCE] += (balance / beyond).sum(0, np.float64)
+        self.unusual += (np.abs(features[:, 1]) > _LIVELY).sum(0)
 
-    def end_block(self, ticks: int, sizes: Floats, wandering: Flags) -> None:
-        """`sizes` is (2, tags): that of a level and of a balance residual, in the tag's unit."""
-        share, rows = self.rows / ticks, np.maximum(self.rows, 1)
-        mean = self.pull / rows
+    def depart(self, departure: Floats) -> None:
+        """Once a block. `departure` is (rows, tags), and NaN for the tags that are in no alert."""
+        counts = (departure == departure).sum(0)
+        self.departure = _FADING * self.departure + np.stack([zeroed(departure).sum(0), counts])
+        self.departure *= counts > 0
+
+    def move(self, tags: Flags, lately: Floats, middle: int, reach: Floats, lasted: int) -> None:
+        """To where these tags have been in an alert that has `lasted`.
+
+        `lately` holds their newest departures, from rows around the tick `middle`.
+        One that has kept on leaving, by more than its `reach`, is on a ramp, and gets that slope.
+        """
+        newest = np.stack([zeroed(lately).sum(0), (lately == lately).sum(0)])
+        now, usual = (
+            sums[0] / np.maximum(sums[1], 1) for sums in (newest, newest + self.departure)
+        )
+        ramp = (
+            tags & (np.abs(now - usual) > reach) & (np.abs(usual / _RAMP - now) < np.abs(now) / 4)
+        )
+        steeper = ramp * now / lasted
+        self.offset += np.where(ramp, now, tags * usual) + steeper * (self.since - middle)
+        self.slope += steeper
+
+    def end_block(self, next_start: int, period: int, profile: "Profile") -> None:
+        ticks, wandering = block_ticks(period), profile.residuals.wandering
+        share, rows, block = self.rows / ticks, np.maximum(self.rows, 1), ticks * period
+        mean, movable = self.pull / rows, profile.kinds.analogue & (self.rows > 0)
         # Within its usual range, a level that others explain is how the plant runs, and no drift.
         mean[LEVEL] -= np.where(wandering, 0, mean[LEVEL].clip(-2, 2))
-        mean[BALANCE, wandering] = 0
-        self.offset += _RATE * share * (mean * sizes * self.widening[: BALANCE + 1]).sum(0)
-        calm = self.unusual <= _BEYOND_USUAL * rows
+        sizes = (profile.sizes.size[0] * profile.sizes.unit * self.widening)[: BALANCE + 1]
+        level, balance = mean * sizes
+        behind = level + profile.residuals.causes(
+            balance, movable & ~wandering, _LEAST * sizes[BALANCE]
+        )
+        behind *= share * movable * profile.scaler.unit
+        self.slope = self.slope * (_KEPT_UNSEEN + (_KEPT - _KEPT_UNSEEN) * share)
+        self.slope += _SLOPE_RATE * behind / block
+        self.offset += _RATE * behind + self.slope * block
+        self.since[:] = next_start + block / 2
+        calm = self.unusual <= _SELDOM * rows
         self.widening = np.maximum(self.widening * np.exp(-_NARROWS * share * calm), 1)
-        self.departure *= 1 - _RATE
         for sums in (self.rows, self.pull, self.unusual):
             sums[:] = 0

@@ -115,8 +115,12 @@ class Regimes:
         """A row's departure times these gives its residuals, in the commonest regime."""
         return self._relations[int(self.shares.argmax())].weights(self.means.shape[1])
 
+    def typical_precision(self) -> Floats:
+        """One over the variance of each tag's residual, in that regime."""
+        return np.asarray(self.precisions[self.shares.argmax()].diagonal())
+
     def _solved(self, rows: Floats) -> tuple[Ints, Floats, Floats]:
-        """Each row's regime, its completed departure from that mean, and that times the precision."""
+        """Each row's regime, its completed departure from there, and that times the precision."""
         if len(self.means) == 1:
             centred = self._relations[0].complete(rows - self.means[0])
             return np.zeros(len(rows), np.int64), centred, centred @ self.precisions[0]

@@ -38,6 +38,7 @@ FOLDS = 5
 WANDERS = 14  # a tag worth fewer independent draws has not shown its range
 _QUIETEST = 0.02  # deviations; a wandering tag's small steps are not scaled up any further
 _WILD = 8  # deviations. No reading pulls on the relations harder than this
+_MOST_CAUSES = 64  # a block; bounds the time on a wide plant, whose other tags wait their turn
 _CHUNK = 8192  # rows; bounds the memory
 
 
@@ -53,14 +54,20 @@ class Residuals:
 
     @classmethod
     def fit(
-        cls, standard: Floats, normal: Flags, vouched: Flags, *, regimes: bool = True
+        cls,
+        standard: Floats,
+        analogue: Flags,
+        normal: Flags,
+        vouched: Flags,
+        *,
+        regimes: bool = True,
     ) -> tuple[Self, Singles]:
         """Also gives each row's residuals under relations that were fitted without its time.
 
         Rows that are `vouched` for are never held out: they may be all there is of a mode.
         """
         tags, own = standard.shape[1], standard[normal]
-        wandering = (independent_rows(own) < WANDERS) & (np.nanstd(own, 0) > 0)
+        wandering = (independent_rows(own) < WANDERS) & analogue
         steady = _detrended(standard, wandering)
         offset = np.where(wandering, np.nanmean(steady[normal], 0), 0)
         gain = np.where(wandering, 1 / np.fmax(np.nanstd(steady[normal], 0), _QUIETEST), 1)
@@ -104,7 +111,7 @@ class Residuals:
         residuals[:, LEVEL] = now
         residuals[:, BALANCE] = self.regimes.residuals(steady[LAGS:]) / self.gain
         residuals[:, MOTION] = self._motion.complete(lags) @ self._motion_weights
-        lowest, highest = np.minimum(lately, np.fmin(lately, earlier)), np.fmax(lately, earlier)
+        lowest, highest = np.minimum(lately, earlier), np.maximum(lately, earlier)
         residuals[:, RECENT] = now - np.minimum(np.maximum(now, lowest), highest)
         residuals[:, JITTER] = np.diff(own[CONTEXT - 2 :], 2, axis=0)
         residuals[np.isnan(residuals)] = 0
@@ -116,8 +123,24 @@ class Residuals:
         implied = np.where(self.wandering, 0, self.regimes.complete(others))
         return np.asarray(standard[-count:] - implied)[:, tags]
 
+    def causes(self, balance: Floats, movable: Flags, least: Floats) -> Floats:
+        """Offsets of as few `movable` tags as it takes to account for these balance residuals.
+
+        A drifting tag shows in the residuals of its neighbours too, and they have not moved. A
+        residual under its `least` is left alone: chasing noise would let related tags stray together.
+        """
+        weights, surest = self.regimes.typical_weights(), self.regimes.typical_precision() * movable
+        left, offsets = balance.copy(), np.zeros(len(balance))
+        for _ in range(min(int(movable.sum()), _MOST_CAUSES)):
+            gain = surest * np.square(left) * (np.abs(left) > least) * (offsets == 0)
+            if not gain[tag := int(gain.argmax())]:
+                break
+            offsets[tag] = left[tag]
+            left -= left[tag] * weights[tag]
+        return offsets
+
     def carry(self) -> Singles:
-        """(tags, bases * tags): the variance that each residual gains from a unit of it in a tag."""
+        """(tags, bases * tags): the variance that each residual gains from a unit in a tag."""
         tags, gains = len(self.gain), np.square(self.gain)[:, None]
         balance = gains * np.square(self.regimes.typical_weights() / self.gain)
         motion = gains * np.square(self._motion_weights).reshape(-1, tags, tags).sum(0)

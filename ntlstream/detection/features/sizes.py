@@ -113,7 +113,7 @@ def _fit(
     presence = np.maximum((residuals[normal, LEVEL] != 0).mean(0), 0.02)
     floor = np.maximum(resolution / 2, _QUIETEST)
     unit = np.maximum(_bulk(np.abs(residuals[normal]), presence), floor).astype(np.float32)
-    scaled = residuals / unit
+    scaled = residuals / unit * normal[:, None, None]  # a fault must not reach the means after it
     jitter = np.arcsinh(np.abs(scaled[normal, JITTER]) / SOFT).mean(0) / presence
     jitter = jitter.astype(np.float32)
     sizes = []

@@ -17,6 +17,7 @@ LASTS = 64  # rows: twice the longest mean that a transient lingers in
 _FEWEST, _MOST = 3, 200  # switches of a kind: enough to leave one fault out, and enough in any case
 _TYPICAL = 0.75  # the share of switches that are covered
 _STANDS_OUT = 5.0  # noise does not reach this time after time
+_ECHO = 3.5  # enough for the other tags of a switch where one stands out
 _SIZED_TO = 2.5  # just within a feature's usual range
 
 
@@ -30,7 +31,9 @@ class Switching:
 
     @classmethod
     def none(cls, tags: int) -> Self:
-        return cls(*np.empty((2, 0), np.int64), np.ones((0, LASTS + 1, tags), np.float32))
+        return cls(
+            np.empty(0, np.int64), np.empty(0, np.int64), np.ones((0, LASTS + 1, tags), np.float32)
+        )
 
     @classmethod
     def fit(cls, values: Floats, actuators: Flags, loudest: Singles, counted: Flags) -> Self:
@@ -46,12 +49,13 @@ class Switching:
                 typical = np.quantile(after, _TYPICAL, axis=0, method="lower")
                 to_come = np.maximum.accumulate(typical[::-1])[::-1]
                 if (to_come > _STANDS_OUT).any():
-                    table = np.maximum(to_come / _SIZED_TO, 1) ** (to_come[0] > _STANDS_OUT)
+                    table = np.maximum(to_come / _SIZED_TO, 1) ** (to_come[0] > _ECHO)
                     kinds.append((actuator, way))
                     tables.append(np.vstack([table, np.ones_like(table[0])]))
         if not kinds:
             return cls.none(values.shape[1])
-        return cls(*np.array(kinds, np.int64).T, np.array(tables, np.float32))
+        which, how = np.array(kinds, np.int64).T
+        return cls(which, how, np.array(tables, np.float32))
 
     def after(self, values: Floats, count: int) -> Singles:
         """(count, tags): by how much each tag's features are widened in the last rows."""

@@ -22,7 +22,7 @@ from ntlstream.training.history.prepared import History
 from ntlstream.training.history.replay import Replay
 from ntlstream.training.limits import MIN_ROWS
 
-SUSPECT = 5.0  # what a region's strongest quarter must score to be set aside for a second look
+SUSPECT = 3.5  # what a region's strongest quarter must score to be set aside for a second look
 CLEAR = 7.0  # and then to stay aside: normal running does not hold such a score for long
 SHORTEST = 8  # rows; a briefer excursion moves no size, so it needs no label
 WITH_AFTERMATH = 1.5  # times the contamination may be labelled, as a region outlasts its fault

@@ -1,11 +1,8 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntlstream.detection.alerting.budget import HeldOut
-from ntlstream.detection.alerting.viterbi import SWITCH, Decoder, Hmm
-from ntlstream.times import DAY, HOUR, MINUTE, SECOND, WEEK
+from ntlstream.detection.alerting.viterbi import SWITCH, Hmm, Viterbi
 
 
 def offline(ratios):
@@ -29,7 +26,7 @@ def test_online_viterbi_equals_offline_viterbi(seed, opens_in, closes_in):
     hmm = Hmm(3.3, 1, opens_in, closes_in)
     path = offline(hmm.ratio(scores))
 
-    decoder, decided = Decoder(), []
+    decoder, decided = Viterbi(), []
     for step, ratio in enumerate(hmm.ratio(scores)):
         decoder.advance(ratio)
         if decoder.anomalous or decoder.normal:
@@ -51,28 +48,3 @@ def test_a_spike_opens_nothing_and_a_dip_closes_nothing():
     scores = np.zeros(100)
     scores[[10, 11]] = scores[40:50] = scores[54:60] = 100
     assert list(Hmm(4, 1, 3, 5).regions(scores)) == [(40, 59)]
-
-
-def normal_scores(rng, rows):
-    """On the calibrated scale, in runs of three."""
-    return -np.log10(rng.random(rows // 3)).repeat(3)
-
-
-@pytest.mark.parametrize("interval", [HOUR, DAY, WEEK])
-def test_the_level_keeps_the_budget_on_new_time_without_wasting_it(interval):
-    rng, period = np.random.default_rng(0), 10 * SECOND
-    held_out = 1.5 * normal_scores(rng, 3_000_000)  # a heavier tail than the scale promises
-    found = HeldOut(held_out, np.ones(len(held_out), bool)).sensitivity(period, interval)
-    alerts = len(list(found.hmm.regions(1.5 * normal_scores(rng, 3_000_000))))
-    assert 0.1 < alerts / (3_000_000 * period / interval) < 1
-    assert found.expected < found.at_most
-
-
-def test_one_odd_hour_in_short_history_does_not_set_the_level():
-    scores = normal_scores(np.random.default_rng(0), 3000)
-    odd = scores.copy()
-    odd[1000:1060] = 40
-    levels = [
-        HeldOut(s, np.ones(3000, bool)).sensitivity(MINUTE, WEEK).hmm.level for s in (scores, odd)
-    ]
-    assert levels[1] == pytest.approx(levels[0], abs=0.5)

@@ -43,9 +43,6 @@ def test_the_labels_are_the_faults_regions(find):
     assert_regions_are(find(faulty()), FAULTS)
 
 
-@pytest.mark.xfail(
-    strict=True, reason="they widen their tag's sizes so far that none scores latent.SUSPECT"
-)
 def test_gross_faults_are_found_though_one_tag_has_them_all(find):
     assert_regions_are(find(faulty(tags=(0, 0, 0), sizes=(5, 5, 5), rows=3000)), FAULTS)
 

@@ -1,0 +1,98 @@
+"""One fault, one alert."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ntlstream.config.schema import Config
+from ntlstream.monitor import Monitor
+from ntlstream.times import DAY
+from tests.plants import readings, watch, whole, works
+
+
+def paged(step):
+    """Each anomaly's first notice."""
+    return [each for each in step.notices if each.revision == 1 and each.kind == "anomaly"]
+
+
+def test_two_faults_during_a_standing_one_each_page(works_config, works_bundle):
+    rows = works(1200, 1)
+    rows.values[100:, 0] += 30
+    rows.values[400:460, 3] += 1
+    rows.values[800:860, 1] -= 1.5
+    step = watch(works_config, works_bundle, rows)
+    assert [(each.tags[0], each.started_at) for each in paged(step)] == [
+        ("a1", rows.time[100]),
+        ("b1", rows.time[400]),
+        ("a2", rows.time[800]),
+    ]
+    assert len({alert.id for alert in step.alerts}) == 3
+    assert [alert.state for alert in step.alerts] == ["firing", "resolved", "resolved"]
+    assert step.scores.alerting[102:].all()
+
+
+def test_a_fault_that_spreads_is_one_alert_that_names_the_later_tag(works_config, works_bundle):
+    rows = works(600, 1)
+    rows.values[100:300, 0] += 3
+    rows.values[110:300, 4] += 3
+    step = watch(works_config, works_bundle, rows)
+    (alert,) = step.alerts
+    assert set(alert.tags[:2]) == {"a1", "b2"}
+    assert any(notice.state == "firing" and "b2" in notice.tags for notice in step.notices)
+
+
+def test_a_tag_that_flaps_beside_a_standing_alert_is_no_flood(works_config, works_bundle):
+    rows = works(1400, 1)
+    rows.values[50:, 0] += 30
+    for first in range(200, 1400, 150):
+        rows.values[first : first + 10, 3] += 2
+    assert [each.tags[0] for each in paged(watch(works_config, works_bundle, rows))] == [
+        *("a1", "b1", "b1")
+    ]
+
+
+def test_an_alert_is_told_once_more_when_it_turns_critical(works_config, works_bundle):
+    rows = works(700, 1)
+    rows.values[100:500, 0] += np.minimum(np.arange(400) / 400, 0.35)
+    rows.values[450:500, 0] += 5
+    notices = watch(works_config, works_bundle, rows).notices
+    last = [each.severity for each in notices if each.id == notices[-1].id]
+    assert (last[0], last[-2:]) == ("warning", ["critical"] * 2)
+
+
+@pytest.mark.parametrize("why", ["limit", "confirmed"])
+def test_a_passed_limit_and_a_confirmed_fault_never_settle(works_bundle, why):
+    rows = works(3500, 1)
+    rows.values[100:, 0] += 5
+    tags = dict.fromkeys(rows.tags) | ({"a1": {"limits": [0, 13]}} if why == "limit" else {})
+    config = Config.model_validate({"plant": "works", "period": "1m", "tags": tags})
+    monitor = Monitor(config, works_bundle)
+    (opened,) = monitor.step([readings(rows[:200])]).alerts
+    monitor.verdicts = {opened.id: "fault"} if why == "confirmed" else {}
+    step = monitor.step(whole(rows[200:]))
+    assert [(alert.id, alert.state) for alert in step.alerts] == [(opened.id, "firing")]
+
+
+def test_time_without_readings_does_not_settle_an_alert(works_config, works_bundle):
+    rows = works(600, 1)
+    rows.values[100:, 0] += 5
+    rows = replace(rows, time=rows.time + 3 * DAY * (np.arange(600) >= 300))
+    alerts = watch(works_config, works_bundle, rows).alerts
+    assert [(alert.kind, alert.state) for alert in alerts] == [("anomaly", "firing")]
+
+
+@pytest.mark.parametrize("size", [0.4, -0.6, 3, -40])
+@pytest.mark.parametrize("tag", [0, 4])
+def test_a_value_lies_outside_its_range_on_the_named_side(works_config, works_bundle, tag, size):
+    rows = works(500, 2)
+    rows.values[200:320, tag] += size
+    notices = watch(works_config, works_bundle, rows).notices
+    assert notices[-1].evidence[0].reason == ("high" if size > 0 else "low")
+    for item in (item for notice in notices for item in notice.evidence):
+        if item.reason in ("high", "low"):
+            high = item.reason == "high"
+            assert item.value > item.expected_high if high else item.value < item.expected_low
+        since = item.at - max(item.averaged_over, 1)
+        own = rows.values[(since < rows.time) & (rows.time <= item.at), rows.tags.index(item.tag)]
+        assert item.value == pytest.approx(own.mean())
