@@ -86,10 +86,10 @@ def test_restoring_at_every_step_changes_nothing(small_config, small_bundle, eve
 def changing():
     """A drift, a step that settles and returns, two faults meanwhile, and an outage."""
     rows = works(7200, 1)
-    rows.values[:, 5] += np.arange(7200) * 2e-4
-    rows.values[300:4000, 0] += 2
-    rows.values[700:760, 3] -= 2
-    rows.values[2500:2540, 0] += 2
+    rows.values[:, 3] += np.arange(7200) * 1e-4
+    rows.values[2000:5000, 0] += 2
+    rows.values[2400:2460, 4] -= 2
+    rows.values[4200:4240, 0] += 2
     rows.values[3000:3100] = np.nan
     return rows
 

@@ -52,7 +52,9 @@ class Ensemble:
         """The last `count` rows. `limits` is (2, tags), NaN where none is set."""
         features = self.profile.features(rows, count, baseline, aside)
         own = {name: detector.evidence(features) for name, detector in self.detectors.items()}
-        evidence, guarded = fuse(own, self.weights, self.guards.evidence(features), baseline)
+        guards = self.guards.evidence(features)
+        evidence, guarded = fuse(own, self.weights, guards, baseline)
+        guarded |= (guards > 0) & ~np.isnan(self.guards.states[0])  # "a new state" says it best
         score, ddcl = self.calibration(pooled(evidence)), pooled(own[LNT])
         status = self.profile.status(rows.values, count)
         score[status != Status.OK] = ddcl[status != Status.OK] = np.nan
@@ -66,7 +68,7 @@ class Ensemble:
 def fuse(
     own: dict[str, Singles], weights: dict[str, float], guards: Singles, baseline: Baseline
 ) -> tuple[Singles, Flags]:
-    """Each tag's evidence, and whether a guard, whose reason is plainer, accounts for it.
+    """Each tag's evidence, and whether it is a guard's.
 
     The detectors are averaged, since what only one of them sees is more often its own quirk. A
     guard sees what they cannot, so it counts alone.
@@ -77,4 +79,4 @@ def fuse(
         allowance = baseline.allowance.astype(np.float32)
         mean = np.log1p(np.expm1(np.minimum(mean, _MOST_NATS)) / np.exp(allowance[0]))
         guards = guards - allowance[1]
-    return np.maximum(mean, guards), guards > mean / 2
+    return np.maximum(mean, guards), guards > mean

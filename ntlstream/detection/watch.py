@@ -105,11 +105,12 @@ class Watch:
         if opened:
             time = stretch.rows.time[-stretch.count :][:rows]
             scored &= time > max(opened) + self._config.settle_after
-        z = found.features.z[-stretch.count :][:rows]
-        signal = found.features.signal[-stretch.count :][:rows]
-        if not scored.all():
-            z, signal = z[scored], signal[scored]
-        baseline.observe(z, ~np.isnan(signal))
+        features, chosen = found.features, slice(None) if scored.all() else scored
+        z, residuals, signal = (
+            each[-stretch.count :][:rows][chosen]
+            for each in (features.z, features.residuals, features.signal)
+        )
+        baseline.observe(z, residuals, ~np.isnan(signal))
 
     def _end_block(self, state: WatchState, rows: Rows, start: int, outcome: Outcome) -> None:
         """The next block has this `start`."""

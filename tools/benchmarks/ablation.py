@@ -50,7 +50,7 @@ def _in_watching() -> dict[str, Patch]:
     return {
         "guards": patch.object(Guards, "certainty", property(lambda _: 0), create=True),
         "following drift": patch.multiple(baseline, _RATE=0, _SLOPE_RATE=0),
-        "the training reference": patch.object(stretch, "_AS_TRAINED", 0),
+        "the training reference": patch.object(stretch, "_LOUD", np.inf),
         "the live budget": patch.object(budget, "_IN_HAND", 1000),
         "the bulk rule": patch.object(budget, "HEAVIEST", 1000),
         "settling in episodes": patch.object(tracker, "_EPISODES", (10**9, 10**9)),

@@ -50,7 +50,9 @@ class Shifts:
         mask, before = last.mask(anomaly.tags), baseline.offset.copy()
         found = last.without(others)
         lately = last.departure({*anomaly.tags, *others})
-        movable, middle = mask & profile.kinds.analogue, last.tick(last.count // 2)
+        # What comes and goes has no new level.
+        movable = mask & profile.kinds.analogue & (anomaly.watched >= last.config.settle_after)
+        middle = last.tick(last.count // 2)
         baseline.move(movable, lately, middle, _reach(last), anomaly.watched)
         values = last.rows.values[-last.count :]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)

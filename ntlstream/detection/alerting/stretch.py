@@ -13,7 +13,7 @@ from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Flags, Floats, Rows, Status
 
 LOOKS_BACK = 128  # rows, at most, that are assessed again when an alert opens or settles
-_AS_TRAINED = 0.75  # of the level: well clear of it, and beyond all but a few normal rows
+_LOUD = 0.75  # of the level. Few normal rows reach this, so few are assessed twice
 _TRIED = 3  # of the loudest tags, as the one that explains the others
 
 
@@ -42,7 +42,7 @@ class Stretch:
 
         So following a plant, or settling a fault, never makes its old ways of running look wrong.
         """
-        (loud,) = ((found.score >= _AS_TRAINED * self.level) & ~found.past_limit.any(1)).nonzero()
+        (loud,) = ((found.score >= _LOUD * self.level) & ~found.past_limit.any(1)).nonzero()
         if not len(loud) or not self.baseline.offset.any():
             return found
         first, end = loud[0], loud[-1] + 1
@@ -50,7 +50,7 @@ class Stretch:
         zeros = np.zeros(len(rows.tags))
         unmoved = replace(self.baseline, offset=zeros, slope=zeros)
         other = self.ensemble.assess(rows, end - first, unmoved, None, aside)
-        calm = loud[other.score[loud - first] < _AS_TRAINED * self.level]
+        calm = loud[other.score[loud - first] < np.minimum(found.score[loud], self.level)]
         for name in ("score", "ddcl", "evidence", "guarded"):
             getattr(found, name)[calm] = getattr(other, name)[calm - first]
         return found

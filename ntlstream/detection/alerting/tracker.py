@@ -185,7 +185,8 @@ class Tracker:
         lasted = max(anomaly.earlier, anomaly.watched) >= self.config.settle_after
         if lasted and not found.past_limit[row].any() and self.verdicts.get(alert.id) != "fault":
             self._close(anomaly, "settled")
-            self.state.shifts.settle(anomaly, stretch.up_to(row, LOOKS_BACK), without, self.outcome)
+            last = stretch.up_to(row, min(anomaly.watched // period + 1, LOOKS_BACK))
+            self.state.shifts.settle(anomaly, last, without, self.outcome)
             return True
         self._tell(anomaly, tick, urgent=anomaly.past_limit != known)
         return len(anomaly.tags) != tags

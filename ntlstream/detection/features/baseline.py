@@ -1,8 +1,8 @@
 """Follows a plant's slow change, so that drift and the seasons do not hold an alert open.
 
 Time is cut into blocks that count from the epoch. Within one, the baseline keeps its course and
-only collects sums. At its end, each tag moves a part of the way to where it was. A tag that is in an
-alert only keeps its course, until the alert settles.
+only collects sums. At its end, each tag moves a part of the way to where it was. A tag that is in
+an alert only keeps its course, until the alert settles.
 """
 
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class Baseline:
     allowance: Floats = stored("allowance")  # (2, tags): taken off detectors' and guards' evidence
     # Sums over the block so far.
     rows: Floats = stored("rows")
-    pull: Floats = stored("pull")  # (2, tags): of the level and the balance residual
+    pull: Floats = stored("pull")  # (2, tags): of the level feature, and of the balance residual
     unusual: Floats = stored("unusual")  # (bases, tags): rows beyond the usual range
     # (2, tags): for tags in an alert, a sum of their departures and its count, which both fade.
     departure: Floats = stored("departure")
@@ -79,14 +79,14 @@ class Baseline:
             return self.offset
         return np.asarray(self.offset + self.slope * (time[:, None] - self.since))
 
-    def observe(self, features: Singles, known: Flags) -> None:
-        """`features` are (rows, lengths, bases, tags), and `known` (rows, tags)."""
+    def observe(self, features: Singles, residuals: Singles, known: Flags) -> None:
+        """Takes rows: of `Features.z`, of `Features.residuals`, and of which tags were read."""
         self.rows += known.sum(0)
         level, balance = features[:, 0, LEVEL], features[:, 0, BALANCE]
         self.pull[LEVEL] += level.clip(-_FURTHEST, _FURTHEST).sum(0, np.float64)
         # A whole row is scaled down, since the pattern over the tags tells which one has moved.
         beyond = np.abs(balance).max(1, keepdims=True, initial=_FURTHEST) / _FURTHEST
-        self.pull[BALANCE] += (balance / beyond).sum(0, np.float64)
+        self.pull[BALANCE] += (residuals[:, BALANCE] / beyond).sum(0, np.float64)
         self.unusual += (np.abs(features[:, 1]) > _LIVELY).sum(0)
 
     def depart(self, departure: Floats) -> None:
@@ -118,8 +118,8 @@ class Baseline:
         mean, movable = self.pull / rows, profile.kinds.analogue & (self.rows > 0)
         # Within its usual range, a level that others explain is how the plant runs, and no drift.
         mean[LEVEL] -= np.where(wandering, 0, mean[LEVEL].clip(-2, 2))
-        sizes = (profile.sizes.size[0] * profile.sizes.unit * self.widening)[: BALANCE + 1]
-        level, balance = mean * sizes
+        sizes = profile.sizes.size[0] * profile.sizes.unit
+        level, balance = mean[LEVEL] * sizes[LEVEL] * self.widening[LEVEL], mean[BALANCE]
         behind = level + profile.residuals.causes(
             balance, movable & ~wandering, _LEAST * sizes[BALANCE]
         )

@@ -21,7 +21,7 @@ _MOST_CELLS = 300_000  # regimes are sought in a sample of this size
 _ROUNDS = 8
 _POOLED = 0.1  # rows a tag of the whole plant's covariance in each regime's; steadies a small one
 _BETTER = 0.7  # a tag's held-out miss must shrink to this share of the simpler model's
-_TAGS_BETTER = 0.25  # of the tags, more than those that get worse by as much
+_TAGS_BETTER = 0.22  # of the tags, more than those that get worse by as much
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ class Residuals:
         """Offsets of as few `movable` tags as it takes to account for these balance residuals.
 
         A drifting tag shows in the residuals of its neighbours too, and they have not moved. A
-        residual under its `least` is left alone: chasing noise would let related tags stray together.
+        residual under its `least` is left alone: chasing noise lets related tags stray together.
         """
         weights, surest = self.regimes.typical_weights(), self.regimes.typical_precision() * movable
         left, offsets = balance.copy(), np.zeros(len(balance))

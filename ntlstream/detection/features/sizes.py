@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.features.residuals import JITTER, LEVEL, chunks
+from ntlstream.detection.features.residuals import JITTER, LEVEL, MOTION, chunks
 from ntlstream.detection.features.trailing import independent_rows, runs, widen
 from ntlstream.detection.stored import stored
 from ntlstream.records import Flags, Floats, Singles
@@ -123,7 +123,9 @@ def _fit(
         np.abs(means, out=means)
         bulk = _bulk(means, presence)
         size = np.maximum(bulk * (1 + _FEW_DRAWS / np.maximum(draws, 1)), _routine(means, span))
-        sizes.append(np.maximum(size, np.maximum(floor / unit, (0.5 / length) ** 0.5)))
+        least = floor / unit
+        least[MOTION] /= length**0.5  # an instrument's own errors cancel in a sum of its steps
+        sizes.append(np.maximum(size, np.maximum(least, (0.5 / length) ** 0.5)))
     drift = unseen * (_DRIFT + _DRIFT_SHOWN * np.square(bulk))
     size = np.sqrt(np.square(sizes) + _SMALLEST**2 + drift)
     size[:, LEVEL] *= _LEVEL_ROOM

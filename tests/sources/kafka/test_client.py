@@ -106,12 +106,12 @@ def test_the_daemon_watches_over_tls_with_scram_and_outlives_a_refused_login(
         scene.daemon.stop()
         log_in(password="wrong-horse")
         scene.start()
-        refused = scene.hears("falling_behind", "username or password")
+        refused = scene.wait_for_notice("falling_behind", "username or password")
         scene.daemon.stop()
         assert "horse" not in f"{scene.daemon.lines}{refused}"
         log_in()
         scene.start()
-        scene.hears_the_end(refused)
+        scene.wait_for_ending(refused)
         scene.finish()
         assert scene.holds(Rows.concat(script.parts))
 
