@@ -106,17 +106,16 @@ class Watch:
             time = stretch.rows.time[-stretch.count :][:rows]
             scored &= time > max(opened) + self._config.settle_after
         features, chosen = found.features, slice(None) if scored.all() else scored
-        z, residuals, signal = (
-            each[-stretch.count :][:rows][chosen]
-            for each in (features.z, features.residuals, features.signal)
+        z, residuals = (
+            each[-stretch.count :][:rows][chosen] for each in (features.z, features.residuals)
         )
-        baseline.observe(z, residuals, ~np.isnan(signal))
+        baseline.observe(z, residuals, ~np.isnan(features.signal[-stretch.count :][:rows][chosen]))
 
     def _end_block(self, state: WatchState, rows: Rows, start: int, outcome: Outcome) -> None:
         """The next block has this `start`."""
         tracker = state.tracker
         state.baseline.end_block(start, self._config.period, self.model.ensemble.profile)
-        tracker.fade(self._block / self._config.settle_after)
+        tracker.episodes.fade(self._block / self._config.settle_after)
         tracker.spending.pass_time(
             self._block / self._config.alerts.budget.interval, state.baseline
         )
@@ -141,7 +140,7 @@ class Watch:
         fresh.allowance, state.model, state.tags = kept.allowance, self.model.version, list(tags)
         for anomaly in state.tracker.open:
             anomaly.by_this_model = False
-        fresh.since[:] = kept.since[:] = kept.since.max()
+        fresh.since[:] = kept.since[:] = kept.since[shared[0]] if shared else 0
         if not len(rows) or not shared:
             return
         last = self._stretch(state, rows, min(LOOKS_BACK, len(rows)))

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from ntlstream.detection.alerting import budget, stretch, tracker
+from ntlstream.detection.alerting import budget, episodes, stretch, tracker
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.ensemble import LINEAR, LNT
@@ -53,7 +53,7 @@ def _in_watching() -> dict[str, Patch]:
         "the training reference": patch.object(stretch, "_LOUD", np.inf),
         "the live budget": patch.object(budget, "_IN_HAND", 1000),
         "the bulk rule": patch.object(budget, "HEAVIEST", 1000),
-        "settling in episodes": patch.object(tracker, "_EPISODES", (10**9, 10**9)),
+        "settling in episodes": patch.object(episodes.Episodes, "count", lambda *_: False),
         "joining": patch.object(tracker.Tracker, "_spreading", lambda *_: None),
     }
 

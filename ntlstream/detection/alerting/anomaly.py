@@ -12,7 +12,7 @@ _JOINED_LISTED = 3
 _EARLY = 32  # ticks. What comes later is more often an effect than the cause, and counts for less
 _ECHO = 0.3  # of its evidence counts for a tag that the alert's own tags explain
 _FIRST = 2  # times its evidence counts for the tag that explained the others best
-_CALM_LOOKS = 4  # in a row, after which a tag is watched by itself again
+_CALM_TIMES = 4  # explanations in a row, after which a tag is watched by itself again
 _CALM = 1.0  # nats
 
 
@@ -28,15 +28,15 @@ class Blame:
 @dataclass
 class Anomaly:
     alert: Alert = stored("alert")
-    # The tags that are set aside for it, each with the number of looks that it has been calm for.
+    # The tags that are set aside for it, each with the explanations that it has been calm for.
     tags: dict[str, int] = stored("tags")
     viterbi: Viterbi = stored("viterbi")
     last_anomalous: int = stored("last_anomalous")
     grew_at: int = stored("grew_at")  # when a tag last joined
-    looked_at: int = stored("looked_at")
+    explained_at: int = stored("explained_at")
     told_at: int = stored("told_at")
     watched: int = stored("watched", 0)  # time with a score since it opened
-    earlier: int = stored("earlier", 0)  # time that its tags had lately spent in other anomalies
+    limit_at: int | None = stored("limit_at", None)  # when a tag was last past its limit
     untold: bool = stored("untold", False)  # tags have joined that the channels do not know of
     by_this_model: bool = stored("by_this_model", True)  # the active model finds it anomalous too
     # While it stood, how many other anomalies each tag has led.
@@ -47,21 +47,21 @@ class Anomaly:
     def past_limit(self) -> set[str]:
         return {each.evidence.tag for each in self.blames if each.evidence.reason == "limit"}
 
-    def look(self, explainer: Explainer, row: int, period: int) -> None:
+    def explain(self, explainer: Explainer, row: int, period: int) -> None:
         """Adds a row's evidence."""
         tags, strengths = explainer.rows.tags, explainer.strengths(row)
         own = [(tags.index(tag), strengths[tags.index(tag)]) for tag in self.tags if tag in tags]
-        age = (self.looked_at - self.alert.detected_at) / period
+        age = (self.explained_at - self.alert.detected_at) / period
         for column, strength in (dict(explainer.suspects(row)) | dict(own)).items():
             tag = tags[column]
             if strength > _CALM or not self.blames:
-                weight = _FIRST if tag == next(iter(self.tags), None) else 1
-                weight *= (1 if tag in self.tags else _ECHO) * _EARLY / max(age, _EARLY)  # type: ignore[assignment]
+                weight: float = _FIRST if tag == next(iter(self.tags), None) else 1
+                weight *= (1 if tag in self.tags else _ECHO) * _EARLY / max(age, _EARLY)
                 self._blame(explainer.evidence(row, column), float(strength), weight)
         for column, strength in own:
             tag = tags[column]
             self.tags[tag] = 0 if strength > _CALM else self.tags[tag] + 1
-            if self.tags[tag] >= _CALM_LOOKS and len(self.tags) > 1:
+            if self.tags[tag] >= _CALM_TIMES and len(self.tags) > 1:
                 del self.tags[tag]
         self.alert = replace(self.alert, evidence=self._ranked())
 

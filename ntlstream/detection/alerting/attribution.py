@@ -112,7 +112,9 @@ class Explainer:
         )
         values = self.rows.values[:end, column][-LENGTHS[length] :]
         value = float(values[known[-len(values) :]].mean()) if length else plain.value
-        centre = value - misses[length, basis]
+        # Residuals stop at a million deviations, and a wilder value must not take its range along.
+        seen = value if profile.kinds.counting[column] else profile.scaler.within(value, column)
+        centre = seen - misses[length, basis]
         ends = centre + reach[length, basis] * np.array([-1, 1])
         states = self.ensemble.guards.states[:, column]
         if not length and len(others := states[(value - states) * misses[0, basis] > 0]):

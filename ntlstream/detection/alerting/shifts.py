@@ -54,7 +54,7 @@ class Shifts:
         movable = mask & profile.kinds.analogue & (anomaly.watched >= last.config.settle_after)
         middle = last.tick(last.count // 2)
         baseline.move(movable, lately, middle, _reach(last), anomaly.watched)
-        values = last.rows.values[-last.count :]
+        values = found.features.fresh[-last.count :]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         guarded = mask & last.ensemble.guards.evidence(found.features).any(0)
         baseline.accepted[:, guarded] = np.stack([4 * low - 3 * high, 4 * high - 3 * low])[
@@ -97,12 +97,12 @@ class Shifts:
                 return True
         return False
 
-    def release(self, tick: int) -> bool:
+    def release(self, tick: int, past_limit: set[str]) -> bool:
         """Whether tags that had stepped back are watched again from the next tick on."""
-        if not self.returning or min(self.returning.values()) > tick:
-            return False
-        self.returning = {tag: until for tag, until in self.returning.items() if until > tick}
-        return True
+        over = past_limit | {tag for tag, until in self.returning.items() if until <= tick}
+        before = len(self.returning)
+        self.returning = {tag: until for tag, until in self.returning.items() if tag not in over}
+        return len(self.returning) < before
 
     def review(self, last: Stretch, model: str, outcome: Outcome) -> None:
         """After the baseline has moved. `last` holds the newest rows."""
@@ -112,13 +112,15 @@ class Shifts:
                 if shift.alert.kind == "change":
                     baseline.accepted[:, last.mask(shift.steps)] = np.nan
                     self.reference |= shift.origins
-                self._close(shift, tick, "recovered", outcome)
+                watched = last.mask(shift.steps).any()
+                self._close(shift, tick, "recovered" if watched else "model_changed", outcome)
         drift = baseline.offset - np.array([self.reference.get(tag, 0) for tag in tags])
         far = np.abs(drift) / np.maximum(_DRIFTED * _reach(last), 1e-300)
         self.near_at = {
             tags[i]: self.near_at.get(tags[i], tick) for i in np.flatnonzero(far > _BACK)
         }
         told = {tag for shift in self.standing for tag in shift.steps}
+        far[np.isnan(last.rows.values[-last.count :]).all(0)] = 0  # it has no value to show
         new = [i for i in np.argsort(-far, kind="stable") if far[i] > 1 and tags[i] not in told]
         trends = [each.alert.detected_at for each in self.standing if each.alert.kind == "trend"]
         rested = all(tick - at >= _TRENDS_APART * last.config.settle_after for at in trends)

@@ -10,22 +10,25 @@
 4. A tick with no score decides nothing. Nor can a tick close an anomaly while its leading tag has
    no reading: going blind is not recovering.
 5. One that lasts for `settle_after` settles, unless it is past a limit or an operator confirmed it.
-   So does one whose tags have lately spent that long in many others: a change can come and go.
+   So does the last of many like episodes, as it ends.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import exp, isnan
+from itertools import compress
+from math import isnan
 
 import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.anomaly import Anomaly
 from ntlstream.detection.alerting.budget import Spending
+from ntlstream.detection.alerting.episodes import Episodes
 from ntlstream.detection.alerting.outcome import Outcome, new_alert
 from ntlstream.detection.alerting.shifts import Shifts
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
 from ntlstream.detection.alerting.viterbi import AT_REST, SWITCH, Hmm, Viterbi
+from ntlstream.detection.ensemble import LIMIT_SCORE
 from ntlstream.detection.stored import stored
 from ntlstream.records import Resolution, Verdict
 from ntlstream.times import HOUR, MINUTE
@@ -37,10 +40,8 @@ CRITICAL = 3.0  # above the level: the score of a fault that is both far out and
 _CLOSELY, _FEWEST_TICKS, _MOST_TICKS = 15 * MINUTE, 32, 96
 _YOUNG = HOUR  # and at least four times as many ticks as "closely"
 _ECHOES = 2  # anomalies that one tag may lead beside a standing one; more are its echoes
-_FORGOTTEN_IN = 8  # times `settle_after`: a tag in alarm for an eighth of its time settles at last
-_EPISODES = 5, 12  # so many long or brief ones settle together: two long faults are still faults
 _CREEPS = 16  # ticks over which the rest's score is averaged, to tell a creep from a step
-_LOOK_EVERY = 16  # ticks, at most, or a minute if that is longer
+_EXPLAIN_EVERY = 16  # ticks, at most, or a minute if that is longer
 _FIRST_ROWS = 8  # of an anomaly, in which its tags are sought
 
 
@@ -53,19 +54,13 @@ class TrackerState:
     peak: float = stored("peak", 0.0)  # of the rest's score since then
     creep: float = stored("creep", 0.0)  # its recent mean before then, while an anomaly is open
     open: list[Anomaly] = stored("open", [])
-    # For each tag, the time that it has lately spent in anomalies which recovered. It fades.
-    troubled: dict[str, int] = stored("troubled", {})
+    episodes: Episodes = stored("episodes", Episodes())
     shifts: Shifts = stored("shifts", Shifts())
     spending: Spending = stored("spending", Spending())
 
     @property
     def aside(self) -> set[str]:
         return {tag for anomaly in self.open for tag in anomaly.tags} | set(self.shifts.returning)
-
-    def fade(self, share: float) -> None:
-        """That share of `settle_after` has passed."""
-        kept = exp(-share / _FORGOTTEN_IN)
-        self.troubled = {tag: int(kept * time) for tag, time in self.troubled.items() if time}
 
 
 @dataclass
@@ -91,10 +86,15 @@ class Tracker:
             state.rest.steps_to_decode(score >= self.hmm.level) if quiet else range(len(score))
         ):
             tick = stretch.tick(row)
-            changed = state.shifts.release(tick)
+            pair = rest[row] if rest else (float(score[row]), float(self.hmm.ratio(score[row])))
+            changed = bool(state.shifts.returning) and state.shifts.release(
+                tick, _past_limit(stretch, set(), row)
+            )
             for anomaly, without, ratios in zip(list(state.open), others, own, strict=True):
                 changed |= self._continue(anomaly, stretch, without, row, ratios[row])
-            pair = rest[row] if rest else (float(score[row]), float(self.hmm.ratio(score[row])))
+                # While the rest is loud too, the row may show a new fault and not this one.
+                if ratios[row] > 0 and not pair[1] > 0:
+                    changed |= self._update(anomaly, stretch, without, row)
             if self._decode(tick, *pair) and not changed:
                 self._open(stretch, row)
                 changed = True
@@ -129,7 +129,6 @@ class Tracker:
             start = state.undecided_since
             alert = new_alert(self.config, "anomaly", start, tick, self.model)
             anomaly = Anomaly(alert, {}, Viterbi(2 * SWITCH), tick, tick, tick, tick)
-            anomaly.earlier = max((state.troubled.get(tag, 0) for tag in tags), default=0)
             state.open.append(anomaly)
         anomaly.tags |= dict.fromkeys(tags, 0)
         anomaly.grew_at, anomaly.untold, state.creep = tick, True, 0.0
@@ -138,7 +137,8 @@ class Tracker:
         # By now a spike shows only in its echoes, so the row where the score rose counts too.
         scores = np.nan_to_num(explainer.found.score)
         for each in sorted({int((scores >= 0.8 * scores.max()).argmax()), first.count - 1}):
-            anomaly.look(explainer, each, period)
+            anomaly.explain(explainer, each, period)
+        anomaly.limit_at = tick if state.peak >= LIMIT_SCORE else anomaly.limit_at
         self._tell(anomaly, tick, urgent=anomaly.past_limit != known)
 
     def _spreading(self, tags: list[str]) -> Anomaly | None:
@@ -160,36 +160,57 @@ class Tracker:
     def _continue(
         self, anomaly: Anomaly, stretch: Stretch, without: set[str], row: int, ratio: float
     ) -> bool:
-        """Returns whether its tags or the baseline changed."""
-        if isnan(ratio) or (ratio < 0 and _is_blind(anomaly, stretch, row)):
+        """Decodes one row. Returns whether its tags or the baseline changed."""
+        if isnan(ratio):
             return False
-        tick, period, alert = stretch.tick(row), self.config.period, anomaly.alert
         anomaly.viterbi.advance(ratio)
-        anomaly.watched += period
-        if anomaly.viterbi.normal:
+        anomaly.watched += self.config.period
+        if anomaly.viterbi.anomalous and ratio > 0:
+            anomaly.last_anomalous, anomaly.by_this_model = stretch.tick(row), True
+        if not anomaly.viterbi.normal:
+            return False
+        if _is_blind(anomaly, stretch, row):  # it stays open, but the other tags are watched again
+            before, anomaly.tags = set(anomaly.tags), {anomaly.alert.tags[0]: 0}
+            anomaly.viterbi = Viterbi(2 * SWITCH)
+            return before != set(anomaly.tags)
+        if self._may_settle(anomaly, stretch.tick(row)) and self.state.episodes.count(
+            anomaly, self.config
+        ):
+            self._settle(anomaly, stretch, without, row)
+        else:
             self._close(anomaly, "recovered" if anomaly.by_this_model else "model_changed")
             self.state.spending.spend(anomaly, stretch, self.hmm.level, self.verdicts)
-            return True
-        if anomaly.viterbi.anomalous and ratio > 0:
-            anomaly.last_anomalous, anomaly.by_this_model = tick, True
-        if ratio <= 0:
-            return False
-        found = stretch.without(without)
+        return True
+
+    def _update(self, anomaly: Anomaly, stretch: Stretch, without: set[str], row: int) -> bool:
+        """Takes in a row that is anomalous for its own tags. Returns the same."""
+        tick, period, alert = stretch.tick(row), self.config.period, anomaly.alert
+        found, known = stretch.without(without), anomaly.past_limit
         if higher := (score := float(found.score[row])) > alert.peak_score:
             anomaly.alert = self.outcome.alerts[alert.id] = replace(alert, peak_score=score)
-        wait = min((tick - alert.detected_at) // 4, max(_LOOK_EVERY * period, MINUTE))
-        if tick - anomaly.looked_at < wait and not (higher and score > 1.5 * alert.peak_score):
+        passed = _past_limit(stretch, without, row) if score >= LIMIT_SCORE else set()
+        anomaly.limit_at = tick if passed else anomaly.limit_at
+        wait = min((tick - alert.detected_at) // 4, max(_EXPLAIN_EVERY * period, MINUTE))
+        news = passed - known or (higher and score > 1.5 * alert.peak_score)
+        if tick - anomaly.explained_at < wait and not news:
             return False
-        tags, known, anomaly.looked_at = len(anomaly.tags), anomaly.past_limit, tick
-        anomaly.look(stretch.explainer(without), row, period)
-        lasted = max(anomaly.earlier, anomaly.watched) >= self.config.settle_after
-        if lasted and not found.past_limit[row].any() and self.verdicts.get(alert.id) != "fault":
-            self._close(anomaly, "settled")
-            last = stretch.up_to(row, min(anomaly.watched // period + 1, LOOKS_BACK))
-            self.state.shifts.settle(anomaly, last, without, self.outcome)
+        tags, anomaly.explained_at = len(anomaly.tags), tick
+        anomaly.explain(stretch.explainer(without), row, period)
+        if anomaly.watched >= self.config.settle_after and self._may_settle(anomaly, tick):
+            self._settle(anomaly, stretch, without, row)
             return True
         self._tell(anomaly, tick, urgent=anomaly.past_limit != known)
         return len(anomaly.tags) != tags
+
+    def _may_settle(self, anomaly: Anomaly, tick: int) -> bool:
+        if anomaly.limit_at is not None and tick - anomaly.limit_at < self.config.settle_after:
+            return False
+        return anomaly.by_this_model and self.verdicts.get(anomaly.alert.id) != "fault"
+
+    def _settle(self, anomaly: Anomaly, stretch: Stretch, without: set[str], row: int) -> None:
+        self._close(anomaly, "settled")
+        last = stretch.up_to(row, min(anomaly.watched // self.config.period + 1, LOOKS_BACK))
+        self.state.shifts.settle(anomaly, last, without, self.outcome)
 
     def _tell(self, anomaly: Anomaly, tick: int, *, urgent: bool) -> None:
         """Channels hear of a new alert, a passed limit and its turning critical at once."""
@@ -203,13 +224,11 @@ class Tracker:
 
     def _close(self, anomaly: Anomaly, why: Resolution) -> None:
         self.state.open.remove(anomaly)
-        anomalous = anomaly.last_anomalous - anomaly.alert.detected_at + self.config.period
-        goes_on = why == "recovered" and self.verdicts.get(anomaly.alert.id) != "fault"
-        most, least = (self.config.settle_after // count for count in _EPISODES)
-        counted = min(max(min(anomaly.watched, anomalous), least), most)
-        total = goes_on * (anomaly.earlier + counted)
-        self.state.troubled |= dict.fromkeys(anomaly.tags, total)
         anomaly.alert = self.outcome.close(anomaly.alert, anomaly.last_anomalous, why)
+
+
+def _past_limit(stretch: Stretch, aside: set[str], row: int) -> set[str]:
+    return set(compress(stretch.rows.tags, stretch.without(aside).past_limit[row]))
 
 
 def _is_blind(anomaly: Anomaly, stretch: Stretch, row: int) -> bool:

@@ -34,6 +34,11 @@ class Scaler:
         standard[:, np.isinf(self.scale)] = 0
         return np.asarray(standard.clip(-_FURTHEST, _FURTHEST, out=standard))
 
+    def within(self, value: float, tag: int) -> float:
+        """The value as far as `standardise` follows it."""
+        reach = _FURTHEST * self.scale[tag]
+        return float(np.clip(value, self.centre[tag] - reach, self.centre[tag] + reach))
+
     @property
     def unit(self) -> Floats:
         """One deviation in the tag's own unit; 0 for a tag that does not move."""

@@ -96,3 +96,76 @@ def test_a_value_lies_outside_its_range_on_the_named_side(works_config, works_bu
         since = item.at - max(item.averaged_over, 1)
         own = rows.values[(since < rows.time) & (rows.time <= item.at), rows.tags.index(item.tag)]
         assert item.value == pytest.approx(own.mean())
+
+
+@pytest.fixture
+def limited():
+    tags = {tag: {"limits": [0, 20]} for tag in works(1, 0).tags}
+    settings = {"plant": "works", "period": "1m", "alerts": {"budget": "1/month"}}
+    return Config.model_validate(settings | {"tags": tags})
+
+
+def told_of_limit(step, tag):
+    told = (item for notice in step.notices for item in notice.evidence)
+    return min(item.at for item in told if (item.tag, item.reason) == (tag, "limit"))
+
+
+def test_a_new_fault_does_not_rewrite_a_standing_alert(limited, works_bundle):
+    rows = works(900, 1)
+    rows.values[300:, 0] += 0.6
+    rows.values[700:750, 3] = 25
+    standing, new = watch(limited, works_bundle, rows).alerts
+    assert (new.tags[0], new.evidence[0].reason) == ("b1", "limit")
+    assert (standing.tags[0], "b1" in standing.tags) == ("a1", False)
+    assert standing.peak_score < 15
+
+
+def test_a_second_limit_within_an_anomaly_is_told_at_once(limited, works_bundle):
+    rows = works(800, 1)
+    rows.values[300:, 0] = 25
+    rows.values[300:, 3] += 3
+    rows.values[705:708, 3] = 30
+    assert told_of_limit(watch(limited, works_bundle, rows), "b1") == rows.time[705]
+
+
+def test_a_tag_that_has_just_stepped_back_is_still_held_to_its_limits(limited, works_bundle):
+    rows = works(2300, 1)
+    rows.values[300:2200, 0] += 3
+    rows.values[2210:2240, 0] = 50
+    assert told_of_limit(watch(limited, works_bundle, rows), "a1") <= rows.time[2211]
+
+
+def test_a_tag_that_swings_across_its_limit_never_settles(limited, works_bundle):
+    rows = works(2500, 1)
+    rows.values[300:, 0] += 10
+    alerts = watch(limited, works_bundle, rows).alerts
+    assert [(alert.kind, alert.state) for alert in alerts] == [("anomaly", "firing")]
+
+
+def test_a_dead_leading_tag_does_not_hide_the_others(works_config, works_bundle):
+    rows = works(1600, 1)
+    rows.values[300:600, [0, 3]] += [30, 3]
+    rows.values[600:, 0] = np.nan
+    rows.values[1400:1450, 3] += 8
+    step = watch(works_config, works_bundle, rows)
+    assert [each.tags[0] for each in paged(step)] == ["a1", "b1"]
+
+
+def test_a_gross_fault_after_many_blips_is_no_episode(works_config, works_bundle):
+    rows = works(2600, 1)
+    rows.values[200:1300].reshape(11, 100, -1)[:, :5, 0] += 1
+    rows.values[1600:1700, 0] += 50
+    rows.values[2200:2400, 0] += 3
+    alerts = watch(works_config, works_bundle, rows).alerts
+    assert [(alert.started_at, alert.resolution) for alert in alerts[-2:]] == [
+        (rows.time[1600], "recovered"),
+        (rows.time[2200], "recovered"),
+    ]
+
+
+def test_the_largest_float_is_high_and_its_range_is_the_usual_one(works_config, works_bundle):
+    rows = works(400, 1)
+    rows.values[300:305, 0] = 3.4e38
+    why = watch(works_config, works_bundle, rows).alerts[0].evidence[0]
+    assert (why.tag, why.reason, why.value) == ("a1", "high", 3.4e38)
+    assert 5 < why.expected_low < why.expected_high < 15
