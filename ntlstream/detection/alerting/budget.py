@@ -29,6 +29,7 @@ MARGIN = 1.0  # nats above the level, summed, that open an alert
 # A gross fault holds about this score. So the level stops here, and on a plant whose spikes go
 # higher the margin grows instead, by what a spike of so many rows adds up to.
 LASTING, SPIKE_ROWS = 12.0, 2
+_UNSEEN_ROWS = 6  # most such peaks are brief, so that much more is asked of so many rows too
 _IN_HAND = 1  # alerts beyond the budget's pace that are put down to chance
 _STEP, _MOST_NATS = 1.0, 2.0  # by which a tag's evidence is lowered for one more, and in all
 _CLEAR = 7.0  # a score; on a plant with a low level, all below this can be held back too
@@ -59,13 +60,17 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     few, many = max(due, FEWEST_ALERTS), max(BULK * due, FEWEST_ALERTS)
     counted = _level_of(scores, shape, int(few))
     from_bulk = _level_of(scores, shape, int(many)) + HEAVIEST * log10(many / few)
-    level = min(counted, from_bulk) + SLOPE * log10(few / due)
-    hmm = _at(shape, max(level, LOWEST))
+    unseen = log10(few / due)
+    # Short history that already holds rare, high peaks has not shown its highest.
+    shown = (counted - _level_of(scores, shape, int(4 * few))) / log10(4)
+    heavy = min(max(shown - SLOPE, 0), SLOPE) * min(unseen, 1)
+    level = min(counted, from_bulk) + SLOPE * unseen + heavy
+    hmm = _at(replace(shape, margin=MARGIN + _UNSEEN_ROWS * heavy), max(level, LOWEST))
     return Sensitivity(hmm, rows, _count(scores, hmm, rows), rate)
 
 
 def _at(shape: Hmm, level: float) -> Hmm:
-    margin = MARGIN + SPIKE_ROWS * max(level - LASTING, 0)
+    margin = shape.margin + SPIKE_ROWS * max(level - LASTING, 0)
     return replace(shape, level=min(level, LASTING), margin=margin)
 
 
