@@ -23,7 +23,7 @@ _TREE_ROWS, _TREE_VALUES = 20_000, 1_000_000  # under a second of river's time
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BaselineRun:
     key: str
     name: str
     every: int  # it scored one tick in so many
@@ -72,13 +72,15 @@ class Baselines:
             member.scores.append(member.detector(sample))
         self._fed += len(values)
 
-    def outcomes(self) -> Iterator[Outcome]:
+    def outcomes(self) -> Iterator[BaselineRun]:
         """A sampled detector's score stands until its next one."""
         blind, tick = np.concatenate(self._blind), np.arange(self._fed)
         for member in self._members:
             score = np.where(blind, np.nan, np.concatenate(member.scores)[tick // member.every])
             alerting = latched(score > member.threshold, _OFF_DELAY)
-            yield Outcome(member.key, member.name, member.every, member.threshold, score, alerting)
+            yield BaselineRun(
+                member.key, member.name, member.every, member.threshold, score, alerting
+            )
 
 
 def filled(values: Floats, before: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ntlstream.backtest.baselines import Baselines, Outcome
+from ntlstream.backtest.baselines import BaselineRun, Baselines
 from ntlstream.backtest.metrics import Truth, evaluate, open_spans
 from ntlstream.backtest.protocol import AFTERMATH, Judgement, judge
 from ntlstream.backtest.report.page import render
@@ -117,7 +117,7 @@ def backtest(
     return summary
 
 
-def _entrant(item: Outcome, time: Ints, period: int, truth: Truth | None) -> Entrant:
+def _entrant(item: BaselineRun, time: Ints, period: int, truth: Truth | None) -> Entrant:
     found = evaluate(time, period, item.score, item.alerting, truth)
     judged = judge(time, period, item.score, item.alerting, truth, found.spans[:, 0])
     return Entrant(item.key, item.name, item.threshold, item.every, found, judged)

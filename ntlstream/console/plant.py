@@ -30,7 +30,7 @@ class Health(Protocol):
 
 
 @dataclass(frozen=True)
-class Model:
+class ActiveModel:
     bundle: "Bundle"
     level: float  # the score above which alerts open
 
@@ -45,12 +45,12 @@ class PlantHandle:
         self.request_slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
         # In a group: copies the state to the shared folder, so that a change survives a takeover.
         self.replicate: Callable[[], Awaitable[None]] | None = None
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, ActiveModel] = {}
 
     def overview(self) -> dict[str, Any]:
         return overview(self.config, self.health.vitals())
 
-    def model(self, version: str | None = None) -> Model | None:
+    def model(self, version: str | None = None) -> ActiveModel | None:
         """That version if it is still kept and can score, or else the active one.
 
         It is loaded anew, since the worker's bundle is not safe to use from another thread.
@@ -63,7 +63,7 @@ class PlantHandle:
             return None
         if (model := self._models.get(version)) is None:
             bundle = registry.load_bundle(self.config, version).for_scoring()
-            model = Model(bundle, bundle.hmm(self.config).level)
+            model = ActiveModel(bundle, bundle.hmm(self.config).level)
             self._models = dict([*self._models.items(), (version, model)][-_CACHED_MODELS:])
         return model
 

@@ -12,7 +12,7 @@ from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind, Kinds
 from ntlstream.detection.features.residuals import Residuals
 from ntlstream.detection.features.scaling import Scaler
-from ntlstream.detection.features.sizes import Sizes
+from ntlstream.detection.features.sizes import FeatureSizes
 from ntlstream.detection.features.switching import Switching
 from ntlstream.detection.features.trailing import streak
 from ntlstream.detection.features.uncertainty import Uncertainty
@@ -49,7 +49,7 @@ class Profile:
     scaler: Scaler
     residuals: Residuals
     uncertainty: Uncertainty
-    sizes: Sizes
+    sizes: FeatureSizes
     switching: Switching
     needed: int = stored("needed")  # moving tags with a reading, without which a row is stale
 
@@ -75,7 +75,7 @@ class Profile:
             scaler,
             residuals,
             Uncertainty.fit(standard, residuals),
-            Sizes.fit(held_out, normal, resolution, period),
+            FeatureSizes.fit(held_out, normal, resolution, period),
             Switching.none(len(rows.tags)),
             -(-int(np.median(readings)) // 2),
         )

@@ -18,7 +18,7 @@ from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.records import Alert
 from ntlstream.store import alerts, journal, outbox, silences
 from ntlstream.store.database import Database
-from ntlstream.store.outbox import Delivery, Notice, Outcome
+from ntlstream.store.outbox import Delivery, Disposition, Notice
 
 
 def rules_for(config: Config, alert: Alert, name: str) -> list[Route]:
@@ -41,7 +41,7 @@ def channels_for(config: Config, alert: Alert, unattended: int = 0) -> list[str]
 @dataclass
 class Triage:
     due: list[Notice] = field(default_factory=list)
-    skipped: list[tuple[Notice, Outcome]] = field(default_factory=list)
+    skipped: list[tuple[Notice, Disposition]] = field(default_factory=list)
 
 
 class Router:
@@ -125,7 +125,7 @@ class Router:
         count = 1 + sum(each.event == "reminder" for each in past)
         return Notice(alert, "reminder", f"{alert.id}-reminder-{count}", now)
 
-    def _skip_reason(self, db: Database, notice: Notice, told: bool) -> Outcome | None:
+    def _skip_reason(self, db: Database, notice: Notice, told: bool) -> Disposition | None:
         """Decided as of the time it was queued, so that a channel's outage changes nothing."""
         if notice.event in ("resolved", "acknowledged"):
             return None if told else "unrouted"

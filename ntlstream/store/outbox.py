@@ -14,7 +14,7 @@ from ntlstream.store.database import Database
 from ntlstream.system.clock import now
 
 Event = Literal["firing", "updated", "reminder", "acknowledged", "resolved"]
-Outcome = Literal["accepted", "rejected", "silenced", "unrouted"]
+Disposition = Literal["accepted", "rejected", "silenced", "unrouted"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Delivery:
     channel: str
     key: str
     event: Event
-    outcome: Outcome | None
+    outcome: Disposition | None
     queued_at: int
     settled_at: int | None  # when the outcome was recorded
     severity: Severity
@@ -103,7 +103,7 @@ def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[
 
 
 def record_outcome(
-    db: Database, channel: str, notices: Sequence[Notice], outcome: Outcome, at: int
+    db: Database, channel: str, notices: Sequence[Notice], outcome: Disposition, at: int
 ) -> None:
     db.executemany(
         """UPDATE outbox SET outcome = ?, settled_at = ?

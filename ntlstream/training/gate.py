@@ -1,6 +1,6 @@
 """The gate: a candidate is replayed beside the active bundle before it may take its place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,8 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.ensemble import LINEAR
 from ntlstream.detection.features.trailing import flags, runs, streak
-from ntlstream.records import Flags, Rows
+from ntlstream.detection.profile import WINDOW
+from ntlstream.records import Flags, Ints, Rows
 from ntlstream.times import format_duration
 from ntlstream.training.networks.examples import fault_unit
 from ntlstream.training.networks.faults import SPACING, sprinkle
@@ -18,6 +19,7 @@ from ntlstream.wording import moment
 
 FAULTS = 150  # injected; enough that chance moves the share caught by only a few points
 _FAULT_ROWS = 32  # that must be quiet where one is injected, so that an alarm there is its own
+_IN_A_RUN = 10  # faults, so that the runs are many and lie all over the held-out time
 FEWER_CAUGHT = 0.1  # of the injected faults; chance alone gives about a third of this
 # Of what the active bundle caught when it was new, if it is no measure now. The bar is low, since
 # those faults were others, and the alternative is a model that no longer fits the plant.
@@ -33,7 +35,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class JudgedRows:
     rows: Rows
     judged: Flags  # the other rows only lead up to these
 
@@ -42,9 +44,9 @@ class Stretch:
 class TestData:
     """What both bundles are tried on."""
 
-    later: Stretch  # time without alerts that the candidate has not learned from
-    vouched: Sequence[Stretch]  # that operators have called normal
-    incidents: Sequence[Stretch]  # that they have confirmed
+    later: JudgedRows  # time without alerts that the candidate has not learned from
+    vouched: Sequence[JudgedRows]  # that operators have called normal
+    incidents: Sequence[JudgedRows]  # that they have confirmed
 
 
 class _Replay:
@@ -59,7 +61,7 @@ class _Replay:
         found = np.array(list(self._hmm.regions(np.nan_to_num(score))), np.int64).reshape(-1, 2)
         return flags(found, len(rows)), ~np.isnan(score)
 
-    def share_in_alarm(self, stretch: Stretch) -> float:
+    def share_in_alarm(self, stretch: JudgedRows) -> float:
         return float(self.watch(stretch.rows)[0][stretch.judged].mean())
 
 
@@ -109,24 +111,17 @@ def _injected(
     """Both get the same faults, sized by the active bundle's idea of the tags."""
     fair = not outdated and 2 * (quiet & was_quiet).sum() >= quiet.sum()
     quiet = quiet & was_quiet if fair else quiet
-    ends = np.flatnonzero(streak(quiet) >= _FAULT_ROWS)
-    if not len(ends):
+    calm = streak(quiet)
+    if not (calm[SPACING:] >= _FAULT_ROWS).any():
         return Decision(False, "It is never quiet for long enough to be tried on injected faults.")
-    rng = np.random.default_rng(0)
     sizer = old.bundle if set(old.bundle.tags) <= set(new.bundle.tags) else new.bundle
-    # The windows are laid end to end. Each fault comes well after the seam before it.
-    places = rng.choice(ends, FAULTS)[:, None] + np.arange(1 - SPACING, 1)
-    windows, profile = rows[places.clip(0).ravel()], sizer.ensemble.profile
-    standard = profile.scaler.standardise(windows.with_tags(sizer.tags).values)
-    added, spans = sprinkle(standard, fault_unit(profile), profile.residuals.correlation, rng)
-    added = added * profile.scaler.unit * ~profile.kinds.counting
-    added = np.nan_to_num(Rows(windows.time, sizer.tags, added).with_tags(windows.tags).values)
-    caught = []
-    for each in (new, old):
-        loud = each.watch(replace(windows, values=windows.values + added))[0]
-        loud &= ~each.watch(windows)[0]
-        caught.append(np.mean([loud[first:end].any() for first, end in spans]))
-    share, had = caught
+    caught: list[list[np.bool_]] = []
+    for end, faulty, spans in _with_faults(rows, calm, sizer):
+        louds = [each.watch(faulty)[0] & quiet[end - len(faulty) : end] for each in (new, old)]
+        caught += [[loud[first:stop].any() for loud in louds] for first, stop in spans]
+        if len(caught) >= FAULTS:
+            break
+    share, had = np.mean(caught, 0)
     if fair:
         enough, against = share >= had - FEWER_CAUGHT, f"against {had:.0%}"
     else:
@@ -136,7 +131,28 @@ def _injected(
     return Decision(bool(enough), f"It catches {only}{share:.0%} of injected faults, {against}.")
 
 
-def _incidents(new: _Replay, old: _Replay, incidents: Sequence[Stretch]) -> Decision:
+def _with_faults(rows: Rows, calm: Ints, sizer: Bundle) -> Iterator[tuple[int, Rows, Ints]]:
+    """Runs of quiet time with faults: where each ends, its rows, and its faults' spans in those.
+
+    Each keeps the rows that lead up to it, since a seam would look like a leap of the plant.
+    """
+    rng, profile = np.random.default_rng(0), sizer.ensemble.profile
+    ends = SPACING + 1 + np.flatnonzero(calm[SPACING:] >= _FAULT_ROWS)
+    while True:
+        end = int(rng.choice(ends))
+        length = SPACING * min(max(calm[end - 1] // SPACING, 1), _IN_A_RUN)
+        run = rows[:end][-length - WINDOW :]
+        standard = profile.scaler.standardise(run[-length:].with_tags(sizer.tags).values)
+        added, spans = sprinkle(standard, fault_unit(profile), profile.residuals.correlation, rng)
+        added *= profile.scaler.unit * ~profile.kinds.counting
+        values = run.values.copy()
+        values[-length:] += np.nan_to_num(
+            Rows(run.time[-length:], sizer.tags, added).with_tags(run.tags).values
+        )
+        yield end, replace(run, values=values), spans + len(run) - length
+
+
+def _incidents(new: _Replay, old: _Replay, incidents: Sequence[JudgedRows]) -> Decision:
     known = [each for each in incidents if old.share_in_alarm(each)]
     missed = [each for each in known if not new.share_in_alarm(each)]
     if missed:

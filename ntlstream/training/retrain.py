@@ -11,7 +11,7 @@ from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Flags, Label, Rows, Verdict
 from ntlstream.training import gate, suite
-from ntlstream.training.gate import Decision, Stretch
+from ntlstream.training.gate import Decision, JudgedRows
 from ntlstream.training.history import repeats
 from ntlstream.training.history.labels import surroundings
 from ntlstream.training.history.latent import CLEAR
@@ -88,7 +88,7 @@ def _unlabelled(rows: Rows, labels: Sequence[Label]) -> Flags:
     return rows.has_reading & ~marked(rows, labels, "fault", "normal", "suspect", "unfit")
 
 
-def _newest(rows: Rows, labels: Sequence[Label], config: Config, *, all_of_it: bool) -> Stretch:
+def _newest(rows: Rows, labels: Sequence[Label], config: Config, *, all_of_it: bool) -> JudgedRows:
     """Little enough that a retraining still learns most of what is new since the last one."""
     free = _unlabelled(rows, labels)
     if free.sum() < FEWEST_HELD_BACK:
@@ -100,15 +100,15 @@ def _newest(rows: Rows, labels: Sequence[Label], config: Config, *, all_of_it: b
     chosen = np.flatnonzero(free)[-count:]
     part = rows[max(chosen[0] - WINDOW, 0) : chosen[-1] + 1] if len(chosen) else rows[:0]
     part = with_breaks(part, config.period)
-    return Stretch(part, np.isin(part.time, rows.time[chosen]))
+    return JudgedRows(part, np.isin(part.time, rows.time[chosen]))
 
 
-def _stretches(past: Past, verdict: Verdict, period: int) -> list[Stretch]:
+def _stretches(past: Past, verdict: Verdict, period: int) -> list[JudgedRows]:
     found = []
     for label in [each for each in past.labels if each.verdict == verdict][-_STRETCHES:]:
         end = min(label.end, label.start + _STRETCH_ROWS * period)
         rows = past.read(label.start - WINDOW * period, end)
         judged = (rows.time >= label.start) & marked(rows, past.labels, verdict)
         if judged.any():
-            found.append(Stretch(rows, judged))
+            found.append(JudgedRows(rows, judged))
     return found

@@ -30,7 +30,7 @@ from ntlstream.training.limits import MIN_ROWS, max_rows
 from ntlstream.training.networks import examples
 from ntlstream.training.networks.exposure import (
     LATENT_LABEL,
-    Exposure,
+    Batches,
     steps_for,
     train_networks,
     unsure_rows,
@@ -103,14 +103,14 @@ def fit(
     scored = normal & (streak(history.usable) >= WARM_UP)
     unsure = unsure_rows(linear, scored, share) & ~history.normal & ~found.routine
     tested = _quarter(scored & ~history.normal) & scored & ~history.normal & ~unsure
-    injected = examples.Samples.concat(
+    injected = examples.Examples.concat(
         [
             examples.of_faults(run, neighbours)
             for run in examples.injected(replay, scored & ~tested, rng)
         ]
     )
     taught, label = scored & ~unsure & ~tested, LATENT_LABEL.get(settings.strategy)
-    exposure = Exposure(history, real, weights, injected, taught, found.faults, unsure, label, rng)
+    exposure = Batches(history, real, weights, injected, taught, found.faults, unsure, label, rng)
 
     networks = _networks(config)
     steps, taken = min(steps_for(int(normal.sum())), _MOST_STEPS), 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ntlstream.training import gate
-from ntlstream.training.gate import Stretch, judge
+from ntlstream.training.gate import JudgedRows, judge
 from ntlstream.training.suite import train
 from tests.plants import small_plant
 
@@ -12,7 +12,7 @@ from tests.plants import small_plant
 def stretch(rows, part=slice(20, None)):
     judged = np.zeros(len(rows), bool)
     judged[part] = True
-    return Stretch(rows, judged)
+    return JudgedRows(rows, judged)
 
 
 @pytest.fixture(scope="module")

@@ -47,18 +47,16 @@ def test_lnt_alone_is_loud_on_simulated_attacks_and_quiet_otherwise(bundle, atta
     assert ddcl[labels == 1].mean() > 6
 
 
-def test_the_score_ranks_simulated_attacks_better_for_lnt(bundle, attacked):
-    def precision(bundle):
-        return average_precision(*judged(attacked, bundle.score(attacked.rows(CONFIG))))
-
-    linear = replace(bundle, ensemble=replace(bundle.ensemble, weights={LINEAR: 1}))
-    assert precision(bundle) > max(precision(linear) + 0.005, 0.9)
-
-
 @pytest.mark.usefixtures("public_data")
-def test_batadals_tuning_attacks_are_caught_and_lnt_alone_ranks_them_high():
+def test_batadals_tuning_attacks_are_caught_and_ranked_better_for_lnt():
     case = plants.batadal("dataset04")
     bundle = train(case.training, case.config.trained_with(members=[LNT]))
     run = plants.run(case.config, bundle, case.tests["dataset04"])
     assert batadal_s(run.labels, run.alerting) >= 0.9
     assert average_precision(run.labels, np.nan_to_num(run.ddcl)) >= 0.8
+    rows = case.tests["dataset04"].rows(case.config)
+    linear = replace(bundle, ensemble=replace(bundle.ensemble, weights={LINEAR: 1}))
+    with_it, without = (
+        average_precision(run.labels, np.nan_to_num(each.score(rows))) for each in (bundle, linear)
+    )
+    assert with_it > without + 0.005

@@ -14,7 +14,7 @@ from ntlstream.training.history.prepared import History
 from ntlstream.training.history.replay import Replay
 from ntlstream.training.history.sampling import reader
 from ntlstream.training.retrain import retrain
-from tests.plants import START, small_plant
+from tests.plants import START, small_plant, works
 
 OPEN = Alert("id", "tank", "anomaly", "firing", HOUR, HOUR, None, 9, (), "model")
 CLOSED = replace(OPEN, state="resolved", ended_at=2 * HOUR, resolution="recovered")
@@ -43,15 +43,15 @@ def test_a_spike_blunts_its_feature_if_vouched_for_but_not_if_familiar(small_con
     assert blunted("normal") > 2
 
 
-def test_confirmed_faults_do_not_blunt_their_tag(small_config):
-    rows = small_plant(2000, 0)
+def test_confirmed_faults_do_not_blunt_their_tag(works_config):
+    rows = works(2000, 0)
     labels = [
         Label(rows.time[first], rows.time[first + 29], "fault") for first in (300, 1000, 1700)
     ]
-    clean = reach(rows, small_config, labels)
+    clean = reach(rows, works_config, labels)
     for first in (300, 1000, 1700):
-        rows.values[first : first + 30, 2] -= 1.5
-    assert (reach(rows, small_config, labels) / clean).max() < 1.5
+        rows.values[first : first + 30, 2] -= 5
+    assert (reach(rows, works_config, labels) / clean).max() < 1.2
 
 
 def test_a_cut_in_a_sample_is_not_taken_for_a_leap(small_config):

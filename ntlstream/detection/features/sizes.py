@@ -44,7 +44,7 @@ def unseen_time(span: int) -> float:
 
 
 @dataclass(frozen=True)
-class Sizes:
+class FeatureSizes:
     unit: Singles = stored("sizes.unit")  # (bases, tags): the size of one row's residual
     jitter: Singles = stored("sizes.jitter")  # each tag's mean in training
     size: Singles = stored("sizes.size")  # (lengths, bases, tags), in units

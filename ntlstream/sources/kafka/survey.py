@@ -36,7 +36,7 @@ class Survey:
     offsets: dict[TopicPartition, tuple[int, int]]  # the earliest, and the next to be written
 
 
-class Watch:
+class Subscription:
     """One plant's topics, and what the surveys last found out about them."""
 
     def __init__(self, topics: list[str], group: str, retry_until: float) -> None:
@@ -53,7 +53,7 @@ class Watch:
 class Surveyor:
     def __init__(self, settings: KafkaSettings, limits: KafkaLimits) -> None:
         self._settings, self._limits = settings, limits
-        self._watches: list[Watch] = []
+        self._watches: list[Subscription] = []
         self._lock = threading.Lock()
         self._changed = threading.Event()
         self._thread: threading.Thread | None = None
@@ -63,12 +63,12 @@ class Surveyor:
         """How many times longer than usual it takes from one survey to the next."""
         return max(len(self._watches) / PLANTS_A_SECOND, 1)
 
-    def watch(self, topics: list[str], group: str, allow_outage: bool = False) -> Watch:
+    def watch(self, topics: list[str], group: str, allow_outage: bool = False) -> Subscription:
         """Returns after the first survey, and raises if that failed.
 
         With `allow_outage`, a broker that is down or refuses is only the watch's `problem`.
         """
-        watch = Watch(topics, group, time.monotonic() + self._limits.connect_seconds)
+        watch = Subscription(topics, group, time.monotonic() + self._limits.connect_seconds)
         with self._lock:
             self._watches = [*self._watches, watch]
             if self._thread is None:
@@ -82,7 +82,7 @@ class Surveyor:
             raise problem
         return watch
 
-    def unwatch(self, watch: Watch) -> None:
+    def unwatch(self, watch: Subscription) -> None:
         with self._lock:
             self._watches = [each for each in self._watches if each is not watch]
             ending = None if self._watches else self._thread
@@ -105,7 +105,7 @@ class Surveyor:
                 self._changed.wait(min(due - time.monotonic(), retry))
             admin.publish(watches)
 
-    def _current(self) -> list[Watch]:
+    def _current(self) -> list[Subscription]:
         """The watches. With none left, it marks the thread as ended."""
         with self._lock:
             self._changed.clear()
@@ -124,7 +124,7 @@ class _Admin:
             self._client.close()
             self._client = None
 
-    def survey(self, watches: list[Watch]) -> None:
+    def survey(self, watches: list[Subscription]) -> None:
         try:
             self._client = self._client or connect(
                 KafkaAdminClient,
@@ -150,7 +150,7 @@ class _Admin:
             "and that this machine reaches the addresses in its advertised.listeners",
         )
 
-    def _ask(self, client: KafkaAdminClient, watches: list[Watch]) -> None:
+    def _ask(self, client: KafkaAdminClient, watches: list[Subscription]) -> None:
         asked_at, found = time.monotonic(), {}
         names = list(dict.fromkeys(name for watch in watches for name in watch.topics))
         described = {topic["name"]: topic for topic in client.describe_topics(names)}
@@ -190,7 +190,7 @@ class _Admin:
             partitions += [TopicPartition(name, p["partition_index"]) for p in topic["partitions"]]
         return topic_ids, sorted(partitions)
 
-    def publish(self, watches: list[Watch]) -> None:
+    def publish(self, watches: list[Subscription]) -> None:
         """Commits stored positions as group offsets, for the plants that have waited longest."""
         moved = [each for each in watches if each.stored != each.published and not each.problem]
         for watch in sorted(moved, key=lambda each: each.published_at)[:PUBLISHED_AT_ONCE]:

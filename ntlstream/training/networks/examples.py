@@ -25,7 +25,7 @@ _MATERIAL = 2.5  # an injected fault that moves no feature of a tag this far get
 
 
 @dataclass(frozen=True)
-class Samples:
+class Examples:
     inputs: Singles
     rows: Ints  # of the history
     tags: Ints
@@ -54,7 +54,7 @@ class Injected:
 
 def of_history(
     replay: Replay, neighbours: Ints, rng: np.random.Generator
-) -> tuple[Samples, Floats, Floats]:
+) -> tuple[Examples, Floats, Floats]:
     """A sample of the tags that stir, how much each counts, and every row's linear score."""
     spans, parts, weights, raw = list(replay.parts()), [], [], []
     for first, end in spans:
@@ -67,10 +67,10 @@ def of_history(
         weights.append(np.maximum(weight[kept], priority[dropped].max(initial=0)))
         parts.append(_samples(features, first, neighbours, rows[kept], tags[kept], evidence))
         raw.append(pooled(evidence))
-    return Samples.concat(parts), np.concatenate(weights), np.concatenate(raw)
+    return Examples.concat(parts), np.concatenate(weights), np.concatenate(raw)
 
 
-def of_faults(run: Injected, neighbours: Ints) -> Samples:
+def of_faults(run: Injected, neighbours: Ints) -> Examples:
     rows, tags = neural.stirring(run.faulty)
     wrong, evidence = run.wrong[rows, tags], Linear().evidence(run.faulty)
     return _samples(run.faulty, run.first, neighbours, rows[wrong], tags[wrong], evidence)
@@ -108,6 +108,6 @@ def fault_unit(profile: Profile) -> Floats:
 
 def _samples(
     features: Features, first: int, neighbours: Ints, rows: Ints, tags: Ints, linear: Singles
-) -> Samples:
+) -> Examples:
     inputs = neural.samples(features, neighbours, rows, tags)
-    return Samples(inputs, first + rows, tags, linear[rows, tags])
+    return Examples(inputs, first + rows, tags, linear[rows, tags])

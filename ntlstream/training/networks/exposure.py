@@ -12,7 +12,7 @@ from ntlstream.detection.features.trailing import runs, trailing_mean, widen
 from ntlstream.models.fit import fit, joint_loss
 from ntlstream.records import Flags, Floats, Ints
 from ntlstream.training.history.prepared import History
-from ntlstream.training.networks.examples import Samples
+from ntlstream.training.networks.examples import Examples
 
 BATCH = 128  # normal samples, and as many of injected faults, so that neither kind prevails
 EXTRA = 16  # samples with latent labels, and as many with verdicts: few, as they repeat often
@@ -40,13 +40,13 @@ def unsure_rows(linear: Floats, normal: Flags, share: float) -> Flags:
 
 
 @dataclass
-class Exposure:
+class Batches:
     """What the networks learn from. The latent labels change as they learn."""
 
     history: History
-    real: Samples
+    real: Examples
     weights: Floats  # of the real samples
-    injected: Samples
+    injected: Examples
     normal: Flags  # rows that are taught as normal
     latent: Flags  # rows that are taken for faults
     unsure: Flags  # rows that are left out, unless LNT comes to take them for faults
@@ -113,7 +113,7 @@ class Exposure:
 
 
 def train_networks(
-    networks: list[nn.Module], exposure: Exposure, steps: int, seconds: float, device: str
+    networks: list[nn.Module], exposure: Batches, steps: int, seconds: float, device: str
 ) -> Iterator[float]:
     """Alternates between the weights and the latent labels (thesis, algorithm 2). LNT is first."""
     suite, relabelled = nn.ModuleList(networks).to(device), False

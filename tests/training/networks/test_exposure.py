@@ -8,6 +8,7 @@ import pytest
 
 from ntlstream.detection.ensemble import LNT
 from ntlstream.detection.features.baseline import Baseline
+from ntlstream.training.networks import examples
 from ntlstream.training.suite import train
 from tests.plants import watch, works
 
@@ -47,11 +48,17 @@ def test_only_blind_training_seeks_no_faults(trained, strategy):
     assert begins == ([] if strategy == "blind" else history().time[FIRSTS].tolist())
 
 
-def test_exposure_teaches_lnt_the_historys_own_faults_beyond_leaving_them_out(trained):
-    fault = {name: lnt_evidence(trained(name)) for name in (*EXPOSING, "refine", "blind")}
-    for strategy in EXPOSING:
-        assert fault[strategy][0] > max(fault["refine"][0], fault["blind"][0]) + 0.7
-        assert fault[strategy][1] < 0.05
+@pytest.mark.parametrize("strategy", [*EXPOSING, "refine"])
+def test_exposure_teaches_lnt_the_historys_own_faults_and_leaving_them_out_does_not(
+    works_config, monkeypatch, strategy
+):
+    """Injected faults would teach it this kind too, so it gets none."""
+    of_faults = examples.of_faults
+    monkeypatch.setattr(examples, "of_faults", lambda *given: of_faults(*given)[np.arange(0)])
+    config = works_config.trained_with(members=[LNT], strategy=strategy)
+    fault, normal = lnt_evidence(train(history(), config))
+    assert fault > 5 if strategy in EXPOSING else fault < 1
+    assert normal < 0.05
 
 
 def test_faults_in_the_history_do_not_set_the_level(trained, works_config):
