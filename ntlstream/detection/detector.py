@@ -28,5 +28,5 @@ class Detector(Protocol):
 
 def pooled(evidence: Singles) -> Floats:
     """A detector's score of each row, in nats, from its evidence by tag."""
-    odds = np.expm1(np.minimum(evidence, 100) / TEMPER).sum(-1, np.float64)
+    odds = (np.exp(np.minimum(evidence, 100) / TEMPER) - 1).sum(-1, np.float64)
     return np.asarray(TEMPER * np.log1p(odds))

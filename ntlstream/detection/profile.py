@@ -81,6 +81,13 @@ class Profile:
         )
         return profile, held_out
 
+    @cached_property
+    def reach(self) -> Floats:
+        """Half the width of each tag's expected range in training, in its own unit."""
+        reach = self.sizes.reach()[0]
+        own = np.where(self.residuals.wandering, reach[bases.LEVEL], reach[bases.BALANCE])
+        return np.asarray(own * self.scaler.unit)
+
     def status(self, values: Floats, count: int) -> Codes:
         return _STATUS[np.minimum(self.usable_run(values[-count - WARM_UP :])[-count:], WARM_UP)]
 

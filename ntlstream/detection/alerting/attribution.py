@@ -11,11 +11,10 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.detection.detectors.guards import Rule
 from ntlstream.detection.ensemble import Assessment, Ensemble
-from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.residuals import BALANCE, BASES, JITTER, LEVEL, MOTION
 from ntlstream.detection.features.sizes import LENGTHS, USUAL
 from ntlstream.detection.features.trailing import streak, trailing_mean
-from ntlstream.detection.profile import EARLIER
+from ntlstream.detection.profile import EARLIER, LARGEST
 from ntlstream.records import Evidence, Floats, Reason, Rows
 
 LIMIT_NATS = 100.0  # a passed limit leads whatever else is wrong
@@ -135,12 +134,11 @@ def expected(ensemble: Ensemble, rows: Rows, evidence: Evidence) -> tuple[Floats
     shift = np.zeros(len(rows))
     if evidence.basis and at < len(rows) and evidence.tag in rows.tags:
         column, profile = rows.tags.index(evidence.tag), ensemble.profile
-        features = profile.features(rows, len(rows), Baseline.new(len(rows.tags)))
+        signal = profile.kinds.signal(profile.kinds.fresh(rows).clip(-LARGEST, LARGEST))
+        residuals = profile.residuals(profile.scaler.standardise(signal), len(rows))
         basis = MOTION if evidence.basis == "jitter" else BASES.index(evidence.basis)
-        misses = features.residuals[:, basis, column] * profile.scaler.unit[column]
-        centre = np.where(
-            np.isnan(features.signal[:, column]), np.nan, rows.values[:, column] - misses
-        )
+        misses = residuals[:, basis, column] * profile.scaler.unit[column]
+        centre = np.where(np.isnan(signal[:, column]), np.nan, rows.values[:, column] - misses)
         centre = trailing_mean(centre, max(evidence.averaged_over // ensemble.period, 1))
         shift = centre - centre[at]
     low, high = ends + shift

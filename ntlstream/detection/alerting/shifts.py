@@ -13,7 +13,6 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.anomaly import Anomaly
 from ntlstream.detection.alerting.outcome import Outcome, new_alert
 from ntlstream.detection.alerting.stretch import Stretch
-from ntlstream.detection.features.residuals import BALANCE, LEVEL
 from ntlstream.detection.features.sizes import USUAL
 from ntlstream.detection.features.trailing import zeroed
 from ntlstream.detection.stored import stored
@@ -53,7 +52,7 @@ class Shifts:
         # What comes and goes has no new level.
         movable = mask & profile.kinds.analogue & (anomaly.watched >= last.config.settle_after)
         middle = last.tick(last.count // 2)
-        baseline.move(movable, lately, middle, _reach(last), anomaly.watched)
+        baseline.move(movable, lately, middle, profile.reach, anomaly.watched)
         values = found.features.fresh[-last.count :]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         guarded = mask & last.ensemble.guards.evidence(found.features).any(0)
@@ -66,8 +65,8 @@ class Shifts:
             np.maximum(np.quantile(z, 0.9, axis=0) / USUAL, 1)[:, mask] ** 1.5
         )
 
-        reach = _reach(last)
-        moved = np.where(np.abs(baseline.offset - before) > reach, baseline.offset - before, 0)
+        moved = baseline.offset - before
+        moved[np.abs(moved) <= profile.reach] = 0
         for column in np.flatnonzero(mask):
             step = float(baseline.offset[column] - before[column])
             self.reference[tags[column]] = self.reference.get(tags[column], 0) + step
@@ -115,7 +114,7 @@ class Shifts:
                 watched = last.mask(shift.steps).any()
                 self._close(shift, tick, "recovered" if watched else "model_changed", outcome)
         drift = baseline.offset - np.array([self.reference.get(tag, 0) for tag in tags])
-        far = np.abs(drift) / np.maximum(_DRIFTED * _reach(last), 1e-300)
+        far = np.abs(drift) / np.maximum(_DRIFTED * last.ensemble.profile.reach, 1e-300)
         self.near_at = {
             tags[i]: self.near_at.get(tags[i], tick) for i in np.flatnonzero(far > _BACK)
         }
@@ -175,7 +174,8 @@ class Shifts:
         self, last: Stretch, columns: list[int], drift: Floats, model: str, outcome: Outcome
     ) -> None:
         config, tags, tick = last.config, last.rows.tags, last.tick(last.count - 1)
-        reach, total = _reach(last), sum(abs(drift / np.maximum(_reach(last), 1e-300))[columns])
+        reach = last.ensemble.profile.reach
+        total = sum(abs(drift / np.maximum(reach, 1e-300))[columns])
         evidence = []
         for column in columns:
             tag, values = tags[column], last.without(()).features.signal[-last.count :, column]
@@ -224,14 +224,6 @@ class Shifts:
     def _close(self, shift: Shift, tick: int, why: Resolution, outcome: Outcome) -> None:
         self.standing.remove(shift)
         outcome.close(shift.alert, tick, why)
-
-
-def _reach(stretch: Stretch) -> Floats:
-    """Half the width of each tag's expected range in training, in its own unit."""
-    profile = stretch.ensemble.profile
-    reach = profile.sizes.reach()[0]
-    own = np.where(profile.residuals.wandering, reach[LEVEL], reach[BALANCE])
-    return np.asarray(own * profile.scaler.unit)
 
 
 def _amount(value: float, unit: str | None) -> str:

@@ -41,9 +41,10 @@ class Stretch:
         """A row that is just as in training is normal, wherever the baseline has gone since.
 
         So following a plant, or settling a fault, never makes its old ways of running look wrong.
+        A baseline that has hardly moved cannot do that, which saves assessing the rows twice.
         """
         (loud,) = ((found.score >= _LOUD * self.level) & ~found.past_limit.any(1)).nonzero()
-        if not len(loud) or not self.baseline.offset.any():
+        if not len(loud) or (np.abs(self.baseline.offset) <= self.ensemble.profile.reach / 2).all():
             return found
         first, end = loud[0], loud[-1] + 1
         rows = self.rows[: len(self.rows) - self.count + end]

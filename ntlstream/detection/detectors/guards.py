@@ -114,8 +114,9 @@ class Guards:
         lately = fresh[-count - FROZEN_AT_LEAST :]
         unmoved = widen(
             ~(np.abs(lately - lagged(lately, 1)) > 0), 1, FROZEN_AT_LEAST, np.logical_and
-        )
-        (tags,) = (unmoved[-count:].any(0) & (2 * self.longest_run < LONGEST_RUN)).nonzero()
+        )[-count:]
+        unmoved &= (fresh[-count:] != self.rests[0]) & (fresh[-count:] != self.rests[1])
+        (tags,) = (unmoved.any(0) & (2 * self.longest_run < LONGEST_RUN)).nonzero()
         if not len(tags):
             return
         values = fresh[-count - LONGEST_RUN :, tags]

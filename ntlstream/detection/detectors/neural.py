@@ -152,8 +152,8 @@ def samples(features: Features, neighbours: Ints, rows: Ints, tags: Ints) -> Sin
     at = np.hstack([np.where(unread, rows, steps), rows.repeat(NEIGHBOURS, 1)])
     of = np.hstack([tags[:, None].repeat(len(STEPS), 1), neighbours[tags]])
     loudest = squares.reshape(features.z.shape).max(2)
-    plant = 2 * np.log1p(loudest / 4).mean(-1)
-    return np.concatenate([np.log1p(squares[at, :, of] / 4), plant[at]], -1)
+    plant = 2 * np.log(1 + loudest / 4).mean(-1)  # log1p takes several times as long
+    return np.concatenate([np.log(1 + squares[at, :, of] / 4), plant[at]], -1)
 
 
 def log_odds(network: nn.Module, samples: Singles) -> Singles:

@@ -94,14 +94,25 @@ class FeatureSizes:
 
 def _means(scaled: Singles, usual_jitter: Singles, count: int) -> Iterator[Singles]:
     """For each length, the means of the last `count` rows."""
-    sums = np.arcsinh(scaled * np.float32(1 / SOFT))
+    sums = _arcsinh(scaled * np.float32(1 / SOFT))
     sums[:, JITTER] = np.abs(sums[:, JITTER]) - usual_jitter
     for have, length in pairwise((1, *LENGTHS)):
         sums = widen(sums, have, length)
-        means = np.sinh(sums[len(sums) - count :] * np.float32(1 / length))
-        means *= np.float32(SOFT)
+        means = sums[len(sums) - count :] * np.float32(1 / length)
+        np.exp(means, out=means)
+        means -= np.reciprocal(means)  # twice the sinh
+        means *= np.float32(SOFT / 2)
         np.maximum(means[:, JITTER], 0, out=means[:, JITTER])  # calm is no fault
         yield means
+
+
+def _arcsinh(values: Singles) -> Singles:
+    """Without AVX-512, numpy's own hyperbolic functions take ten times as long as log and exp."""
+    sizes = np.square(values)
+    sizes += 1
+    np.sqrt(sizes, out=sizes)
+    sizes += np.abs(values)
+    return np.asarray(np.copysign(np.log(sizes, out=sizes), values, out=sizes))
 
 
 def _fit(
