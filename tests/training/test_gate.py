@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -92,3 +93,11 @@ def test_one_that_has_learned_a_confirmed_incident_is_refused(decide, incident):
 def test_one_for_other_tags_is_refused(decide):
     decision = decide(replace(small_plant(400, 3), tags=tuple("abcd")))
     assert (decision.promoted, "lack its tags" in decision.reason) == (False, True)
+
+
+@pytest.mark.parametrize("seed", [4, 7])
+def test_models_of_like_histories_catch_about_as_many_injected_faults(decide, seed):
+    caught = re.search(
+        r"(\d+)% of injected faults, against (\d+)%", decide(small_plant(2000, seed)).reason
+    )
+    assert int(caught[1]) == pytest.approx(int(caught[2]), abs=5)

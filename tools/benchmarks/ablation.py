@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from ntlstream.detection.alerting import budget, episodes, stretch, tracker
+from ntlstream.detection.alerting import budget, episodes, shifts, stretch, tracker
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.ensemble import LINEAR, LNT
@@ -53,6 +53,9 @@ def _in_watching() -> dict[str, Patch]:
         "the training reference": patch.object(stretch, "_LOUD", np.inf),
         "the live budget": patch.object(budget, "_IN_HAND", 1000),
         "the bulk rule": patch.object(budget, "HEAVIEST", 1000),
+        "the steeper slope": patch.object(budget, "_STEEPER", 0),
+        "stepping back": patch.object(shifts.Shifts, "returned", lambda *_: False),
+        "echoes": patch.object(tracker, "_ECHOES", 1000),
         "settling in episodes": patch.object(episodes.Episodes, "count", lambda *_: False),
         "joining": patch.object(tracker.Tracker, "_spreading", lambda *_: None),
     }

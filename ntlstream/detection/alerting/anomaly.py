@@ -12,6 +12,7 @@ _JOINED_LISTED = 3
 _EARLY = 32  # ticks. What comes later is more often an effect than the cause, and counts for less
 _ECHO = 0.3  # of its evidence counts for a tag that the alert's own tags explain
 _FIRST = 2  # times its evidence counts for the tag that explained the others best
+_LEAST = 0.02  # of the leading tag's evidence. In a long alert, any tag gathers less by chance
 _CALM_TIMES = 4  # explanations in a row, after which a tag is watched by itself again
 _CALM = 1.0  # nats
 
@@ -39,8 +40,8 @@ class Anomaly:
     limit_at: int | None = stored("limit_at", None)  # when a tag was last past its limit
     untold: bool = stored("untold", False)  # tags have joined that the channels do not know of
     by_this_model: bool = stored("by_this_model", True)  # the active model finds it anomalous too
-    # While it stood, how many other anomalies each tag has led.
-    beside: dict[str, int] = stored("beside", {})
+    # For each tag, the highest scores at which it has opened other anomalies while this one stood.
+    beside: dict[str, list[float]] = stored("beside", {})
     blames: list[Blame] = stored("blames", [])
 
     @property
@@ -91,6 +92,7 @@ class Anomaly:
                 moved_at=min(each.evidence.moved_at for each in by_tag[tag]),
             )
             for tag in order[:LISTED] + [tag for tag in order[LISTED:] if tag in newest]
+            if tag in self.tags or tag in limits or totals[tag] >= _LEAST * totals[order[0]]
         ]
         first = min(listed, key=lambda item: item.moved_at, default=None)
         return tuple(replace(item, moved_first=item is first) for item in listed)

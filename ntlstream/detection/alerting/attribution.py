@@ -20,6 +20,7 @@ from ntlstream.records import Evidence, Floats, Reason, Rows
 LIMIT_NATS = 100.0  # a passed limit leads whatever else is wrong
 _LISTED = 6
 _FAINT = 0.25  # of the strongest tag's evidence; a tag with less is not named
+_FAR_BEHIND = 4.0  # nats; nor is one with so much less, which is several times nearer its range
 _PLAIN = 1.5  # a value this many times as far out as its range reaches needs no subtler basis
 
 
@@ -37,9 +38,17 @@ class Explainer:
         return np.where(self.found.past_limit[row], LIMIT_NATS, self.found.evidence[row])
 
     def suspects(self, row: int) -> list[tuple[int, float]]:
-        """The columns that stand out in a row and their evidence, the strongest first."""
-        strengths = self.strengths(row)
-        floor = _FAINT * self.found.evidence[row].max()
+        """The columns that stand out in a row and their evidence, the strongest first.
+
+        A tag is left out if the others imply an impossible value for it: one of them is wrong.
+        """
+        features = self.found.features
+        level, balance = features.residuals[row - features.count, [LEVEL, BALANCE]]
+        possible = np.maximum(self.ensemble.profile.sizes.reach()[0, LEVEL], np.abs(level))
+        misled = (np.abs(level - balance) > possible) & ~self.found.past_limit[row]
+        strengths = self.strengths(row) * ~misled
+        strongest = self.found.evidence[row].max()
+        floor = max(_FAINT * strongest, strongest - _FAR_BEHIND)
         order = np.argsort(-strengths, kind="stable")[:_LISTED].tolist()
         return [(tag, float(strengths[tag])) for tag in order if strengths[tag] > floor]
 

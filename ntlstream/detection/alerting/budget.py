@@ -23,13 +23,16 @@ BULK = 8  # times the budget: among so many alerts, real faults are a small part
 # history is taken for faults; and where history is too short to count. Both are fitted to the
 # tuning plants, where a Student t's tail would give 2.3.
 HEAVIEST, SLOPE = 2.5, 1.75
+# Short history that already holds rare, high peaks has not shown its highest. Its slope can be this
+# much steeper for the first tenfold. Most such peaks are brief, so the margin grows too, by so many
+# rows of that rise. On three days of the tuning plants, this cuts false alerts to about a quarter.
+_STEEPER, _STEEPER_ROWS = 1.75, 6
 LOWEST = 2.5  # a median row scores up to 1.4, and normal running often 2
-_SEARCHED = 2.0, 30.0
+_SEARCHED = 2.0, 30.0  # from normal running to beyond any spike that history is likely to hold
 MARGIN = 1.0  # nats above the level, summed, that open an alert
 # A gross fault holds about this score. So the level stops here, and on a plant whose spikes go
 # higher the margin grows instead, by what a spike of so many rows adds up to.
 LASTING, SPIKE_ROWS = 12.0, 2
-_UNSEEN_ROWS = 6  # most such peaks are brief, so that much more is asked of so many rows too
 _IN_HAND = 1  # alerts beyond the budget's pace that are put down to chance
 _STEP, _MOST_NATS = 1.0, 2.0  # by which a tag's evidence is lowered for one more, and in all
 _CLEAR = 7.0  # a score; on a plant with a low level, all below this can be held back too
@@ -61,11 +64,10 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     counted = _level_of(scores, shape, int(few))
     from_bulk = _level_of(scores, shape, int(many)) + HEAVIEST * log10(many / few)
     unseen = log10(few / due)
-    # Short history that already holds rare, high peaks has not shown its highest.
     shown = (counted - _level_of(scores, shape, int(4 * few))) / log10(4)
-    heavy = min(max(shown - SLOPE, 0), SLOPE) * min(unseen, 1)
+    heavy = min(max(shown - SLOPE, 0), _STEEPER) * min(unseen, 1)
     level = min(counted, from_bulk) + SLOPE * unseen + heavy
-    hmm = _at(replace(shape, margin=MARGIN + _UNSEEN_ROWS * heavy), max(level, LOWEST))
+    hmm = _at(replace(shape, margin=MARGIN + _STEEPER_ROWS * heavy), max(level, LOWEST))
     return Sensitivity(hmm, rows, _count(scores, hmm, rows), rate)
 
 

@@ -8,11 +8,12 @@ from math import exp
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.anomaly import Anomaly
+from ntlstream.detection.alerting.budget import LASTING
 from ntlstream.detection.stored import stored
 
 _FEWEST, _MOST = 5, 12  # long or brief episodes add up to a change: two long faults are two faults
 _FORGOTTEN_IN = 8  # times `settle_after`, so brief ones must come about twice in that time
-_ALIKE = 1.5  # nats above the usual peak. What goes higher is another fault
+ALIKE = 1.5  # nats above the usual peak. What goes higher is another fault
 
 
 @dataclass
@@ -24,9 +25,11 @@ class Episodes:
     def count(self, anomaly: Anomaly, config: Config) -> bool:
         """Takes one that has recovered. Returns whether it completes a change."""
         alert, tag = anomaly.alert, max(anomaly.tags, key=self._share_of, default="")
+        if alert.peak_score >= LASTING:  # a gross fault is one however often it comes
+            return False
         usual = self.peak.get(tag, alert.peak_score)
-        if alert.peak_score > usual + _ALIKE:
-            self.peak[tag] = usual + _ALIKE
+        if alert.peak_score > usual + ALIKE:
+            self.peak[tag] = usual + ALIKE
             return False
         lasted = min(anomaly.watched, anomaly.last_anomalous - alert.detected_at)
         share = self._share_of(tag) + min(max(lasted / config.settle_after, 1 / _MOST), 1 / _FEWEST)

@@ -6,6 +6,7 @@ are watched around their new level.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.anomaly import Anomaly
 from ntlstream.detection.alerting.outcome import Outcome, new_alert
 from ntlstream.detection.alerting.stretch import Stretch
+from ntlstream.detection.features.residuals import BALANCE, LEVEL
 from ntlstream.detection.features.sizes import USUAL
 from ntlstream.detection.features.trailing import zeroed
 from ntlstream.detection.stored import stored
-from ntlstream.records import Alert, Evidence, Floats, Resolution, Verdict
+from ntlstream.records import Alert, Evidence, Flags, Floats, Resolution, Verdict
 from ntlstream.times import DAY
 from ntlstream.wording import numbers
 
@@ -24,6 +26,7 @@ _BACK = 1 / 3  # of its shift, within which a tag has returned
 _DRIFTED = 3  # times the reach of a tag's expected range: as a step, that much would have alerted
 _WIDER = 1.5  # times its size in training; a tag that is less noisy than this has calmed down
 _RETURN_TICKS = 48  # for which a tag that steps back is set aside, since the step itself is odd
+_FAR = 4 * USUAL  # sizes. A tag this far out meanwhile has a new fault
 _TRENDS_APART = 3  # times `settle_after`, so that a plant that drifts all over gives few alerts
 _MOST = 32  # changes or trends that stand at once; the oldest beyond that are taken as accepted
 
@@ -52,7 +55,7 @@ class Shifts:
         # What comes and goes has no new level.
         movable = mask & profile.kinds.analogue & (anomaly.watched >= last.config.settle_after)
         middle = last.tick(last.count // 2)
-        baseline.move(movable, lately, middle, profile.reach, anomaly.watched)
+        baseline.move(movable, lately, middle, profile.reach, anomaly.watched, last.config.period)
         values = found.features.fresh[-last.count :]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         guarded = mask & last.ensemble.guards.evidence(found.features).any(0)
@@ -96,12 +99,25 @@ class Shifts:
                 return True
         return False
 
-    def release(self, tick: int, past_limit: set[str]) -> bool:
-        """Whether tags that had stepped back are watched again from the next tick on."""
-        over = past_limit | {tag for tag, until in self.returning.items() if until <= tick}
-        before = len(self.returning)
-        self.returning = {tag: until for tag, until in self.returning.items() if tag not in over}
-        return len(self.returning) < before
+    def rows_until_release(self, stretch: Stretch) -> int:
+        """For so many rows, all tags that have stepped back stay set aside."""
+        due = self._due(stretch).any(1) if self.returning else np.zeros(1, bool)
+        return int(due.argmax()) if due.any() else stretch.count
+
+    def release(self, stretch: Stretch) -> None:
+        """Those that are due in its first row are watched again."""
+        due = self._due(stretch)[0]
+        self.returning = dict(compress(self.returning.items(), ~due))
+
+    def _due(self, stretch: Stretch) -> Flags:
+        """(rows, returning tags): its time is up, or its value itself is far out."""
+        found, tags = stretch.without(()), stretch.rows.tags
+        due = stretch.rows.time[-stretch.count :, None] > np.array(list(self.returning.values()))
+        for place, tag in enumerate(self.returning):
+            if tag in tags:
+                z = found.features.z[-stretch.count :, 0, [LEVEL, BALANCE], tags.index(tag)]
+                due[:, place] |= found.past_limit[:, tags.index(tag)] | (np.abs(z) > _FAR).any(1)
+        return np.asarray(due)
 
     def review(self, last: Stretch, model: str, outcome: Outcome) -> None:
         """After the baseline has moved. `last` holds the newest rows."""

@@ -23,7 +23,7 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.anomaly import Anomaly
 from ntlstream.detection.alerting.budget import Spending
-from ntlstream.detection.alerting.episodes import Episodes
+from ntlstream.detection.alerting.episodes import ALIKE, Episodes
 from ntlstream.detection.alerting.outcome import Outcome, new_alert
 from ntlstream.detection.alerting.shifts import Shifts
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
@@ -39,7 +39,7 @@ CRITICAL = 3.0  # above the level: the score of a fault that is both far out and
 # each open anomaly past the second, as so many are more likely one upset.
 _CLOSELY, _FEWEST_TICKS, _MOST_TICKS = 15 * MINUTE, 32, 96
 _YOUNG = HOUR  # and at least four times as many ticks as "closely"
-_ECHOES = 2  # anomalies that one tag may lead beside a standing one; more are its echoes
+_ECHOES = 2  # anomalies that one tag may lead beside a standing one; more like them are echoes
 _CREEPS = 16  # ticks over which the rest's score is averaged, to tell a creep from a step
 _EXPLAIN_EVERY = 16  # ticks, at most, or a minute if that is longer
 _FIRST_ROWS = 8  # of an anomaly, in which its tags are sought
@@ -74,8 +74,14 @@ class Tracker:
 
     def follow(self, stretch: Stretch) -> int:
         """Returns how many rows it took. It stops after one that changes what is set aside."""
+        count = self.state.shifts.rows_until_release(stretch)
+        if not count:
+            self.state.shifts.release(stretch)
+        return self._follow(stretch, count or 1)
+
+    def _follow(self, stretch: Stretch, count: int) -> int:
         state, aside = self.state, self.state.aside
-        score = stretch.without(aside).score
+        score = stretch.without(aside).score[:count]
         rest = (
             list(zip(score.tolist(), self.hmm.ratio(score).tolist(), strict=True)) if aside else []
         )
@@ -87,20 +93,18 @@ class Tracker:
         ):
             tick = stretch.tick(row)
             pair = rest[row] if rest else (float(score[row]), float(self.hmm.ratio(score[row])))
-            changed = bool(state.shifts.returning) and state.shifts.release(
-                tick, _past_limit(stretch, set(), row)
-            )
+            # While the rest is loud too, the row may show a new fault and not an open one.
+            alone, changed = not pair[1] > 0, False
             for anomaly, without, ratios in zip(list(state.open), others, own, strict=True):
-                changed |= self._continue(anomaly, stretch, without, row, ratios[row])
-                # While the rest is loud too, the row may show a new fault and not this one.
-                if ratios[row] > 0 and not pair[1] > 0:
+                changed |= self._continue(anomaly, stretch, without, row, ratios[row], alone)
+                if ratios[row] > 0 and (alone or _newly_past_limit(anomaly, stretch, without, row)):
                     changed |= self._update(anomaly, stretch, without, row)
             if self._decode(tick, *pair) and not changed:
                 self._open(stretch, row)
                 changed = True
             if changed:
                 return row + 1
-        return stretch.count
+        return count
 
     def _decode(self, tick: int, score: float, ratio: float) -> bool:
         """Whether the rest of the plant is anomalous."""
@@ -125,7 +129,9 @@ class Tracker:
             return
         if (anomaly := self._spreading(tags)) is None:
             for standing in state.open:
-                standing.beside |= {tag: standing.beside.get(tag, 0) + 1 for tag in tags[:1]}
+                for tag in tags[:1]:
+                    peaks = [*standing.beside.get(tag, []), state.peak]
+                    standing.beside[tag] = sorted(peaks)[-_ECHOES:]
             start = state.undecided_since
             alert = new_alert(self.config, "anomaly", start, tick, self.model)
             anomaly = Anomaly(alert, {}, Viterbi(2 * SWITCH), tick, tick, tick, tick)
@@ -147,7 +153,8 @@ class Tracker:
         if not state.open:
             return None
         for standing in state.open:
-            if any(standing.beside.get(tag, 0) >= _ECHOES for tag in tags[:1]):
+            peaks = standing.beside.get(next(iter(tags), ""), [])
+            if len(peaks) >= _ECHOES and state.peak <= max(peaks) + ALIKE:
                 return standing
         newest = max(state.open, key=lambda anomaly: anomaly.grew_at)
         closely = min(max(_CLOSELY, _FEWEST_TICKS * period), _MOST_TICKS * period)
@@ -158,18 +165,25 @@ class Tracker:
         return newest if follows or len(state.open) >= MOST_OPEN else None
 
     def _continue(
-        self, anomaly: Anomaly, stretch: Stretch, without: set[str], row: int, ratio: float
+        self,
+        anomaly: Anomaly,
+        stretch: Stretch,
+        without: set[str],
+        row: int,
+        ratio: float,
+        alone: bool,
     ) -> bool:
         """Decodes one row. Returns whether its tags or the baseline changed."""
         if isnan(ratio):
             return False
         anomaly.viterbi.advance(ratio)
-        anomaly.watched += self.config.period
-        if anomaly.viterbi.anomalous and ratio > 0:
+        blind = _is_blind(anomaly, stretch, row)
+        anomaly.watched += 0 if blind else self.config.period
+        if anomaly.viterbi.anomalous and ratio > 0 and alone:
             anomaly.last_anomalous, anomaly.by_this_model = stretch.tick(row), True
         if not anomaly.viterbi.normal:
             return False
-        if _is_blind(anomaly, stretch, row):  # it stays open, but the other tags are watched again
+        if blind:  # it stays open, but the other tags are watched again
             before, anomaly.tags = set(anomaly.tags), {anomaly.alert.tags[0]: 0}
             anomaly.viterbi = Viterbi(2 * SWITCH)
             return before != set(anomaly.tags)
@@ -229,6 +243,10 @@ class Tracker:
 
 def _past_limit(stretch: Stretch, aside: set[str], row: int) -> set[str]:
     return set(compress(stretch.rows.tags, stretch.without(aside).past_limit[row]))
+
+
+def _newly_past_limit(anomaly: Anomaly, stretch: Stretch, aside: set[str], row: int) -> bool:
+    return bool((_past_limit(stretch, aside, row) & set(anomaly.tags)) - anomaly.past_limit)
 
 
 def _is_blind(anomaly: Anomaly, stretch: Stretch, row: int) -> bool:

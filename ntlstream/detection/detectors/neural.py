@@ -25,9 +25,9 @@ from ntlstream.models.sizes import Sizes
 from ntlstream.records import Floats, Ints, Singles
 
 STEPS = np.array([EARLIER, EARLIER // 2, 0])  # rows back
-NEIGHBOURS = 3
+NEIGHBOURS = 3  # few, as each adds to the cost of every sample
 CHANNELS = (len(BASES) + 1) * len(LENGTHS)  # its features, and the whole plant's at each length
-VIEWS = 3
+VIEWS = 3  # learned transformations; the cost of a loss grows with their square
 STIRS = 2.5  # a tag with no feature beyond this is at rest, and is not put to a network
 _AT_ONCE = 4096  # samples; more would leave the processor's cache
 

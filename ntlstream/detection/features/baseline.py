@@ -95,21 +95,29 @@ class Baseline:
         self.departure = _FADING * self.departure + np.stack([zeroed(departure).sum(0), counts])
         self.departure *= counts > 0
 
-    def move(self, tags: Flags, lately: Floats, middle: int, reach: Floats, lasted: int) -> None:
+    def move(
+        self, tags: Flags, lately: Floats, middle: int, reach: Floats, lasted: int, period: int
+    ) -> None:
         """To where these tags have been in an alert that has `lasted`.
 
         `lately` holds their newest departures, from rows around the tick `middle`.
-        One that has kept on leaving, by more than its `reach`, is on a ramp, and gets that slope.
+        One that has kept on leaving, by more than its `reach`, goes to where it is now. If it is
+        still leaving at that pace, it is on a ramp, and gets that slope.
         """
         newest = np.stack([zeroed(lately).sum(0), (lately == lately).sum(0)])
         now, usual = (
             sums[0] / np.maximum(sums[1], 1) for sums in (newest, newest + self.departure)
         )
-        ramp = (
+        left = (
             tags & (np.abs(now - usual) > reach) & (np.abs(usual / _RAMP - now) < np.abs(now) / 4)
         )
-        steeper = ramp * now / lasted
-        self.offset += np.where(ramp, now, tags * usual) + steeper * (self.since - middle)
+        before, after = (
+            zeroed(half).sum(0) / np.maximum((half == half).sum(0), 1)
+            for half in np.array_split(lately, 2)
+        )
+        due = now / lasted * period * len(lately) / 2  # from one half to the other, on a ramp
+        steeper = left * (np.abs(after - before - 2 * due) < 1.7 * np.abs(due)) * now / lasted
+        self.offset += np.where(left, now, tags * usual) + steeper * (self.since - middle)
         self.slope += steeper
 
     def end_block(self, next_start: int, period: int, profile: "Profile") -> None:

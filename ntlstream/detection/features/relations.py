@@ -7,7 +7,7 @@ import numpy as np
 
 from ntlstream.records import Floats, Ints
 
-RIDGE = 0.01
+RIDGE = 0.01  # of a tag's variance: no relation is trusted to better than a tenth of a deviation
 # More holes than these come from a dead feed, which leaves the same ones in many rows.
 _FEW, _FEW_SHARE = 12, 0.03
 

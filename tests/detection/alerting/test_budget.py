@@ -29,6 +29,20 @@ def test_one_odd_hour_in_short_history_does_not_set_the_level():
     assert spoiled == pytest.approx(clean, abs=2)
 
 
+def test_short_history_with_a_heavy_tail_overruns_the_budget_only_about_twofold():
+    rng, alerts = np.random.default_rng(0), 0
+
+    def scores(days):
+        """Calm, but for six bursts a day, which are ten times rarer for every four nats."""
+        bursts = np.zeros((6 * days, 240))
+        bursts[:, :3] = -4 * np.log10(rng.random((6 * days, 1)))
+        return 1 + bursts.ravel()
+
+    for _ in range(40):
+        alerts += len(list(sensitivity(scores(3), MINUTE, WEEK).hmm.regions(scores(7))))
+    assert alerts / 40 < 2.5
+
+
 def test_faults_three_times_as_frequent_as_the_budget_stay_above_the_level():
     scores = normal_scores(np.random.default_rng(0), 100_800)  # ten weeks
     scores.reshape(30, -1)[:, :20] = 11

@@ -81,7 +81,7 @@ def test_a_steep_drift_settles_and_is_then_followed(works_config, works_bundle):
 
 def test_a_change_that_comes_and_goes_settles_too(works_config, works_bundle):
     rows = works(9000, 1)
-    rows.values[:, 1] += 2 * (np.arange(9000) % 300 >= 150)
+    rows.values[:, 1] += 0.7 * (np.arange(9000) % 300 >= 150)
     step = watch(works_config, works_bundle, rows)
     assert ("change", "a2", None) in story(step)
     assert sum(alert.kind == "anomaly" for alert in step.alerts) < 20  # it comes 30 times
@@ -101,3 +101,12 @@ def test_running_as_in_training_is_normal_wherever_the_baseline_has_gone(
 ):
     drifting.values[12_000:] = works(14_400, 1).values[12_000:]
     assert watch(works_config, works_bundle, drifting).scores.alerting[12_050:].sum() < 30
+
+
+@pytest.mark.parametrize("second", [900, 1300])
+def test_two_steps_are_no_ramp(works_config, works_bundle, second):
+    rows = works(3400, 1)
+    rows.values[100:, 0] += 3
+    rows.values[second:, 0] += 3
+    alerts = watch(works_config, works_bundle, rows).alerts
+    assert [alert.kind for alert in alerts] == ["anomaly", "change"]

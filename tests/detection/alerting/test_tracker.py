@@ -131,8 +131,8 @@ def test_a_second_limit_within_an_anomaly_is_told_at_once(limited, works_bundle)
 def test_a_tag_that_has_just_stepped_back_is_still_held_to_its_limits(limited, works_bundle):
     rows = works(2300, 1)
     rows.values[300:2200, 0] += 3
-    rows.values[2210:2240, 0] = 50
-    assert told_of_limit(watch(limited, works_bundle, rows), "a1") <= rows.time[2211]
+    rows.values[2210, 0] = 50
+    assert told_of_limit(watch(limited, works_bundle, rows), "a1") == rows.time[2210]
 
 
 def test_a_tag_that_swings_across_its_limit_never_settles(limited, works_bundle):
@@ -169,3 +169,56 @@ def test_the_largest_float_is_high_and_its_range_is_the_usual_one(works_config, 
     why = watch(works_config, works_bundle, rows).alerts[0].evidence[0]
     assert (why.tag, why.reason, why.value) == ("a1", "high", 3.4e38)
     assert 5 < why.expected_low < why.expected_high < 15
+
+
+def test_a_gross_fault_pages_however_often_it_comes(works_config, works_bundle):
+    rows = works(3400, 1)
+    rows.values[200:3000].reshape(14, 200, -1)[:, :20, 0] += 30
+    rows.values[3200:3300, 0] += 8
+    assert len(paged(watch(works_config, works_bundle, rows))) == 15
+
+
+def test_time_with_a_dead_leading_tag_neither_settles_nor_lengthens_an_alert(
+    works_config, works_bundle
+):
+    rows = works(2700, 1)
+    rows.values[300:400, 0] += 3
+    rows.values[400:2500, 0] = np.nan
+    rows.values[1500:1550, 3] += 3
+    first = watch(works_config, works_bundle, rows).alerts[0]
+    assert first.resolution == "recovered"
+    assert first.ended_at <= rows.time[405]
+    rows.values[2500:2530, 0] += 8
+    assert watch(works_config, works_bundle, rows).alerts[0].resolution == "recovered"
+
+
+def test_a_tag_that_has_flapped_beside_a_standing_alert_pages_for_a_gross_fault(
+    works_config, works_bundle
+):
+    rows = works(1100, 1)
+    rows.values[100:, 0] += 3
+    rows.values[200:600].reshape(2, 200, -1)[:, :10, 3] += 1
+    rows.values[900:1000, 3] += 9
+    last = paged(watch(works_config, works_bundle, rows))[-1]
+    assert (last.tags[0], last.started_at) == ("b1", rows.time[900])
+
+
+def test_a_tag_that_has_just_stepped_back_pages_for_a_gross_fault(works_config, works_bundle):
+    rows = works(2200, 1)
+    rows.values[300:2000, 0] += 3
+    rows.values[2010:2040, 0] -= 8
+    assert paged(watch(works_config, works_bundle, rows))[-1].detected_at == rows.time[2010]
+
+
+def test_a_limit_passed_for_one_tick_is_told_as_another_fault_starts(limited, works_bundle):
+    rows = works(800, 1)
+    rows.values[300:, 0] += 3
+    rows.values[700, 0] = 25
+    rows.values[700:750, 3] += 3
+    assert told_of_limit(watch(limited, works_bundle, rows), "a1") == rows.time[700]
+
+
+def test_an_alert_lists_no_tag_that_is_only_misled_or_odd_by_chance(works_config, works_bundle):
+    rows = works(1500, 1)
+    rows.values[100:1400, 0] += 40
+    assert [alert.tags for alert in watch(works_config, works_bundle, rows).alerts] == [["a1"]]
