@@ -22,12 +22,14 @@ BULK = 8  # times the budget: among so many alerts, real faults are a small part
 # Nats by which the level rises for ten times fewer alerts: at most, since what lies further out in
 # history is taken for faults; and where history is too short to count. Both are fitted to the
 # tuning plants, where a Student t's tail would give 2.3.
-HEAVIEST, SLOPE = 2.5, 1.75
+HEAVIEST, SLOPE = 3.0, 1.75
 # Short history that already holds rare, high peaks has not shown its highest. Its slope can be this
 # much steeper for the first tenfold. Most such peaks are brief, so the margin grows too, by so many
 # rows of that rise. On three days of the tuning plants, this cuts false alerts to about a quarter.
 _STEEPER, _STEEPER_ROWS = 1.75, 6
-LOWEST = 2.5  # a median row scores up to 1.4, and normal running often 2
+# A median row scores up to 1.4, and normal running often 2. New time scores higher than the history
+# that the networks have learned from.
+LOWEST = 3.0
 _SEARCHED = 2.0, 30.0  # from normal running to beyond any spike that history is likely to hold
 MARGIN = 1.0  # nats above the level, summed, that open an alert
 # A gross fault holds about this score. So the level stops here, and on a plant whose spikes go
