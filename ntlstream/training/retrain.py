@@ -14,7 +14,7 @@ from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision, JudgedRows
 from ntlstream.training.history import repeats
 from ntlstream.training.history.labels import surroundings
-from ntlstream.training.history.latent import CLEAR
+from ntlstream.training.history.latent import SUSPECT
 from ntlstream.training.history.past import Past
 from ntlstream.training.history.prepared import marked
 from ntlstream.training.history.sampling import joined, rare_spans_among, with_breaks
@@ -73,7 +73,7 @@ def _with_memory(rows: Rows, active: Bundle, period: int) -> tuple[Rows, list[La
     rows = repeats.marked_as_held(joined(rows, memory), np.isin(rows.tags, slow))
     spans = rare_spans_among(rows, memory, period)
     replayed = with_breaks(active.memory, period)
-    loud = replayed.time[active.score(replayed) >= CLEAR]
+    loud = replayed.time[active.score(replayed) >= SUSPECT]
     return rows, [
         Label(first, last, "familiar" if ((first <= loud) & (loud <= last)).any() else "normal")
         for first, last in spans

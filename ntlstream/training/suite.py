@@ -101,7 +101,8 @@ def fit(
     neighbours = nearest(replay.profile.residuals.correlation)
     real, weights, linear = examples.of_history(replay, neighbours, rng)
     scored = normal & (streak(history.usable) >= WARM_UP)
-    unsure = unsure_rows(linear, scored, share) & ~history.normal & ~found.routine
+    # Familiar rows too: taught as normal, their peaks would vanish from what sets the level.
+    unsure = unsure_rows(linear, scored, share) & ~history.vouched & ~found.routine
     tested = _quarter(scored & ~history.normal) & scored & ~history.normal & ~unsure
     injected = examples.Examples.concat(
         [

@@ -14,6 +14,7 @@ from ntlstream.training.history.prepared import History
 from ntlstream.training.history.replay import Replay
 from ntlstream.training.history.sampling import reader
 from ntlstream.training.retrain import retrain
+from ntlstream.training.suite import train
 from tests.plants import START, small_plant, works
 
 OPEN = Alert("id", "tank", "anomaly", "firing", HOUR, HOUR, None, 9, (), "model")
@@ -41,6 +42,16 @@ def test_a_spike_blunts_its_feature_if_vouched_for_but_not_if_familiar(small_con
 
     assert blunted("familiar") < 1.2
     assert blunted("normal") > 2
+
+
+def test_familiar_peaks_still_count_towards_the_level(works_config):
+    rows, config = works(4000, 0), works_config.trained_with(members=["lnt"])
+    firsts = range(300, 4000, 600)
+    for first in firsts:
+        rows.values[first : first + 4, 0] += 0.5
+    labels = [Label(rows.time[first - 50], rows.time[first + 50], "familiar") for first in firsts]
+    plain, familiar = (train(rows, config, labels=each).hmm(config) for each in ((), labels))
+    assert familiar.level == pytest.approx(plain.level, abs=1.5)
 
 
 def test_confirmed_faults_do_not_blunt_their_tag(works_config):

@@ -70,7 +70,8 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     heavy = min(max(shown - SLOPE, 0), _STEEPER) * min(unseen, 1)
     level = min(counted, from_bulk) + SLOPE * unseen + heavy
     hmm = _at(replace(shape, margin=MARGIN + _STEEPER_ROWS * heavy), max(level, LOWEST))
-    return Sensitivity(hmm, rows, _count(scores, hmm, rows), rate)
+    alerts = _count(scores, hmm, rows)
+    return Sensitivity(hmm, rows, alerts, min(rate, (alerts + 1) / rows))
 
 
 def _at(shape: Hmm, level: float) -> Hmm:

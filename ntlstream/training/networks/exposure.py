@@ -60,7 +60,7 @@ class Batches:
         self._chances = self.weights[self._normal].cumsum()
         self._latent = np.flatnonzero(self.latent[rows] & self._culprit)
         judged = (
-            self.history.fault[rows] & self._culprit | (self.history.normal & self.normal)[rows]
+            self.history.fault[rows] & self._culprit | (self.history.vouched & self.normal)[rows]
         )
         self._judged = np.flatnonzero(judged)
 
@@ -69,7 +69,8 @@ class Batches:
 
         A network takes some of any history for odd, so it only adds to history that holds faults.
         """
-        chosen = np.flatnonzero(self.unsure[self.real.rows] & self._culprit)
+        doubted = self.unsure & ~self.history.normal
+        chosen = np.flatnonzero(doubted[self.real.rows] & self._culprit)
         if not len(self._latent) or not len(chosen):
             return
         regions = runs(self.unsure)
