@@ -37,6 +37,9 @@ MARGIN = 1.0  # nats above the level, summed, that open an alert
 LASTING, SPIKE_ROWS = 12.0, 2
 _IN_HAND = 1  # alerts beyond the budget's pace that are put down to chance
 _STEP, _MOST_NATS = 1.0, 2.0  # by which a tag's evidence is lowered for one more, and in all
+# Ticks. A longer anomaly is more often a real fault that recurs, so it earns one step at most. On
+# the tuning plants that announces a fifth more faults, with hardly more false alerts.
+_BRIEF = 4
 _CLEAR = 7.0  # a score; on a plant with a low level, all below this can be held back too
 _FADES_IN = 2  # intervals of the budget
 _REMEMBERED = 16  # alerts, which a later verdict can still clear
@@ -116,7 +119,8 @@ class Spending:
     ) -> None:
         alert, allowance, ensemble = anomaly.alert, stretch.baseline.allowance, stretch.ensemble
         guarded = any(item.reason in ("frozen", "new_state") for item in alert.evidence[:1])
-        most = max(_MOST_NATS, _CLEAR - level)
+        brief = anomaly.last_anomalous - alert.started_at < _BRIEF * ensemble.period
+        most = max(_MOST_NATS if brief else _STEP, _CLEAR - level)
         faint = alert.peak_score - level < most
         if anomaly.past_limit or verdicts.get(alert.id) == "fault" or not (guarded or faint):
             return
@@ -128,8 +132,8 @@ class Spending:
         if guarded and again:
             allowance[1, stretch.mask(alert.tags[:1])] = ensemble.guards.certainty
         elif not guarded:
-            allowance[0] += _STEP * np.where(stretch.mask(anomaly.tags), 1, 0.25)
-            np.minimum(allowance[0], most, out=allowance[0])
+            more = allowance[0] + _STEP * np.where(stretch.mask(anomaly.tags), 1, 0.25)
+            np.maximum(allowance[0], np.minimum(more, most), out=allowance[0])
 
     def pass_time(self, intervals: float, baseline: Baseline) -> None:
         self.ahead = max(self.ahead - intervals, 0)
