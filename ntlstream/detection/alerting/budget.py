@@ -29,7 +29,7 @@ HEAVIEST, SLOPE = 3.0, 1.75
 _STEEPER, _STEEPER_ROWS = 1.75, 6
 # A median row scores up to 1.4, and normal running often 2. New time scores higher than the history
 # that the networks have learned from.
-LOWEST = 3.0
+LOWEST = 3.5
 _SEARCHED = 2.0, 30.0  # from normal running to beyond any spike that history is likely to hold
 MARGIN = 1.0  # nats above the level, summed, that open an alert
 # A gross fault holds about this score. So the level stops here, and on a plant whose spikes go
