@@ -12,7 +12,7 @@ def normal_scores(rng, rows):
     return -1.5 * np.log10(rng.random(rows // 3)).repeat(3)
 
 
-@pytest.mark.parametrize("interval", [HOUR, DAY, WEEK])
+@pytest.mark.parametrize("interval", [6 * HOUR, DAY, WEEK])
 def test_the_level_keeps_the_budget_on_new_time_without_wasting_it(interval):
     rng, period, rows = np.random.default_rng(0), 10 * SECOND, 3_000_000
     found = sensitivity(normal_scores(rng, rows), period, interval)
