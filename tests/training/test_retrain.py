@@ -54,6 +54,19 @@ def test_familiar_peaks_still_count_towards_the_level(works_config):
     assert familiar.level == pytest.approx(plain.level, abs=1.5)
 
 
+@pytest.mark.xfail(
+    strict=True,
+    reason="The recent residual looks 200 rows back, which is a whole number of this tank's cycles",
+)
+def test_confirmed_faults_do_not_blunt_a_strictly_periodic_tag(small_config):
+    rows, firsts = small_plant(2000, 0), (300, 1000, 1700)
+    labels = [Label(rows.time[first], rows.time[first + 29], "fault") for first in firsts]
+    clean = reach(rows, small_config, labels)
+    for first in firsts:
+        rows.values[first : first + 30, 2] -= 1.5
+    assert (reach(rows, small_config, labels) / clean).max() < 1.5
+
+
 def test_confirmed_faults_do_not_blunt_their_tag(works_config):
     rows = works(2000, 0)
     labels = [

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ntlstream.detection.alerting.budget import sensitivity
+from ntlstream.detection.alerting.budget import LOWEST, sensitivity
 from ntlstream.monitor import Monitor
 from ntlstream.times import DAY, HOUR, MINUTE, SECOND, WEEK
 from tests.plants import readings, watch, works
@@ -19,6 +19,15 @@ def test_the_level_keeps_the_budget_on_new_time_without_wasting_it(interval):
     alerts = len(list(found.hmm.regions(normal_scores(rng, rows))))
     assert 0.6 < alerts / (rows * period / interval) < 1.3
     assert found.expected < found.at_most
+
+
+def test_a_generous_budget_is_kept_but_the_level_stops_at_its_lowest():
+    rng, period, rows = np.random.default_rng(0), 10 * SECOND, 3_000_000
+    found = sensitivity(normal_scores(rng, rows), period, HOUR)
+    alerts = len(list(found.hmm.regions(normal_scores(rng, rows))))
+    assert found.hmm.level == LOWEST
+    assert alerts < rows * period / HOUR
+    assert alerts / rows == pytest.approx(found.expected, rel=0.1)
 
 
 def test_one_odd_hour_in_short_history_does_not_set_the_level():
