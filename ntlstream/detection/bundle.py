@@ -67,6 +67,7 @@ class Origin:
     cut_short: bool = stored("cut_short")  # by the time limit
     # Of the faults that were injected into held-out time, the share that each detector caught.
     recall: dict[str, float] = stored("recall")
+    raised: float = stored("raised", 0.0)  # nats, by which its level follows the last model's
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,7 +105,8 @@ class Bundle:
 
     def sensitivity(self, config: Config) -> Sensitivity:
         """Worked out on loading, so that a new budget needs no new model."""
-        return sensitivity(self.held_out, self.period, config.alerts.budget.interval)
+        interval = config.alerts.budget.interval
+        return sensitivity(self.held_out, self.period, interval, self.origin.raised)
 
     def hmm(self, config: Config) -> Hmm:
         return self.sensitivity(config).hmm

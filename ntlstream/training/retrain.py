@@ -1,11 +1,13 @@
 """One round of training: choose the rows, hold back the newest, train, and ask the gate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from ntlstream.config.schema import Config
+from ntlstream.detection.alerting.budget import steadying
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import WINDOW
@@ -54,6 +56,10 @@ def retrain(
     candidate = suite.train(
         rows, config, progress, labels + withheld * int(spare.sum() >= MIN_ROWS)
     )
+    if recorded is None:
+        passed = (candidate.origin.end - active.origin.end) / config.alerts.budget.interval
+        raised = steadying(active.hmm(config), candidate.hmm(config), passed)
+        candidate = replace(candidate, origin=replace(candidate.origin, raised=raised))
 
     progress("trying it beside the active model", 1)
     vouched, incidents = (_stretches(past, each, config.period) for each in ("normal", "fault"))

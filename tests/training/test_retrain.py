@@ -131,3 +131,17 @@ def test_a_candidate_learns_the_old_models_rows_but_not_the_newest_or_an_open_al
     assert (candidate.origin.start, candidate.origin.end) == (START, rows.time[849])
     assert decision.promoted
     assert "on 2m 30s of held-out time" in decision.reason
+
+
+def test_the_level_falls_gradually_through_retraining_but_at_once_on_a_file(
+    quick_config, quick_bundle
+):
+    active = replace(quick_bundle, origin=replace(quick_bundle.origin, raised=1.5))
+    rows = small_plant(1200, 1, START + HOUR)
+    past = past_of(rows, [])
+    levels = [
+        retrain(quick_config, active, past, recorded)[0].hmm(quick_config).level
+        for recorded in (None, rows)
+    ]
+    assert levels[0] == pytest.approx(active.hmm(quick_config).level, abs=0.2)
+    assert levels[1] < levels[0] - 1

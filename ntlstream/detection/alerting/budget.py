@@ -58,7 +58,7 @@ class Sensitivity:
         return float(gammaincinv(self.alerts + 1, 0.9)) / self.rows
 
 
-def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
+def sensitivity(held_out: Floats, period: int, interval: float, raised: float = 0) -> Sensitivity:
     opens_in = min(max(round(30 * SECOND / period), 1), 3)
     # A lull in one incident must not end its alert, but the wait stays short beside the budget.
     closes_in = min(max(round(min(interval / 120, 10 * MINUTE) / period), 3), 60)
@@ -72,9 +72,18 @@ def sensitivity(held_out: Floats, period: int, interval: float) -> Sensitivity:
     shown = (counted - _level_of(scores, shape, int(4 * few))) / log10(4)
     heavy = min(max(shown - SLOPE, 0), _STEEPER) * min(unseen, 1)
     level = min(counted, from_bulk) + SLOPE * unseen + heavy
-    hmm = _at(replace(shape, margin=MARGIN + _STEEPER_ROWS * heavy), max(level, LOWEST))
+    hmm = _at(replace(shape, margin=MARGIN + _STEEPER_ROWS * heavy), max(level, LOWEST) + raised)
     alerts = _count(scores, hmm, rows)
     return Sensitivity(hmm, rows, alerts, min(rate, (alerts + 1) / rows))
+
+
+def steadying(earlier: Hmm, own: Hmm, intervals: float) -> float:
+    """How far a retrained model's level stays above its `own`, so many intervals after `earlier`.
+
+    A level rests on a few peaks, so it jumps as they enter and leave the history, and each dip
+    costs more false alerts than a rise saves. So it falls only as quiet time bears it out.
+    """
+    return min(max(earlier.level - own.level, 0), _MOST_NATS) * exp(-max(intervals, 0))
 
 
 def _at(shape: Hmm, level: float) -> Hmm:
