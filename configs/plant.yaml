@@ -17,7 +17,7 @@ files:                      # for train, backtest and replay
   timezone: UTC             # of stamps that have no offset
   # label_column: fault     # known faults, for a backtest's metrics; never a tag
 
-# Without this, every column is a tag. With it, only those listed are.
+# Every column is a tag, and these are described. `other_tags: ignore` watches only these.
 # tags:
 #   LT101: {unit: m, description: Wet well level, limits: [0.5, 4.8]}
 #   FT201: {unit: m³/h}

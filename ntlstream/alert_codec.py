@@ -26,6 +26,7 @@ def to_fields(alert: Alert) -> dict[str, Any]:
         "summary": alert.summary,
         "about": alert.about,
         "severity": alert.severity,
+        "causes": alert.causes,
     }
 
 
@@ -46,6 +47,7 @@ def from_fields(fields: dict[str, Any]) -> Alert:
         summary=fields["summary"],
         about=tuple(fields["about"]),
         severity=fields["severity"],
+        causes=tuple((tag, area) for tag, area in fields["causes"]),
     )
 
 

@@ -14,6 +14,7 @@ from ntlstream.detection.watch import CONTEXT, Model, Watch, WatchState
 from ntlstream.errors import UserError
 from ntlstream.records import Input, Rows, Scores, Status, Step, Verdict
 from ntlstream.stream.buffer import Buffer
+from ntlstream.stream.calculated import with_calculated
 from ntlstream.stream.grid import Grid
 from ntlstream.times import format_duration
 
@@ -53,7 +54,7 @@ class Monitor:
 
     def step(self, inputs: Sequence[Input]) -> Step:
         rows, rejections = self._grid.feed(inputs)
-        count = len(rows)
+        rows, count = with_calculated(rows, self._config), len(rows)
         recent = self._buffer.extend(rows) if count else rows
         if self._watch is None:
             unknown, status = np.full(count, np.nan), np.full(count, Status.NO_MODEL, np.uint8)

@@ -19,10 +19,10 @@ Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.uint8]
-Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit"]
+Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit", "stopped"]
 Severity = Literal["warning", "critical"]
 
-Resolution = Literal["recovered", "model_changed", "settled", "accepted"]
+Resolution = Literal["recovered", "model_changed", "settled", "accepted", "suspended"]
 # What an expected range follows from: the tag's usual values, the other tags now, those and the
 # last two rows, the tag's own recent past, or how much it usually moves from row to row.
 Basis = Literal["level", "balance", "motion", "recent", "jitter"]
@@ -145,6 +145,7 @@ class Status(IntEnum):
     WARMING_UP = 1
     STALE = 2
     NO_MODEL = 3
+    STOPPED = 4
 
 
 @dataclass(frozen=True)
@@ -194,6 +195,8 @@ class Alert:
     summary: str | None = None  # in words, for all kinds but an anomaly
     about: tuple[str, ...] = ()  # a health alert's tags or channels
     severity: Severity = "warning"  # set by whoever raises the alert; 0.1.0's snapshots lack it
+    # Each tag that has been wrong in its own right, with its area. The evidence also lists echoes.
+    causes: tuple[tuple[str, str | None], ...] = ()
 
     @classmethod
     def of_health(
@@ -214,6 +217,12 @@ class Alert:
         return min([self.started_at, *(item.moved_at for item in self.evidence[:1])])
 
     @property
+    def area(self) -> str | None:
+        """That of the foremost tag among its causes."""
+        areas = dict(self.causes)
+        return next(filter(None, map(areas.get, [*self.tags, *areas])), None)
+
+    @property
     def tags(self) -> list[str]:
         if self.kind in ("stale", "bad_tags"):
             return list(self.about)
@@ -229,6 +238,7 @@ class Alert:
             item |= {name: format_instant(item[name]) for name in ("at", "moved_at")}
             item["averaged_seconds"] = item.pop("averaged_over") / SECOND
         del fields["about"]
+        fields |= {"causes": [tag for tag, _ in self.causes], "area": self.area}
         if self.kind != "anomaly":
             fields["peak_score"] = None
         return fields | {"tags": self.tags, "evidence": list(evidence)}

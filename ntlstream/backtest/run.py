@@ -22,6 +22,7 @@ from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Ints, Scores, Status
 from ntlstream.sources.recording import Recording
 from ntlstream.store.parquet import scores_table
+from ntlstream.stream.calculated import derived_tags
 from ntlstream.times import format_duration
 from ntlstream.wording import moment
 
@@ -125,7 +126,9 @@ def _entrant(item: BaselineRun, time: Ints, period: int, truth: Truth | None) ->
 
 def _present_tags(config: Config, scorer: Bundle, recording: Recording) -> tuple[str, ...]:
     heard = set(recording.heard())
-    present = tuple(tag for tag in scorer.tags if tag in heard & set(config.tags or heard))
+    heard &= set(config.chosen_tags or heard)
+    heard |= {tag for tag, read in derived_tags(config).items() if heard.issuperset(read)}
+    present = tuple(tag for tag in scorer.tags if tag in heard)
     if not present:
         raise UserError(
             f"The recording has none of the model's tags ({_some(list(scorer.tags))}). "

@@ -22,7 +22,7 @@ def row(item: Evidence, config: Config, dated: int) -> dict[str, Any]:
     """`dated` is an instant whose date the page shows."""
     return {
         "tag": item.tag,
-        "about": config.tags[item.tag].description if item.tag in config.tags else None,
+        "about": config.tag(item.tag).description,
         "unit": item.unit,
         "share": round(item.share, 3),
         "reason": REASONS[item.reason],

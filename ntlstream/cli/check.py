@@ -114,10 +114,11 @@ def _offset(by: int) -> str:
 
 def _tags(decoded: "DecodedSample", config: "Config") -> Iterator[str]:
     from ntlstream.store.registry import active_tags
+    from ntlstream.stream.calculated import derived_tags
 
     with_readings = {tag for each in decoded.readings for tag in each.tags}
     model = set(active_tags(config))
-    expected = model | config.tags.keys()
+    expected = model.union(config.named_tags) - set(derived_tags(config))
     missing = sorted(expected - with_readings)
     unknown = sorted(decoded.unused.unlisted | (with_readings - model if model else set()))
     yield (

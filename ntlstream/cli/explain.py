@@ -66,7 +66,7 @@ def _tags(alert: "Alert", config: "Config") -> Iterator[str]:
     rows = _history(alert, config)
     during = (rows.time >= alert.started_at) & (rows.time <= (alert.ended_at or np.inf))
     for rank, (item, values) in enumerate(zip(alert.evidence, rows.values.T, strict=True), 1):
-        about = config.tags[item.tag].description if item.tag in config.tags else None
+        about = config.tag(item.tag).description
         moved = f"moved {'first, ' if item.moved_first else ''}at {moment(item.moved_at)}"
         yield ""
         yield f"{rank}. {sentence(item, alert.started_at)}"

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import (
     Field,
-    FiniteFloat,
     SecretStr,
     field_validator,
     model_validator,
@@ -65,21 +64,6 @@ PRESETS: dict[str, dict[str, object]] = {
         "quality_field": "fields.Quality, tags.Quality",
     },
 }
-
-
-class TagSettings(Section):
-    unit: str | None = None
-    description: str | None = None
-    limits: tuple[FiniteFloat | None, FiniteFloat | None] = (None, None)
-    max_age: Duration | None = None
-
-    @field_validator("limits")
-    @classmethod
-    def _rising(cls, limits: tuple[float | None, float | None]) -> object:
-        low, high = limits
-        if low is not None and high is not None and low > high:
-            raise ValueError("write the low limit first, such as [0.5, 4.8]")
-        return limits
 
 
 class TlsSettings(Section):

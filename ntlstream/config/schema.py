@@ -13,9 +13,11 @@ from pydantic import (
 
 from ntlstream.config.channels import Channels, check_kafka_channels
 from ntlstream.config.fields import Duration, LocalPath, PositiveDuration, Section, written
+from ntlstream.config.formula import Formula, Written
 from ntlstream.config.health import HealthSettings
 from ntlstream.config.http import HttpSettings
-from ntlstream.config.inputs import BY_EXCEPTION, FileSettings, SourceSettings, TagSettings
+from ntlstream.config.inputs import BY_EXCEPTION, FileSettings, SourceSettings
+from ntlstream.config.plant import UNDESCRIBED, Area, Running, TagSettings
 from ntlstream.config.routes import Routes, check_routes
 from ntlstream.times import DAY, HOUR, MINUTE, MONTH, WEEK
 
@@ -84,6 +86,10 @@ class Config(Section):
     max_age: Duration | None = None
     report_by_exception: bool | None = None
     tags: dict[str, TagSettings] = {}
+    other_tags: Literal["watch", "ignore"] = "watch"
+    calculated: dict[str, Written] = {}
+    running: Running | None = None
+    areas: dict[str, Area] = {}
     rename: dict[str, str] = {}
     states: dict[str, FiniteFloat | None] = {}
     source: SourceSettings | None = None
@@ -95,7 +101,7 @@ class Config(Section):
     health: HealthSettings = Field(default_factory=HealthSettings)
     http: HttpSettings = HttpSettings()
 
-    @field_validator("tags", "rename", "states", "channels", mode="before")
+    @field_validator("tags", "calculated", "areas", "rename", "states", "channels", mode="before")
     @classmethod
     def _empty_mapping(cls, value: object) -> object:
         return {} if value is None else value
@@ -111,6 +117,30 @@ class Config(Section):
         if isinstance(value, list) and all(isinstance(name, str | int) for name in value):
             return dict.fromkeys(value)
         return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_bare_name_chooses(cls, value: object) -> object:
+        """A tag with nothing under it is only there to say which tags are watched."""
+        if not isinstance(value, dict) or not (tags := value.get("tags")):
+            return value
+        bare = not isinstance(tags, dict) or not all(tags.values())
+        return {"other_tags": "ignore" if bare else "watch"} | value
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        for name in self.areas.keys() - {each.area for each in self.tags.values()}:
+            raise ValueError(f'areas: no tag is in "{name}"; give its tags area: {name}')
+        if self.other_tags == "ignore" and not self.tags:
+            raise ValueError("other_tags is ignore, so list the ones to watch under tags")
+        later = set(self.calculated)
+        for name, formula in self.calculated.items():
+            for tag in later.intersection(formula.tags):
+                raise ValueError(f'calculated.{name}: "{tag}" must be calculated above it')
+            later.remove(name)
+        for name in self.not_tags.intersection([*self.calculated, *self._read_by_formulas]):
+            raise ValueError(f'"{name}" is in a formula, but files says that it is no tag')
+        return self
 
     @model_validator(mode="after")
     def _labels_are_not_tags(self) -> Self:
@@ -129,6 +159,32 @@ class Config(Section):
         """Columns and message fields that are never taken as tags."""
         names = (self.files.time_column, self.files.label_column, *self.files.ignore_columns)
         return frozenset(name for name in names if name is not None)
+
+    def tag(self, name: str) -> TagSettings:
+        return self.tags.get(name, UNDESCRIBED)
+
+    @property
+    def named_tags(self) -> tuple[str, ...]:
+        """The tags that the settings expect from the source."""
+        named = dict.fromkeys([*self.tags, *self._read_by_formulas])
+        return tuple(tag for tag in named if tag not in self.calculated)
+
+    @property
+    def chosen_tags(self) -> tuple[str, ...]:
+        """The only tags that are read from the source. Empty if all are."""
+        return self.named_tags if self.other_tags == "ignore" else ()
+
+    @property
+    def runs(self) -> dict[str, Running]:
+        """When each area runs. The whole plant's name is empty."""
+        each = {"": self.running} | {name: area.running for name, area in self.areas.items()}
+        return {name: running for name, running in each.items() if running}
+
+    @property
+    def _read_by_formulas(self) -> list[str]:
+        conditions = [each for run in self.runs.values() for each in (run.when, run.planned)]
+        formulas: list[Formula | None] = [*self.calculated.values(), *conditions]
+        return [tag for formula in formulas if formula for tag in formula.tags]
 
     def trained_with(self, **settings: object) -> Self:
         return self.model_copy(update={"training": self.training.model_copy(update=settings)})
@@ -153,6 +209,6 @@ class Config(Section):
 
     def age_limit(self, tag: str) -> int:
         """How long a reading of this tag is held."""
-        own = self.tags[tag].max_age if tag in self.tags else None
+        own = self.tag(tag).max_age
         usual = max(5 * self.period, 10 * MINUTE if self.by_exception else 0)
         return next(age for age in (own, self.max_age, usual) if age is not None)

@@ -42,7 +42,9 @@ def _from_format_1(alerts: dict[str, Any]) -> WatchState:
     critical = past_limit or old["alert"]["peak_score"] >= _CRITICAL_IN_FORMAT_1
     severity = "critical" if critical else "warning"
     untold = len(old["wrong"]) > old["told"] or (critical and not old.get("told_critical", True))
-    alert = alert_codec.from_fields(old["alert"] | {"evidence": evidence, "severity": severity})
+    causes = [(item["tag"], None) for item in evidence[:1]]
+    added = {"evidence": evidence, "severity": severity, "causes": causes}
+    alert = alert_codec.from_fields(old["alert"] | added)
     blames = [Blame(item, 0.0, old["blames"][item.tag]["total"]) for item in alert.evidence]
     tags = dict.fromkeys([*alert.tags[:1], *old["wrong"]], 0)
     times = old["last_anomalous"], alert.detected_at, old["looked_at"], old["told_at"]

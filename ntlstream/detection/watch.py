@@ -155,5 +155,5 @@ class Watch:
 
 
 def limits_of(config: Config, tags: tuple[str, ...]) -> Floats:
-    pairs = [config.tags[tag].limits if tag in config.tags else (None, None) for tag in tags]
+    pairs = [config.tag(tag).limits for tag in tags]
     return np.array(pairs, np.float64).T

@@ -31,9 +31,10 @@ def is_valid(name: str) -> bool:
 class TagNames:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._excluded = {folded(name) for name in config.not_tags}
-        spellings = Counter(map(folded, config.tags))
-        self._listed = {folded(tag): tag for tag in config.tags if spellings[folded(tag)] == 1}
+        self._excluded = {folded(name) for name in (*config.not_tags, *config.calculated)}
+        self._named, self._only_those = set(config.named_tags), bool(config.chosen_tags)
+        spellings = Counter(map(folded, self._named))
+        self._listed = {folded(tag): tag for tag in self._named if spellings[folded(tag)] == 1}
         self._known: dict[str, str | None] = {}
 
     def tag(self, written: str) -> str | None:
@@ -47,11 +48,11 @@ class TagNames:
 
     def _tag(self, written: str) -> str | None:
         name = self._config.rename.get(written.strip(), written.strip())
-        if name in self._config.tags:
+        if name in self._named:
             return name
         if self.is_excluded(name) or not is_valid(name):
             return None
-        return self._listed.get(folded(name)) if self._config.tags else name
+        return self._listed.get(folded(name), None if self._only_those else name)
 
     def is_excluded(self, name: str) -> bool:
         """Whether it is left out on purpose, and so needs no warning."""

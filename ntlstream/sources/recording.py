@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ntlstream.config.schema import Config
 from ntlstream.records import End, Floats, Input, Ints, Readings, Rows
+from ntlstream.stream.calculated import with_calculated
 from ntlstream.stream.grid import Grid
 
 log = structlog.get_logger()
@@ -64,7 +65,7 @@ class Recording:
             parts.append(rows)
             for skipped in rejections:
                 log.warning("readings skipped", count=skipped.count, detail=skipped.detail)
-        return Rows.concat(parts)
+        return with_calculated(Rows.concat(parts), config)
 
     def labels_at(self, ticks: Ints) -> Labels:
         """The label of the newest stamp at or before each tick.

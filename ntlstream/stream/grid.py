@@ -51,12 +51,12 @@ class Grid:
         self._period = config.period
         self._lateness = config.source.lateness if config.source else 0
         # A false leap no longer than the age limit leaves no tag without a value.
-        age = min(config.age_limit(tag) for tag in config.tags or [""])
+        age = min(config.age_limit(tag) for tag in config.chosen_tags or ["", *config.named_tags])
         self._leap = self._lateness + min(max(age, 5 * self._period), 100 * self._period)
         self._clear()
 
     def _clear(self) -> None:
-        self._columns = {tag: column for column, tag in enumerate(self._config.tags)}
+        self._columns = {tag: column for column, tag in enumerate(self._config.chosen_tags)}
         self._tags = tuple(self._columns)
         self._ages = np.array([self._config.age_limit(tag) for tag in self._columns], np.int64)
         self._clocks: dict[str, PartitionClock] = {}
@@ -129,17 +129,17 @@ class Grid:
         if readings.tags == self._tags:
             return Cells(readings.time, readings.tag, readings.value, stamps)
         unknown = [tag for tag in readings.tags if tag not in self._columns]
-        if unknown and not self._config.tags:
+        if unknown and not self._config.chosen_tags:
             for tag in unknown[: MAX_TAGS - len(self._columns)]:
                 self._columns.setdefault(tag, len(self._columns))
             self._tags = tuple(self._columns)
-            self._ages = np.full(len(self._columns), self._config.age_limit(""))
+            self._ages = np.array([self._config.age_limit(tag) for tag in self._tags], np.int64)
         columns = np.array([self._columns.get(tag, -1) for tag in readings.tags], np.int64)
         cells = Cells(readings.time, columns[readings.tag], readings.value, stamps)
         if not unknown or (known := cells.column >= 0).all():
             return cells
-        if not self._config.tags:
-            detail = f"more than {MAX_TAGS:,} tags. List the ones to watch under tags"
+        if not self._config.chosen_tags:
+            detail = f"more than {MAX_TAGS:,} tags. List those to watch, as in tags: [A, B]"
             rejections.append(
                 Rejection(readings.partition, "unreadable", detail, int((~known).sum()))
             )
@@ -252,8 +252,8 @@ class Grid:
         newest = times[-1]
         self._held = Cells(newest, np.arange(width), values[-1], newest)[newest > NEVER]
         if self._config.by_exception:
-            timed = [tag.max_age is not None for tag in self._config.tags.values()]
-            times = np.where(timed or False, times, times.max(axis=1, keepdims=True))
+            timed = [self._config.tag(tag).max_age is not None for tag in self._tags]
+            times = np.where(timed, times, times.max(axis=1, keepdims=True))
         values[(times < ticks[:, None] - self._ages) | (values == VOID)] = np.nan
         if self._config.by_exception:  # silence says that the value still stands
             return Rows(ticks, self._tags, values)

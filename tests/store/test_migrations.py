@@ -151,7 +151,7 @@ def test_a_damaged_alert_stays_damaged_and_costs_nothing_else(release, old, dama
 def test_every_field_of_an_alert_is_stored():
     alert = replace(resolved(firing()), summary="text", about=("a",), severity="critical")
     evidence = replace(alert.evidence[0], basis="level", averaged_over=60)
-    alert = replace(alert, evidence=(evidence,))
+    alert = replace(alert, evidence=(evidence,), causes=(("a", "intake"), ("b", None)))
     at_default = [
         each.name
         for record in (alert, evidence)

@@ -55,7 +55,7 @@ class Explainer:
     def evidence(self, row: int, column: int) -> Evidence:
         back, tag = row - self.found.features.count, self.rows.tags[column]
         tick, value = int(self.rows.time[back]), float(self.rows.values[back, column])
-        unit = self.config.tags[tag].unit if tag in self.config.tags else None
+        unit = self.config.tag(tag).unit
         plain = Evidence(tag, 0, "erratic", value, value, value, unit, tick, tick, False)
         if self.found.past_limit[row, column]:
             return self._past_limit(plain, column)

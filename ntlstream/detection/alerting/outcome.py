@@ -1,6 +1,7 @@
 """What became of alerts during one step."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ntlstream.config.schema import Config
@@ -20,6 +21,11 @@ class Outcome:
 
     def close(self, alert: Alert, ended_at: int, why: Resolution) -> Alert:
         return self.tell(replace(alert, state="resolved", ended_at=ended_at, resolution=why))
+
+
+def caused_by(alert: Alert, tags: Iterable[str], config: Config) -> Alert:
+    causes = dict(alert.causes) | {tag: config.tag(tag).area for tag in tags}
+    return replace(alert, causes=tuple(causes.items()))
 
 
 def new_alert(config: Config, kind: str, start: int, tick: int, model: str | None) -> Alert:

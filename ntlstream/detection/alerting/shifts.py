@@ -12,7 +12,7 @@ import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.anomaly import Anomaly
-from ntlstream.detection.alerting.outcome import Outcome, new_alert
+from ntlstream.detection.alerting.outcome import Outcome, caused_by, new_alert
 from ntlstream.detection.alerting.stretch import Stretch
 from ntlstream.detection.features.residuals import BALANCE, LEVEL
 from ntlstream.detection.features.sizes import USUAL
@@ -80,6 +80,7 @@ class Shifts:
             {tags[i]: float(each[i]) for i in np.flatnonzero(mask)} for each in (moved, before)
         )
         alert = replace(alert, evidence=evidence, summary=_changed(evidence, steps))
+        alert = caused_by(alert, steps, last.config)
         self.standing.append(Shift(outcome.tell(alert), steps, origins))
 
     def returned(self, first: Stretch, culprits: list[str], outcome: Outcome) -> bool:
@@ -205,7 +206,7 @@ class Shifts:
                     value=value,
                     expected_low=centre - half,
                     expected_high=centre + half,
-                    unit=config.tags[tag].unit if tag in config.tags else None,
+                    unit=config.tag(tag).unit,
                     at=tick,
                     moved_at=self.near_at[tag],
                     moved_first=False,
@@ -220,6 +221,7 @@ class Shifts:
         )
         steps = {tags[column]: float(drift[column]) for column in columns}
         origins = {tag: self.reference.get(tag, 0) for tag in steps}
+        alert = caused_by(alert, steps, config)
         self.standing.append(Shift(outcome.tell(alert), steps, origins))
 
     def _undo(self, shift: Shift, stretch: Stretch) -> None:

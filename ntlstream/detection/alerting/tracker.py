@@ -24,7 +24,7 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.anomaly import Anomaly
 from ntlstream.detection.alerting.budget import Spending
 from ntlstream.detection.alerting.episodes import ALIKE, Episodes
-from ntlstream.detection.alerting.outcome import Outcome, new_alert
+from ntlstream.detection.alerting.outcome import Outcome, caused_by, new_alert
 from ntlstream.detection.alerting.shifts import Shifts
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
 from ntlstream.detection.alerting.viterbi import AT_REST, SWITCH, Hmm, Viterbi
@@ -228,7 +228,7 @@ class Tracker:
 
     def _tell(self, anomaly: Anomaly, tick: int, *, urgent: bool) -> None:
         """Channels hear of a new alert, a passed limit and its turning critical at once."""
-        alert = anomaly.alert
+        alert = caused_by(anomaly.alert, [*anomaly.tags, *sorted(anomaly.past_limit)], self.config)
         if alert.severity != "critical" and alert.peak_score >= self.hmm.level + CRITICAL:
             alert, urgent = replace(alert, severity="critical"), True
         pause = min(alert.revision, 10) * max(self.hmm.closes_in // 2, 8) * self.config.period

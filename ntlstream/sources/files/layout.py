@@ -82,7 +82,7 @@ def _qualities(columns: dict[int, Column], config: Config) -> dict[int, list[int
     }
     for index, column in columns.items():
         match = _QUALITY_OF.fullmatch(column.name)
-        if not match or column.name in config.tags or column.name in config.not_tags:
+        if not match or column.name in config.named_tags or column.name in config.not_tags:
             continue
         if match[1] and folded(match[1]) not in stems:
             continue
@@ -103,7 +103,7 @@ def _time(columns: dict[int, Column], config: Config) -> list[int]:
     if wanted is not None:
         found = _named(columns, wanted)
     else:
-        taken = config.not_tags | config.tags.keys()
+        taken = config.not_tags.union(config.named_tags)
         free = {index: column for index, column in columns.items() if column.name not in taken}
         found = [index for index, column in free.items() if TIME_NAME.fullmatch(column.name)]
         found = found or [index for index, column in free.items() if _looks(column, DATE)]
@@ -180,7 +180,7 @@ def _long(columns: dict[int, Column], config: Config) -> LongColumns | None:
 
 def label_columns(names: list[str], config: Config) -> list[str]:
     """The names that look like labels, the likeliest first."""
-    found = [name for name in names if is_label(name) and name not in config.tags]
+    found = [name for name in names if is_label(name) and name not in config.named_tags]
     return sorted(found, key=lambda name: "change" in name.lower())
 
 

@@ -139,7 +139,7 @@ def _joined(
     recording = SpooledRecording(spool, tags, columns, labelled, limits.chunk_cells)
     empty = [
         tag
-        for tag in config.tags or tag_numbers.numbers
+        for tag in dict.fromkeys([*config.named_tags, *tag_numbers.numbers])
         if tag not in with_readings and tag not in text_only
     ]
     unlisted = sorted({name for table in tables for name in table.unlisted})

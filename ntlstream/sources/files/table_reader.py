@@ -156,7 +156,7 @@ class TableReader:
         if numbers.setdefault(tag, len(numbers)) >= MAX_TAGS:
             raise UserError(
                 f"{found.place}: brings the tags to over {MAX_TAGS:,}. "
-                "List the ones to watch under tags."
+                "List the ones to watch under tags, and set other_tags to ignore."
             )
         return numbers[tag]
 
@@ -174,7 +174,7 @@ class TableReader:
         return chosen, np.array([numbers[index] for index in chosen])
 
     def _check_unnamed(self, block: list[Column], others: list[int]) -> None:
-        for column in (block[index] for index in ([] if self._config.tags else others)):
+        for column in (block[index] for index in ([] if self._config.chosen_tags else others)):
             if not is_valid(column.name) and column.cells.null_count < len(column.cells):
                 raise UserError(
                     f"{column.place}: a column with data has no name, or one of over {MAX_NAME} "

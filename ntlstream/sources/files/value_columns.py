@@ -39,7 +39,7 @@ class ValueReader:
         self._words = meanings(config.states)
         self._decimal: str | None = config.files.decimal
         self._possible_marks = "" if self._decimal else "." if typed else ".,"
-        self._listed = bool(config.tags)
+        self._listed = bool(config.chosen_tags)
         self._comma: UserError | None = None
         self._points = self._certain = False
         self.with_readings: set[int] = set()

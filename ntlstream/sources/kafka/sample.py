@@ -47,7 +47,9 @@ class DecodedSample:
         names = (tag for readings in self.readings for tag in readings.tags)
         numbers = {tag: number for number, tag in enumerate(dict.fromkeys(names))}
         if len(numbers) > MAX_TAGS:
-            raise UserError(f"The topics have over {MAX_TAGS:,} tags. List some under tags.")
+            raise UserError(
+                f"The topics have over {MAX_TAGS:,} tags. List some, as in tags: [A, B]."
+            )
         spool = Spool()
         for each in self.readings:
             lines = Lines(

@@ -1,6 +1,7 @@
 """Format 2: each stored alert holds its severity, which release 0.1.0 computed on every read.
 
-Each item of evidence also gets `basis` and `averaged_over`, which that release did not record.
+It also gets `causes`, its leading tag. Each item of evidence gets `basis` and `averaged_over`,
+which that release did not record.
 Nor did it record which values were held, so its chunks get a null in the new column `held`.
 """
 
@@ -32,6 +33,7 @@ def _upgraded(stored: bytes) -> bytes:
         or alert["kind"] in _CRITICAL_KINDS
     )
     alert["severity"] = "critical" if critical else "warning"
+    alert["causes"] = [[item["tag"], None] for item in alert["evidence"][:1]]
     for item in alert["evidence"]:
         item.update(basis=None, averaged_over=0)
     return stamped(json.dumps(alert).encode())

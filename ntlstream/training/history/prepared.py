@@ -33,7 +33,7 @@ class History:
         if len(rows.tags) > MAX_TAGS:
             raise UserError(
                 f"The history has {len(rows.tags):,} tags, and a model takes {MAX_TAGS:,}. List "
-                "the ones to watch under tags, or split the plant."
+                "the ones to watch under tags with other_tags: ignore, or split the plant."
             )
         rows, glitchy = _cleaned(rows, config, labels)
         present = (~np.isnan(rows.values)).sum(1)

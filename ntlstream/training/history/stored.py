@@ -14,6 +14,7 @@ from ntlstream.errors import UserError
 from ntlstream.records import Evidence, Query, Rows
 from ntlstream.store import alerts, chunks, history, reviews, verdicts
 from ntlstream.store.database import reading
+from ntlstream.stream.calculated import derived_tags
 from ntlstream.training import review
 from ntlstream.training.history import labels
 from ntlstream.training.history.past import Past
@@ -26,7 +27,8 @@ def stored_past(config: Config) -> Past:
     with reading(config) as db:
         first, last = history.oldest_tick(db) or 0, history.newest_tick(db) or 0
         stored, given = chunks.all_tags(db), verdicts.given(db)
-    tags = tuple(config.tags) or tuple(tag for tag in stored if tag not in config.not_tags)
+    read = config.chosen_tags or [tag for tag in stored if tag not in config.not_tags]
+    tags = tuple(dict.fromkeys([*read, *derived_tags(config)]))
     known = [*labels.from_alerts(alerts.list_alerts(config), config), *given]
     return Past(partial(history.read_rows, config), tags if stored else (), first, last, known)
 
