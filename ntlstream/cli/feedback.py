@@ -1,4 +1,3 @@
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -6,14 +5,13 @@ import click
 
 from ntlstream.cli import plant_state
 from ntlstream.cli.operators import author_option
-from ntlstream.cli.options import config_option
+from ntlstream.cli.options import config_option, instant
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Label, Verdict
-from ntlstream.times import from_datetime
 from ntlstream.wording import moment
 
 if TYPE_CHECKING:
-    from ntlstream.config.schema import Config
+    pass
 
 _EFFECTS = {
     "fault": "is a confirmed incident. No model that misses it will pass the gate",
@@ -56,7 +54,7 @@ def feedback(
         verdicts.judge_alert(config, alert, chosen[0], author)
         click.echo(f"Alert {alert.id} {_effect(alert, chosen[0])}.")
     elif alert_id is None and start is not None and end is not None:
-        label = Label(_instant(start, config), _instant(end, config), chosen[0])
+        label = Label(instant(start, config), instant(end, config), chosen[0])
         if label.end < label.start:
             raise UserError("--to is before --from. Swap them.")
         verdicts.judge_span(config, label, author)
@@ -81,11 +79,3 @@ def _effect(alert: Alert, verdict: Verdict) -> str:
         f"is a {alert.kind}, and stands until its tags return or --false accepts it. The verdict "
         "is only recorded; to keep its time out of training, give --from and --to"
     )
-
-
-def _instant(text: str, config: "Config") -> int:
-    try:
-        parsed = datetime.fromisoformat(text)
-    except ValueError:
-        raise UserError(f'"{text}" is not a time. Write it as 2026-03-02T06:00.') from None
-    return from_datetime(parsed if parsed.tzinfo else parsed.replace(tzinfo=config.files.timezone))
