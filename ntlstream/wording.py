@@ -26,6 +26,7 @@ KIND_NAMES = {
     "rejected_input": "input rejected",
     "falling_behind": "falling behind",
     "training_failed": "training failing",
+    "model_refused": "new model refused",
     "channel_failing": "channel failing",
     "low_disk": "disk low",
     "damaged_state": "state damaged",

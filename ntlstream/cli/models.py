@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ntlstream.cli import plant_state
+from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 from ntlstream.times import format_instant
@@ -12,7 +13,9 @@ from ntlstream.wording import moment, printable
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
-    from ntlstream.store.registry import Entry
+    from ntlstream.store.registry import Entry, Hold
+
+_HELD = " It is held: no training replaces it until `ntlstream models release`."
 
 
 @click.group()
@@ -30,6 +33,7 @@ def list_(config_path: Path, as_json: bool) -> None:
     from ntlstream.store.registry import is_outdated
 
     config, entries, active = _read(plant_state.to_read(config_path))
+    held = _hold(config)
     if not entries:
         click.echo("No models. `ntlstream train` makes one.", err=True)
     for entry in entries:
@@ -38,11 +42,14 @@ def list_(config_path: Path, as_json: bool) -> None:
         if as_json:
             fields = {"version": entry.version, "state": state, "cause": entry.cause}
             fields |= {"trained_at": format_instant(entry.added_at), "reason": entry.reason}
-            click.echo(msgspec.json.encode({**fields, "outdated": outdated}))
+            hold = held.to_json() if held and entry.version == active else None
+            click.echo(msgspec.json.encode({**fields, "outdated": outdated, "hold": hold}))
         else:
             when = moment(entry.added_at)[:19]
             said = "From an earlier release. " * outdated + entry.reason
-            click.echo(f"{entry.version}  {state:<7}  {when}  {entry.cause:<8}  {said}")
+            click.echo(printable(f"{entry.version}  {state:<7}  {when}  {entry.cause:<8}  {said}"))
+    if held and not as_json:
+        click.echo(printable(str(held)))
 
 
 @models.command()
@@ -72,23 +79,37 @@ def show(config_path: Path, version: str | None) -> None:
 @models.command()
 @config_option
 @click.argument("version")
-def promote(config_path: Path, version: str) -> None:
-    """Make a model the active one, whatever the gate said."""
+@author_option
+def promote(config_path: Path, version: str, author: str) -> None:
+    """Make a model the active one, whatever the gate said. An older or refused one is held."""
     from ntlstream.store import registry
 
     config, entries, _ = _read(plant_state.to_change(config_path))
     entry = _find(entries, version)
-    registry.promote(config, entry.version)
-    click.echo(f"Model {entry.version} is active.")
+    held = registry.promote(config, entry.version, author)
+    click.echo(f"Model {entry.version} is active.{_HELD if held else ''}")
 
 
 @models.command()
 @config_option
-def rollback(config_path: Path) -> None:
-    """Go back to the model that was active before this one."""
+@author_option
+def rollback(config_path: Path, author: str) -> None:
+    """Go back to the model that was active before this one, and hold it."""
     from ntlstream.store import registry
 
-    click.echo(f"Model {registry.roll_back(plant_state.to_change(config_path))} is active again.")
+    version = registry.roll_back(plant_state.to_change(config_path), author)
+    click.echo(f"Model {version} is active again.{_HELD}")
+
+
+@models.command()
+@config_option
+@author_option
+def release(config_path: Path, author: str) -> None:
+    """End the hold on the active model, so that training can replace it again."""
+    from ntlstream.store import registry
+
+    held = registry.release(plant_state.to_change(config_path), author)
+    click.echo(f"Model {held.version} stays active until a new one passes the gate.")
 
 
 def _describe_outdated(version: str, manifest: dict[str, Any], active: bool) -> Iterator[str]:
@@ -108,6 +129,14 @@ def _read(config: "Config") -> tuple["Config", list["Entry"], str | None]:
 
     with reading(config) as db:
         return config, registry.entries(db), registry.active_version(db)
+
+
+def _hold(config: "Config") -> "Hold | None":
+    from ntlstream.store import registry
+    from ntlstream.store.database import reading
+
+    with reading(config) as db:
+        return registry.hold(db)
 
 
 def _find(entries: list["Entry"], prefix: str) -> "Entry":

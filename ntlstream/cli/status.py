@@ -106,6 +106,8 @@ def _lines(seen: dict[str, Any]) -> Iterator[str]:
     score = "" if seen["score"] is None else f", score {seen['score']:.1f}"
     model, newest = seen["model_version"] or "none", seen["newest_row"] or "none"
     yield f"Model {model}, newest row {newest}{score}"
+    if seen["hold"]:
+        yield seen["hold"]["text"]
     yield ""
     standing = [alert for alert in seen["firing"] if alert["kind"] in ("change", "trend")]
     firing = [alert for alert in seen["firing"] if alert not in standing]

@@ -252,7 +252,7 @@ def _models(call: _Call) -> object:
 
     config, model = call.plant.config, call.plant.model()
     with reading(config) as db:
-        active, entries = registry.active_version(db), registry.entries(db)
+        active, entries, hold = registry.active_version(db), registry.entries(db), registry.hold(db)
     history: list[dict[str, Any]] = [
         asdict(entry) | {"added_at": _at(entry.added_at), "newest_tick": _at(entry.newest_tick)}
         for entry in reversed(entries)
@@ -260,7 +260,8 @@ def _models(call: _Call) -> object:
     about = list(describe(model.bundle, config)) if model else []
     if registry.is_outdated(config, active):
         about = [f"Model {active} is from an earlier release, and has to be trained anew."]
-    return {"active": active, "description": about, "models": history}
+    held = hold and hold.to_json()
+    return {"active": active, "hold": held, "description": about, "models": history}
 
 
 def _at(instant: int | None) -> str | None:

@@ -8,6 +8,7 @@ from ntlstream.records import Alert
 from ntlstream.store.alert_bytes import decode, encode
 from ntlstream.store.database import Database, reading
 from ntlstream.system.clock import now
+from ntlstream.times import SECOND
 
 
 def list_alerts(config: Config) -> list[Alert]:
@@ -33,8 +34,12 @@ def find_alert(config: Config, prefix: str) -> Alert:
     return found[0]
 
 
-def firing(db: Database) -> list[Alert]:
-    found = db.execute("SELECT alert FROM alerts WHERE state = 'firing' ORDER BY started_at")
+def firing(db: Database, kind: str | None = None) -> list[Alert]:
+    found = db.execute(
+        """SELECT alert FROM alerts WHERE state = 'firing' AND kind = coalesce(?, kind)
+        ORDER BY started_at""",
+        (kind,),
+    )
     return [decode(stored) for (stored,) in found]
 
 
@@ -75,6 +80,14 @@ def save(db: Database, alert: Alert) -> None:
         VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
         SET ended_at = excluded.ended_at, state = excluded.state, alert = excluded.alert""",
         (alert.id, alert.kind, alert.started_at, alert.ended_at, now(), alert.state, encode(alert)),
+    )
+
+
+def ended(alert: Alert, at: int) -> Alert:
+    """The last revision of a health alert."""
+    at = max(at // SECOND * SECOND, alert.started_at)
+    return replace(
+        alert, state="resolved", ended_at=at, resolution="recovered", revision=alert.revision + 1
     )
 
 

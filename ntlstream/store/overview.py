@@ -4,7 +4,7 @@ from typing import Any
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Alert
-from ntlstream.store import alerts, history, journal, outbox, silences
+from ntlstream.store import alerts, history, journal, outbox, registry, silences
 from ntlstream.store.database import Database, reading
 from ntlstream.store.vitals import Vitals
 from ntlstream.system.clock import now
@@ -31,6 +31,7 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
     with reading(config) as db:
         newest = vitals.newest_row or history.newest_tick(db)
         waiting, troubles = outbox.waiting(db), outbox.troubles(db)
+        hold = registry.hold(db)
         return {
             "plant": config.plant,
             "status": vitals.status,
@@ -38,6 +39,7 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
             "meaning": ". ".join(filter(None, [MEANINGS[vitals.status], vitals.trouble])),
             "shadow": vitals.shadow,
             "model_version": vitals.model_version,
+            "hold": hold and hold.to_json(),
             "newest_row": newest and format_instant(newest),
             "score": vitals.score,
             "firing": [described(db, alert) for alert in alerts.firing(db)],

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,8 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
+from ntlstream.store import journal, refusals
 from ntlstream.store.database import Database, reading, reading_unmigrated, transaction, writing
+from ntlstream.system.clock import now
 from ntlstream.system.durable import draft_of
+from ntlstream.times import SECOND, format_instant
 
 if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle
@@ -20,6 +24,23 @@ if TYPE_CHECKING:
 BUNDLE_FORMAT = 2  # the same as `bundle.FORMAT`, which takes torch to import
 KEPT_NEWEST, KEPT_ACTIVE = 10, 5
 ABANDONED_SECONDS = 86_400  # a folder that is not listed may be one that `train` is still writing
+ASKED_FOR = ("command", "feedback")  # the causes of a training that an operator waits for
+
+
+@dataclass(frozen=True)
+class Hold:
+    """An operator chose the active model, so no training replaces it."""
+
+    version: str
+    author: str
+    at: int
+
+    def __str__(self) -> str:
+        return f"Model {self.version} is held by {self.author}, until `ntlstream models release`."
+
+    def to_json(self) -> dict[str, str]:
+        since = format_instant(self.at // SECOND * SECOND)
+        return {"version": self.version, "author": self.author, "since": since, "text": str(self)}
 
 
 @dataclass(frozen=True)
@@ -35,7 +56,10 @@ class Entry:
 
 
 def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | None) -> Entry:
-    """Stores a bundle. It becomes active if it passed the gate against the active one."""
+    """Stores a bundle. It becomes active if it passed the gate against the active one.
+
+    A held model stays active, unless it cannot score.
+    """
     with writing(config) as db:
         folder = _folder(config, bundle.version)
         folder.parent.mkdir(exist_ok=True)
@@ -50,9 +74,15 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
             if entry.promoted and active_version(db) not in (tried_against, bundle.version):
                 reason = "Another model became active while it was being trained."
                 entry = replace(entry, promoted=False, reason=reason)
+            held = hold(db) if entry.promoted else None
+            if held and held.version != bundle.version and _can_score(config, held.version):
+                reason = f"{held} Otherwise this one would pass. {entry.reason}"
+                entry = replace(entry, promoted=False, reason=reason)
             _save_entry(db, entry)
             if entry.promoted:
                 _activate(db, bundle.version)
+            elif entry.cause in ASKED_FOR:
+                refusals.tell(db, config.plant, entry.version, entry.reason)
             expired = _expire(db)
             listed = {each.version for each in entries(db)}
     for other in folder.parent.iterdir():
@@ -63,14 +93,19 @@ def submit(config: Config, bundle: "Bundle", entry: Entry, tried_against: str | 
     return entry
 
 
-def promote(config: Config, version: str) -> None:
+def promote(config: Config, version: str, author: str = "an operator") -> Hold | None:
+    """Any model but the newest that passed the gate is held, or retraining would undo this."""
     _check_can_score(config, version)
     with writing(config) as db, transaction(db):
         _activate(db, version)
+        passed = [entry.version for entry in entries(db) if entry.promoted]
+        _set_hold(db, None if [version] == passed[-1:] else author)
+        journal.add(db, author, "promoted a model", None, version)
+        return hold(db)
 
 
-def roll_back(config: Config) -> str:
-    """Makes the previously active model active again. Returns its version."""
+def roll_back(config: Config, author: str = "an operator") -> str:
+    """Makes the previously active model active again, and holds it. Returns its version."""
     with writing(config) as db, transaction(db):
         last = db.execute("SELECT id, version FROM activations ORDER BY id DESC LIMIT 2").fetchall()
         if len(last) < 2:
@@ -80,7 +115,54 @@ def roll_back(config: Config) -> str:
             )
         _check_can_score(config, last[1][1])
         db.execute("DELETE FROM activations WHERE id = ?", last[0][:1])
+        _set_hold(db, author)
+        journal.add(db, author, "rolled back", None, f"from {last[0][1]} to {last[1][1]}")
         return str(last[1][1])
+
+
+def release(config: Config, author: str) -> Hold:
+    with writing(config) as db, transaction(db):
+        if (held := hold(db)) is None:
+            raise UserError("No model is held, so training can already replace the active one.")
+        _set_hold(db, None)
+        journal.add(db, author, "released a model", None, held.version)
+        return held
+
+
+def retire(config: Config, unfit: Callable[[dict[str, Any]], bool]) -> str | None:
+    """If the active model's manifest is `unfit`, goes back to the last active one that is not.
+
+    Returns that version, if there is one. Either way, an unfit model is no longer held.
+    """
+
+    def is_unfit(version: str) -> bool:
+        try:
+            manifest = json.loads(_manifest(config, version))
+        except UserError:
+            return False
+        return bool(manifest["format"] == BUNDLE_FORMAT and unfit(manifest))
+
+    with reading(config) as db:
+        versions = activations(db)
+    if not versions or not is_unfit(versions[0]):
+        return None
+    # Loading a model can take seconds, so it is done before the daemon is locked out.
+    fit = next((v for v in versions[1:] if not is_unfit(v) and _can_score(config, v)), None)
+    with writing(config) as db, transaction(db):
+        if activations(db) == versions:
+            _set_hold(db, None)
+            db.execute(
+                """DELETE FROM activations
+                WHERE id > (SELECT max(id) FROM activations WHERE version = ?)""",
+                (fit,),
+            )
+            return fit
+    return retire(config, unfit)  # another model became active meanwhile
+
+
+def hold(db: Database) -> Hold | None:
+    found = db.execute("SELECT author, at FROM hold").fetchone()
+    return found and Hold(str(active_version(db)), *found)
 
 
 def entries(db: Database) -> list[Entry]:
@@ -143,6 +225,14 @@ def load_bundle(config: Config, version: str) -> "Bundle":
     return Bundle.load(_folder(config, version))
 
 
+def _can_score(config: Config, version: str) -> bool:
+    try:
+        _check_can_score(config, version)
+    except UserError:
+        return False
+    return True
+
+
 def _check_can_score(config: Config, version: str) -> None:
     if is_outdated(config, version):
         raise UserError(
@@ -180,6 +270,14 @@ def _save_entry(db: Database, entry: Entry) -> None:
 def _activate(db: Database, version: str) -> None:
     if version != active_version(db):
         db.execute("INSERT INTO activations (version) VALUES (?)", (version,))
+        _set_hold(db, None)
+    refusals.end(db)
+
+
+def _set_hold(db: Database, author: str | None) -> None:
+    db.execute("DELETE FROM hold")
+    if author is not None:
+        db.execute("INSERT INTO hold VALUES (1, ?, ?)", (journal.checked_author(author), now()))
 
 
 def _expire(db: Database) -> list[str]:

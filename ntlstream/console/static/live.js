@@ -19,7 +19,8 @@ function statusFigures(plant) {
       `${alarms.filter((alert) => !alert.acknowledged).length} unacknowledged, ${alarms.filter(isHealth).length} about health`,
       alarms.length ? "bad" : ""),
     figure("Newest row", plant.newest_row ? when(plant.newest_row).slice(11) : "None",
-      [plant.newest_row?.slice(0, 10), plant.model_version && `model ${plant.model_version}`].filter(Boolean).join(" · ")),
+      [plant.newest_row?.slice(0, 10), plant.model_version && `model ${plant.model_version}`,
+        plant.hold && `held by ${plant.hold.author}`].filter(Boolean).join(" · ")),
   ];
 }
 

@@ -39,6 +39,7 @@ function modelsPage() {
   poll(async () => {
     const found = await plantApi("/models");
     content.show(found, () => (found.models.length ? [
+      found.hold && text("warning", found.hold.text),
       card("History", null, table(["Model", "Added", "Trained for", "Gate", "Why"], found.models.map((model) => [
         [make("b", {}, `${model.version} `), model.version === found.active ? chip("good", "active") : null],
         make("time", {}, when(model.added_at)), model.cause, model.promoted ? chip("plain", "passed") : chip("bad", "refused"), model.reason]))),

@@ -24,11 +24,11 @@ from ntlstream.config.fleet import GroupSettings
 from ntlstream.config.schema import Config
 from ntlstream.daemon.group import pointers
 from ntlstream.daemon.group.membership import Lease, Membership
-from ntlstream.daemon.health.lifecycle import ended
 from ntlstream.errors import UserError
 from ntlstream.notify.bypass import Bypass
 from ntlstream.records import Alert
 from ntlstream.store import backup, copy_requests, database, shared
+from ntlstream.store.alerts import ended
 from ntlstream.store.outbox import Notice
 from ntlstream.system.backoff import Backoff
 from ntlstream.system.clock import SYSTEM_CLOCK, now

@@ -15,11 +15,11 @@ import structlog
 
 from ntlstream.config.fleet import folder_name
 from ntlstream.config.schema import Config
-from ntlstream.daemon.health.lifecycle import ended
 from ntlstream.daemon.health.status_log import log_alert
 from ntlstream.notify.bypass import Bypass
 from ntlstream.notify.routes import channels_for
 from ntlstream.records import Alert
+from ntlstream.store.alerts import ended
 from ntlstream.system.clock import Clock
 from ntlstream.system.durable import draft_of
 from ntlstream.system.threads import in_thread

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Alert
-from ntlstream.store import alerts, outbox, registry
+from ntlstream.store import alerts, journal, outbox, refusals, registry
 from ntlstream.store.database import Database
 from ntlstream.times import MINUTE
 
@@ -59,9 +59,16 @@ def check_channels(db: Database, channels: Collection[str], started_at: int, now
 
 
 def check_training(db: Database, failure: str | None, upgrading: bool) -> Findings:
+    findings, refusal = _check_failure(db, failure, upgrading), refusals.standing(db)
+    if refusal and journal.acknowledgement(db, refusal.id):
+        findings[refusals.KIND] = None
+    return findings
+
+
+def _check_failure(db: Database, failure: str | None, upgrading: bool) -> Findings:
     """Only a newer model ends the alert, because `failure` is also None after a restart."""
     newest = max((entry.added_at for entry in registry.entries(db)), default=0)
-    firing = [alert for alert in alerts.firing(db) if alert.kind == "training_failed"]
+    firing = alerts.firing(db, "training_failed")
     if failure is not None and upgrading:
         summary = (
             "The plant is not watched, and input waits: its model is from an earlier release, and "

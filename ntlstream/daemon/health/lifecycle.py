@@ -8,7 +8,7 @@ from ntlstream.daemon.health.findings import Findings
 from ntlstream.records import Alert
 from ntlstream.store import alerts, journal, outbox
 from ntlstream.store.database import Database, transaction, writing
-from ntlstream.times import HOUR, SECOND
+from ntlstream.times import HOUR
 
 # A one-off event, such as lost offsets, stays open this long unless it is acknowledged.
 INCIDENT_OPEN_FOR = HOUR
@@ -26,7 +26,7 @@ def changes(db: Database, plant: str, findings: Findings, now: int) -> list[Aler
             found = findings.get(alert.kind)
             over = alert.kind in findings and found is None
         if over:
-            notices.append(ended(alert, now))
+            notices.append(alerts.ended(alert, now))
         elif found and (added := [each for each in found.about if each not in alert.about]):
             about, revision = (*alert.about, *added), alert.revision + 1
             updated = replace(alert, summary=found.summary, about=about, revision=revision)
@@ -35,13 +35,6 @@ def changes(db: Database, plant: str, findings: Findings, now: int) -> list[Aler
         if found and kind not in kinds:
             notices.append(found.as_alert(plant, kind, now))
     return notices
-
-
-def ended(alert: Alert, now: int) -> Alert:
-    at = max(now // SECOND * SECOND, alert.started_at)
-    return replace(
-        alert, state="resolved", ended_at=at, resolution="recovered", revision=alert.revision + 1
-    )
 
 
 def store(config: Config, notices: list[Alert], channels: Collection[str]) -> None:

@@ -17,6 +17,13 @@ _CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
 
 def apply(db: sqlite3.Connection) -> None:
     db.execute("ALTER TABLE chunks ADD COLUMN held BLOB")  # a bit a value; null if none is held
+    db.execute(
+        """CREATE TABLE hold (  -- an operator chose the active model, and no training replaces it
+            one INTEGER PRIMARY KEY CHECK (one = 1),
+            author TEXT NOT NULL,
+            at INTEGER NOT NULL
+        )"""
+    )
     db.create_function("upgraded", 1, _upgraded)
     for table in ("alerts", "outbox"):  # each notice holds a copy of its alert
         # Damage can turn a blob into text that Python cannot decode.
