@@ -74,5 +74,7 @@ def main() -> None:
     To see it work on a simulated plant: ntlstream demo --out demo
     """
     from ntlstream.daemon.logs import configure_logging
+    from ntlstream.system.privacy import create_privately
 
+    create_privately()
     configure_logging()

@@ -30,6 +30,7 @@ from ntlstream.errors import UserError
 from ntlstream.store.locks import sole_daemon
 from ntlstream.store.shared import check_mounted
 from ntlstream.system.clock import SYSTEM_CLOCK, Clock
+from ntlstream.system.privacy import close_folder
 
 THREADS = 32  # for short calls; a few that wait for a locked store must leave enough for the rest
 
@@ -59,6 +60,7 @@ async def serve(
             settings, files = _open_folder(plants, shadow, stack)
             size = len(files.plants)
         common = settings.group.shared_dir if settings.group else settings.state_dir
+        close_folder(common)
         console = Console(settings.http, common) if settings.http.listen else None
         if console:
             stack.callback(console.close)

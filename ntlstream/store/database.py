@@ -23,6 +23,7 @@ Database = sqlite3.Connection
 
 _IN_MEMORY = "file::memory:"
 _TEMPORARY = ""  # SQLite's name for a private file that it deletes on closing
+_FILE_OF = "SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'"
 _RESTORE = "Restore the folder from a backup, or set another state_dir."
 
 log = structlog.get_logger()
@@ -90,6 +91,25 @@ def writing(config: Config) -> Iterator[Database]:
 
 @contextmanager
 def transaction(db: Database) -> Iterator[None]:
+    """Every write goes through this, which lets one connection at a time commit.
+
+    SQLite's own lock is not enough. A commit may end with a checkpoint, after that lock is let go.
+    Before SQLite 3.51.3 a write at that instant can damage the file, and Debian 12 has 3.40. See
+    https://sqlite.org/wal.html#walresetbug.
+    """
+    folder = Path(os.fsdecode(db.execute(_FILE_OF).fetchone()[0])).parent
+    with locks.write_lock(folder, BUSY_SECONDS) as held:
+        if not held:
+            busy = sqlite3.OperationalError("database is locked")
+            busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
+            raise busy
+        with _unshared_transaction(db):
+            yield
+
+
+@contextmanager
+def _unshared_transaction(db: Database) -> Iterator[None]:
+    """On a private database, or with the folder's lock held."""
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
@@ -100,6 +120,11 @@ def check_writable(config: Config) -> None:
     nearest = next(path for path in _path(config).absolute().parents if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise UserError(f"{nearest}: not a folder that you may write to. Set another state_dir.")
+    if os.geteuid() == 0 and _path(config).exists() and (owner := _path(config).stat().st_uid):
+        raise UserError(
+            f"{config.state_dir}: belongs to user {owner}, who could not read a model that root "
+            "writes. Run the command as that user."
+        )
     with reading(config):
         pass
 
@@ -181,7 +206,7 @@ def _create_file(db: Database, config: Config) -> None:
 
 
 def _create(db: Database, config: Config, version: int) -> None:
-    with transaction(db):
+    with _unshared_transaction(db):
         for _ in range(version):
             migrations.apply_next(db)
         db.execute("INSERT INTO plant (name, period) VALUES (?, ?)", (config.plant, config.period))
@@ -205,7 +230,7 @@ def _migrate_file(db: Database, config: Config) -> None:
 def _migrate(db: Database) -> None:
     """Each step is a transaction of its own, so a kill leaves one whole format or the next."""
     while migrations.format_of(db) < migrations.latest_format():
-        with transaction(db):
+        with _unshared_transaction(db):
             migrations.apply_next(db)
 
 

@@ -2,7 +2,8 @@
 
     serve.lock            held by the one daemon that serves the folder, in every release
     serve.format-N.lock   also held by that daemon, to show that it works with database format N
-    the folder itself     held briefly to create or migrate the database, or to take the other two
+    the folder itself     held to create or migrate the database, to take the other two, and for
+                          each transaction
 
 Release 0.1.0 knows no format lock. So a held `serve.lock` without this release's format lock means
 that a daemon of another release is running, and the database must not be migrated under it.
@@ -19,8 +20,10 @@ from typing import IO
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.store import migrations
+from ntlstream.system.privacy import close_folder
 
 _SERVE_LOCK = "serve.lock"
+_RETRY_SECONDS = 0.005
 
 
 @contextmanager
@@ -32,7 +35,8 @@ def sole_daemon(config: Config) -> Iterator[None]:
         with folder_lock(folder):
             # The format lock is let go last, so a daemon that is stopping never seems an older one.
             for path in (_format_lock(folder), folder / _SERVE_LOCK):
-                if not _lock_soon(held.enter_context(path.open("a"))):
+                # It waits a little, because `_is_held` takes the lock for a moment to test it.
+                if not _lock_within(held.enter_context(path.open("a")), 0.2):
                     held.close()  # now, or a migration could take that daemon for this release's
                     raise UserError(
                         f"{folder}: another ntlstream is already serving from this folder. "
@@ -61,11 +65,28 @@ def migration_lock(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def folder_lock(folder: Path) -> Iterator[None]:
-    """Waits for whoever holds it. It is not reentrant."""
+    """For taking a folder into use, so it also closes the folder to other users.
+
+    Waits for whoever holds it. It is not reentrant.
+    """
+    with _opened(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        close_folder(folder)
+        yield
+
+
+@contextmanager
+def write_lock(folder: Path, seconds: float) -> Iterator[bool]:
+    """The same lock for one transaction. Gives False if it is not had within `seconds`."""
+    with _opened(folder) as descriptor:
+        yield _lock_within(descriptor, seconds)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
 
@@ -82,16 +103,15 @@ def _is_held(path: Path) -> bool:
         return False
 
 
-def _lock_soon(file: IO[str]) -> bool:
-    """Tries several times, because `_is_held` takes the lock for a moment to test it."""
-    for _ in range(10):
+def _lock_within(file: IO[str] | int, seconds: float) -> bool:
+    for _ in range(round(seconds / _RETRY_SECONDS)):
         if _try_lock(file, fcntl.LOCK_EX):
             return True
-        time.sleep(0.02)
+        time.sleep(_RETRY_SECONDS)
     return False
 
 
-def _try_lock(file: IO[str], how: int) -> bool:
+def _try_lock(file: IO[str] | int, how: int) -> bool:
     try:
         fcntl.flock(file, how | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -8,8 +8,18 @@ import pytest
 
 from ntlstream.errors import UserError
 from ntlstream.records import Rejection
-from ntlstream.store import alerts, history, locks, migrations, outbox, registry, rejections, state
-from ntlstream.store.database import check_writable, reading, writing
+from ntlstream.store import (
+    alerts,
+    database,
+    history,
+    locks,
+    migrations,
+    outbox,
+    registry,
+    rejections,
+    state,
+)
+from ntlstream.store.database import StoreError, check_writable, reading, transaction, writing
 from ntlstream.times import MINUTE, SECOND
 from tests.store.releases import contents
 from tests.stored import START, commit, firing, made_up_step, resolved
@@ -83,6 +93,26 @@ def test_several_writers_may_make_the_state_at_once(intake, tmp_path):
         for attempt in range(30):
             config = intake.model_copy(update={"state_dir": tmp_path / str(attempt)})
             assert list(pool.map(start, [config] * 4)) == [(1,)] * 4
+
+
+def test_no_write_begins_until_a_commit_has_returned_with_its_checkpoint(intake, monkeypatch):
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
+    outcomes = []
+
+    class Watched(sqlite3.Connection):
+        def __exit__(self, *error):
+            super().__exit__(*error)  # the commit, which lets go of SQLite's own lock
+            with pytest.raises(StoreError) as refusal, writing(intake) as other, transaction(other):
+                pass
+            outcomes.append(str(refusal.value))
+
+    commit(intake)
+    path = intake.state_dir / "state.db"
+    with closing(sqlite3.connect(path, factory=Watched, isolation_level=None)) as db:
+        with transaction(db):
+            db.execute("DELETE FROM checkpoint")
+        assert "database is locked. Check that its disk" in outcomes[0]
+    commit(intake)
 
 
 def test_one_daemon_at_a_time(intake):
