@@ -1,4 +1,5 @@
 import os
+import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -8,13 +9,18 @@ from hypothesis import settings
 
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
+from tests.peers import installed
 from tests.plants import small_plant, works
+from tests.proxy import Proxy
 from tests.receiver import Receiver
 
 pytest_plugins = ["tests.kafka_broker"]
 
 # Set before torch loads, here and in every subprocess.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Tests talk only to loopback, and those of proxies set their own.
+for variable in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[variable]
 
 settings.register_profile("ntlstream", derandomize=True, deadline=None, database=None)
 settings.load_profile("ntlstream")
@@ -50,6 +56,26 @@ def new_receiver():
 @pytest.fixture
 def receiver(new_receiver):
     return new_receiver()
+
+
+@pytest.fixture
+def proxy():
+    with closing(Proxy()) as proxy:
+        yield proxy
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """A folder with `broker` and `client`, each as `.pem` and `.key`, for 127.0.0.1."""
+    folder = tmp_path_factory.mktemp("secure")
+    for name in ("broker", "client"):
+        command = (
+            f"req -x509 -newkey rsa:2048 -days 2 -subj /CN={name} -out {name}.pem "
+            f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -passout pass:correct-horse"
+        )
+        arguments = [installed("openssl"), *command.split()]
+        subprocess.run(arguments, cwd=folder, check=True, capture_output=True)
+    return folder
 
 
 @pytest.fixture(autouse=True)

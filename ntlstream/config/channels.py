@@ -13,7 +13,7 @@ from pydantic import (
 
 from ntlstream.config.fields import Duration, Names, Section, written
 from ntlstream.config.http import SecretUrl
-from ntlstream.config.inputs import KafkaSettings, SaslSettings, TakesTls, TlsSettings
+from ntlstream.config.kafka import KafkaAccess, KafkaSettings
 
 _Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
@@ -47,27 +47,21 @@ class AlertmanagerSettings(Section):
     heartbeat: bool = True
 
 
-class KafkaTopicSettings(TakesTls):
+class KafkaTopicSettings(KafkaAccess):
     type: Literal["kafka"]
     topic: _Topic
     scores_topic: _Topic | None = None
     bootstrap_servers: Names = []
-    tls: TlsSettings | None = None
-    sasl: SaslSettings | None = None
 
     @model_validator(mode="after")
     def _logins_need_a_cluster(self) -> Self:
-        if (self.tls or self.sasl) and not self.bootstrap_servers:
-            raise ValueError("tls and sasl are for a cluster of its own; add bootstrap_servers")
+        if (self.tls or self.sasl or self.proxy) and not self.bootstrap_servers:
+            raise ValueError("tls, sasl and proxy are for its own cluster; add bootstrap_servers")
         return self
 
     def cluster(self, source: KafkaSettings | None) -> KafkaSettings | None:
         """Its own, or else the one that the plant is read from."""
-        if not self.bootstrap_servers:
-            return source
-        return KafkaSettings.model_construct(
-            bootstrap_servers=self.bootstrap_servers, topics=[], tls=self.tls, sasl=self.sasl
-        )
+        return self.own_cluster if self.bootstrap_servers else source
 
 
 class AppriseSettings(Section):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
-from ntlstream.config.fields import LocalPath, Names, PositiveDuration, Section, written
+from ntlstream.config.fields import LocalPath, PositiveDuration, Section, written
 from ntlstream.config.http import HttpSettings
-from ntlstream.config.inputs import KafkaSettings, SaslSettings, TakesTls, TlsSettings
+from ntlstream.config.kafka import KafkaAccess
 from ntlstream.times import MINUTE, SECOND
 
 FLEET_FILE = "fleet.yaml"
@@ -23,11 +23,8 @@ def folder_name(plant: str) -> str:
     return plant if plain == plant else f"{plain}.{digest}"
 
 
-class GroupSettings(TakesTls):
+class GroupSettings(KafkaAccess):
     name: str = Field(default="ntlstream", pattern=r"^[A-Za-z0-9._-]{1,200}$")
-    bootstrap_servers: Names = Field(min_length=1)
-    tls: TlsSettings | None = None
-    sasl: SaslSettings | None = None
     shared_dir: LocalPath
     worker: str = Field(default_factory=socket.gethostname, min_length=1, max_length=100)
     address: str | None = Field(default=None, max_length=300)
@@ -51,12 +48,6 @@ class GroupSettings(TakesTls):
     @property
     def topic(self) -> str:
         return f"{self.name}.owners"
-
-    @property
-    def cluster(self) -> KafkaSettings:
-        return KafkaSettings.model_construct(
-            bootstrap_servers=self.bootstrap_servers, topics=[], tls=self.tls, sasl=self.sasl
-        )
 
 
 class FleetSettings(Section):

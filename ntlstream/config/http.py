@@ -1,6 +1,5 @@
 """Where the console listens, and the checks on any HTTP address in the settings."""
 
-import ipaddress
 import re
 import socket
 from typing import Annotated
@@ -9,13 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, AnyHttpUrl, SecretStr, field_validator
 
 from ntlstream.config.fields import Section
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+from ntlstream.system.hosts import is_loopback
 
 
 def _is_http(url: str) -> bool:

@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from ntlstream.config.fields import Duration, LocalPath, Names, Section, written
+from ntlstream.config.kafka import KafkaSettings
 
 # Conventions for numeric quality codes, which disagree on what is good.
 Scheme = Literal["opc-ua", "opc-da", "aveva", "sparkplug", "wincc"]
@@ -64,36 +65,6 @@ PRESETS: dict[str, dict[str, object]] = {
         "quality_field": "fields.Quality, tags.Quality",
     },
 }
-
-
-class TlsSettings(Section):
-    ca_file: LocalPath | None = None
-    cert_file: LocalPath | None = None
-    key_file: LocalPath | None = None
-    key_password: SecretStr | None = None
-
-
-class SaslSettings(Section):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-    username: str
-    password: SecretStr
-
-
-class TakesTls(Section):
-    """`tls:` with nothing under it turns TLS on."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_tls_is_on(cls, value: object) -> object:
-        bare = isinstance(value, dict) and value.get("tls", False) in (None, True)
-        return value | {"tls": {}} if isinstance(value, dict) and bare else value
-
-
-class KafkaSettings(TakesTls):
-    bootstrap_servers: Names = Field(min_length=1)
-    topics: Names = Field(min_length=1)
-    tls: TlsSettings | None = None
-    sasl: SaslSettings | None = None
 
 
 class RegistrySettings(Section):

@@ -15,8 +15,9 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from ntlstream.config.http import HttpSettings, is_loopback
+from ntlstream.config.http import HttpSettings
 from ntlstream.errors import UserError
+from ntlstream.system.hosts import is_loopback
 
 HEADERS = {
     # Plotly sets styles inline.

@@ -5,6 +5,7 @@ import errno
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 
 import aiohttp
@@ -13,6 +14,7 @@ from pydantic import AnyHttpUrl
 from yarl import URL
 
 from ntlstream.notify.channel import Answer
+from ntlstream.system.web import WebError, proxy_for
 
 
 class Endpoint:
@@ -26,7 +28,9 @@ class Endpoint:
     async def post(self, body: object, headers: Mapping[str, str] | None = None) -> Answer:
         """Bytes go as they are, and all else as JSON."""
         await asyncio.sleep(self._free_at - time.monotonic())
+        proxy = None
         try:
+            proxy = proxy_for(str(self._url))
             # No session is kept: alerts are so rare that its connection would have timed out.
             async with aiohttp.request(
                 "POST",
@@ -34,19 +38,23 @@ class Endpoint:
                 data=body if isinstance(body, bytes) else msgspec.json.encode(body),
                 headers={"Content-Type": "application/json", **(headers or {})},
                 allow_redirects=False,
+                proxy=proxy,
                 timeout=aiohttp.ClientTimeout(total=self._timeout),
             ) as response:
-                return _answer(response.status, response.headers.get("Retry-After", ""))
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            return Answer("retry", _cause(error, self._timeout))
+                answer = _answer(response.status, response.headers.get("Retry-After", ""))
+        except (aiohttp.ClientError, OSError, ValueError, WebError) as error:
+            answer = Answer("retry", _cause(error, self._timeout))
         finally:
             self._free_at = time.monotonic() + self._spacing
+        if proxy and answer.cause:
+            return replace(answer, cause=f"{answer.cause}, through the proxy")
+        return answer
 
 
 def _answer(status: int, retry_after: str) -> Answer:
     if 200 <= status < 300:
         return Answer("accepted")
-    if status in (408, 425, 429) or status >= 500:
+    if status in (407, 408, 425, 429) or status >= 500:
         return Answer("retry", f"HTTP {status}", _seconds(retry_after))
     if status < 400:
         return Answer("rejected", f"HTTP {status}, a redirect; set url to the final address")
@@ -66,6 +74,10 @@ def _seconds(retry_after: str) -> float:
 def _cause(error: Exception, timeout: float) -> str:
     """aiohttp's own messages are not used, as they contain the secret address."""
     match error:
+        case WebError():
+            return str(error)
+        case aiohttp.ClientHttpProxyError():
+            return f"HTTP {error.status}"
         case TimeoutError():
             return f"no answer within {timeout:g}s"
         case aiohttp.ClientConnectorCertificateError():

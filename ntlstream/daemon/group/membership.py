@@ -111,7 +111,7 @@ class Membership:
     def _connect(self) -> KafkaConsumer:
         consumer = connect(
             KafkaConsumer,
-            self._group.cluster,
+            self._group.own_cluster,
             group_id=self._group.name,
             partition_assignment_strategy=[self._assignor],
             enable_auto_commit=False,

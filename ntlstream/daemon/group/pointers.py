@@ -56,7 +56,7 @@ class PointerReader:
         """By plant. First gives the ownership topic at least that many partitions."""
         group = self._group
         self._admin = admin = self._admin or connect(
-            KafkaAdminClient, group.cluster, request_timeout_ms=CONNECT_SECONDS * 1000
+            KafkaAdminClient, group.own_cluster, request_timeout_ms=CONNECT_SECONDS * 1000
         )
         try:
             if partitions:
@@ -64,7 +64,7 @@ class PointerReader:
             offsets = admin.list_group_offsets(group.name)[group.name]
         except Exception as error:  # the client raises more than KafkaError, and all are retried
             self.close()
-            raise unusable(group.cluster, trouble(group, error)) from None
+            raise unusable(group.own_cluster, trouble(group, error)) from None
         own = (offsets[place] for place in sorted(offsets) if place.topic == group.topic)
         return {found.plant: found for each in own if (found := decode(each.metadata))}
 

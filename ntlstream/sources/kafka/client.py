@@ -6,9 +6,10 @@ from typing import Any
 
 from kafka import TopicPartition
 
-from ntlstream.config.inputs import KafkaSettings, TlsSettings
+from ntlstream.config.kafka import KafkaSettings, TlsSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.internals import ConnectError, Failure, open_client
+from ntlstream.sources.kafka.login import LoginError, note_refusal, sasl_options
 from ntlstream.sources.payloads.message import RawMessage
 
 CONNECT_SECONDS = 5
@@ -32,7 +33,7 @@ _CAUSES: dict[Failure, str] = {
         "its certificate is not trusted. Set source.kafka.tls.ca_file to the authority that "
         "signed it"
     ),
-    "login_refused": "it refuses the username or password. Check source.kafka.sasl",
+    "login_refused": "it refuses {credentials}. Check source.kafka.sasl",
     "mechanism_refused": "it does not offer this source.kafka.sasl.mechanism. Try another",
     "login_unwanted": "it takes no login on this port. Remove source.kafka.sasl",
     "client_tls_refused": (
@@ -42,14 +43,13 @@ _CAUSES: dict[Failure, str] = {
     "nothing_listens": (
         "nothing listens there. Start the broker, or correct source.kafka.bootstrap_servers"
     ),
-    "hung_up": (
-        "it hangs up at the login. Check the username or password, and source.kafka.sasl.mechanism"
-    ),
+    "hung_up": "it hangs up at the login. Check {credentials}, and source.kafka.sasl.mechanism",
     "no_answer": (
         "it does not answer. Check source.kafka.bootstrap_servers, and whether the broker needs "
         "source.kafka.tls or source.kafka.sasl"
     ),
 }
+_CREDENTIALS = {"OAUTHBEARER": "the token", "AWS_MSK_IAM": "the AWS credentials or region"}
 
 
 class UnusableError(UserError):
@@ -63,6 +63,7 @@ def connect(client: Callable[..., Any], settings: KafkaSettings, **options: obje
         "client_id": "ntlstream",
         "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
         "reconnect_backoff_max_ms": 1000,
+        "proxy_url": settings.proxy.get_secret_value() if settings.proxy else None,
         **_security(settings),
         **options,
     }
@@ -71,10 +72,24 @@ def connect(client: Callable[..., Any], settings: KafkaSettings, **options: obje
     except ValueError:
         raise UserError("source.kafka.bootstrap_servers: write each as host:port.") from None
     except ConnectError as error:
-        # A broker closes right after refusing a login, and the client may see only the closing.
-        # With no login to refuse, hanging up tells nothing.
-        no_clue = error.failure == "hung_up" and not settings.sasl
-        raise unusable(settings, _CAUSES["no_answer" if no_clue else error.failure]) from None
+        if settings.sasl and error.failure in ("login_refused", "hung_up"):
+            note_refusal(settings.sasl)
+        raise unusable(settings, _cause(settings, error.failure)) from None
+
+
+def _cause(settings: KafkaSettings, failure: Failure) -> str:
+    # A broker closes right after refusing a login, and the client may see only the closing.
+    # With no login to refuse, hanging up tells nothing.
+    if failure == "hung_up" and not settings.sasl:
+        failure = "no_answer"
+    if failure == "nothing_listens" and settings.proxy:
+        return (
+            "the proxy does not connect to it. Check source.kafka.proxy and its login, that it "
+            "allows the broker's port, and that the broker is up"
+        )
+    mechanism = settings.sasl.mechanism if settings.sasl else ""
+    credentials = _CREDENTIALS.get(mechanism, "the username or password")
+    return _CAUSES[failure].format(credentials=credentials)
 
 
 def partition_name(place: TopicPartition) -> str:
@@ -102,12 +117,10 @@ def _security(settings: KafkaSettings) -> dict[str, object]:
     if settings.tls:
         options["ssl_context"] = _tls_context(settings.tls)
     if settings.sasl:
-        options |= {
-            "security_protocol": f"SASL_{protocol}",
-            "sasl_mechanism": settings.sasl.mechanism,
-            "sasl_plain_username": settings.sasl.username,
-            "sasl_plain_password": settings.sasl.password.get_secret_value(),
-        }
+        try:
+            options |= {"security_protocol": f"SASL_{protocol}", **sasl_options(settings.sasl)}
+        except LoginError as error:  # an identity provider that is away is an outage too
+            raise unusable(settings, str(error)) from None
     return options
 
 

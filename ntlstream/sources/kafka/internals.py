@@ -14,6 +14,7 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 Failure = Literal[
     "wrong_host",
@@ -92,6 +93,19 @@ def _network_log() -> Iterator[_Warnings]:
         yield warnings
     finally:
         logger.removeHandler(warnings)
+
+
+def token_provider(token: Callable[[], str], extensions: dict[str, str]) -> object:
+    """For OAUTHBEARER. The client takes only a subclass of its own internal class."""
+
+    class Provider(AbstractTokenProvider):  # type: ignore[misc]
+        def token(self) -> str:
+            return token()
+
+        def extensions(self) -> dict[str, str]:
+            return extensions
+
+    return Provider()
 
 
 def positions(consumer: KafkaConsumer) -> dict[TopicPartition, int]:

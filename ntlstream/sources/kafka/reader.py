@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from kafka import KafkaConsumer, TopicPartition
 
-from ntlstream.config.inputs import KafkaSettings
+from ntlstream.config.kafka import KafkaSettings
 from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect
 from ntlstream.sources.kafka.internals import positions
 from ntlstream.sources.payloads.message import RawMessage

@@ -9,7 +9,7 @@ import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
-from ntlstream.config.inputs import KafkaSettings
+from ntlstream.config.kafka import KafkaSettings
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Ints, Readings, Rejection

@@ -18,7 +18,7 @@ from contextlib import closing
 
 from kafka import TopicPartition
 
-from ntlstream.config.inputs import KafkaSettings
+from ntlstream.config.kafka import KafkaSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.limits import KAFKA_LIMITS, KafkaLimits
 from ntlstream.sources.kafka.reader import Fetched, Offsets, OwnReader

@@ -16,7 +16,7 @@ from typing import Any
 import structlog
 from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition, errors
 
-from ntlstream.config.inputs import KafkaSettings
+from ntlstream.config.kafka import KafkaSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.client import UnusableError, connect, unusable
 from ntlstream.sources.kafka.limits import KafkaLimits

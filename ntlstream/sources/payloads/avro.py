@@ -1,14 +1,10 @@
 """Confluent's framing of Avro: a zero byte, the schema's id in four bytes, then the record."""
 
-import base64
 import io
 import json
-import ssl
 from collections.abc import Iterator
-from http.client import HTTPException
+from contextlib import suppress
 from typing import Any
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 import fastavro
 
@@ -17,9 +13,8 @@ from ntlstream.errors import UserError
 from ntlstream.sources.payloads.cache import DiskCache
 from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.sources.payloads.message import Group, RawMessage, UnreadableError
+from ntlstream.system.web import WebError, fetch
 
-TIMEOUT_SECONDS = 5
-MAX_SCHEMA_BYTES = 4 << 20
 MAX_SCHEMAS = 1_000
 
 
@@ -64,25 +59,18 @@ class Avro:
 
     def _fetch(self, number: int) -> bytes | None:
         registry = self._registry
+        password = registry.password.get_secret_value() if registry.password else ""
+        login = (registry.username, password) if registry.username else None
+        cause = "it answers with no schema"
         try:
-            request = Request(f"{self._url}/schemas/ids/{number}")
-            if registry.username:
-                password = registry.password.get_secret_value() if registry.password else ""
-                login = base64.b64encode(f"{registry.username}:{password}".encode()).decode()
-                request.add_unredirected_header("Authorization", f"Basic {login}")
-            context = ssl.create_default_context(cafile=registry.ca_file)
-            with urlopen(request, timeout=TIMEOUT_SECONDS, context=context) as response:
-                answer: bytes = response.read(MAX_SCHEMA_BYTES)
-            if "schema" in json.loads(answer):
-                return answer
-            cause = "it answers with no schema"
-        except HTTPError as error:
-            with error:
-                if error.code == 404 and b"40403" in error.read(1000):  # "schema not found"
-                    return None
-            cause = f"it answers {error.code}"
-        except (OSError, HTTPException, ValueError, TypeError) as error:
-            cause = type(getattr(error, "reason", error)).__name__
+            answer = fetch(f"{self._url}/schemas/ids/{number}", registry.ca_file, login)
+            with suppress(ValueError, TypeError):
+                if "schema" in json.loads(answer):
+                    return answer
+        except WebError as error:
+            if b"40403" in error.body and error.status == 404:  # "schema not found"
+                return None
+            cause = str(error)
         raise UserError(
             f"Cannot get schema {number} from the registry ({cause}). "
             "Check that it is up, and source.payload.registry."

@@ -3,12 +3,14 @@
 import gc
 import logging
 import os
-import shutil
 import subprocess
 import threading
 from contextlib import closing
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from crc32c import crc32c
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
@@ -16,6 +18,7 @@ from kafka.record.util import calc_crc32c
 
 from ntlstream.errors import UserError
 from ntlstream.records import Rows
+from ntlstream.sources.kafka.client import UnusableError, connect
 from ntlstream.sources.kafka.limits import KafkaLimits
 from ntlstream.sources.kafka.source import KafkaSource
 from ntlstream.sources.source import StoredState
@@ -23,6 +26,7 @@ from tests.kafka_broker import running_broker
 from tests.kafka_reader import Reader, row, settings
 from tests.plants import small_plant
 from tests.receiver import wait_until
+from tests.sources.kafka.identity import IamFront, unsigned_token
 from tools.broker import free_port
 from tools.faults import client
 from tools.faults.scene import ROWS, Scene, Script
@@ -33,22 +37,13 @@ IMPATIENT = KafkaLimits(connect_seconds=2)
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    if not shutil.which("openssl"):
-        pytest.skip("openssl makes the certificates")
-    folder = tmp_path_factory.mktemp("secure")
-    for name in ("broker", "client"):
-        command = (
-            f"openssl req -x509 -newkey rsa:2048 -days 2 -subj /CN={name} -out {name}.pem "
-            f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -passout pass:{PASSWORD}"
-        )
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+def folder(certificates):
     command = (
         "openssl pkcs12 -export -in broker.pem -inkey broker.key -out broker.p12 "
         f"-passin pass:{PASSWORD} -passout pass:{PASSWORD}"
     )
-    subprocess.run(command.split(), cwd=folder, check=True)
-    return folder
+    subprocess.run(command.split(), cwd=certificates, check=True)
+    return certificates
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +56,12 @@ def ports(folder):
         "ssl.truststore.location": str(folder / "client.pem"),
         "ssl.truststore.type": "PEM",
         "listener.name.ssl.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": "3600000",
+        "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+            "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        ),
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
             "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         ),
@@ -178,6 +178,92 @@ def test_a_refusal_names_its_cause_and_no_secret(folder, ports, capfd, listener,
         )
     assert "horse" not in str(error.value)
     assert capfd.readouterr() == ("", "")
+
+
+def secure(folder, port, sasl, **more):
+    tls = {"ca_file": folder / "broker.pem"}
+    return settings(f"127.0.0.1:{port}", "sensors", tls=tls, sasl=sasl, **more)
+
+
+def test_oauthbearer_reads_on_after_its_first_tokens_have_expired(folder, ports, provider):
+    provider.seconds = 3
+    login = provider.login | {"extensions": {"logicalCluster": "a"}}
+    with closing(Reader(secure(folder, ports["SASL_SSL"], login))) as reader:
+        assert reader.values(4)[:4] == [0, 1, 2, 3]
+        enough = len(provider.granted) + 3  # each after half a token's life at the least
+        reader.until(lambda: len(provider.granted) >= enough)
+        with KafkaProducer(bootstrap_servers=f"127.0.0.1:{ports['PLAINTEXT']}") as producer:
+            producer.send("sensors", row(5)).get(30)
+        assert reader.values(6) == [0, 1, 2, 3, 4, 5]
+
+
+def test_oauthbearer_with_a_token_file_and_through_a_proxy(folder, ports, proxy, tmp_path):
+    (tmp_path / "token").write_text(f"{unsigned_token(3600)}\n")
+    login = {"mechanism": "OAUTHBEARER", "token_file": tmp_path / "token"}
+    with closing(Reader(secure(folder, ports["SASL_SSL"], login, proxy=proxy.url))) as reader:
+        assert reader.values(4)[:4] == [0, 1, 2, 3]
+    assert set(proxy.passed) == {("CONNECT", f"127.0.0.1:{ports['SASL_SSL']}")}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"scope": "mail"}, "the token"),
+        ({"client_secret": "wrong-horse"}, r"token_url gives no token \(it answers 401"),
+    ],
+)
+def test_a_refused_token_or_client_is_an_outage_with_its_cause(
+    folder, ports, provider, change, cause
+):
+    kafka = secure(folder, ports["SASL_SSL"], provider.login | change).source.kafka
+    with pytest.raises(UnusableError, match=cause) as error:
+        connect(KafkaConsumer, kafka, bootstrap_timeout_ms=2000)
+    assert not any(secret in str(error.value) for secret in ("horse", *provider.granted))
+
+
+def test_a_proxy_that_refuses_is_named_and_not_bypassed(ports, proxy):
+    url = proxy.url.replace("proxy-horse", "wrong-horse")
+    kafka = settings(f"127.0.0.1:{ports['PLAINTEXT']}", "sensors", proxy=url).source.kafka
+    with pytest.raises(UnusableError, match="the proxy does not connect") as error:
+        connect(KafkaConsumer, kafka, bootstrap_timeout_ms=1000)
+    assert "horse" not in str(error.value)
+
+
+@pytest.fixture
+def made_up_aws(monkeypatch):
+    """Static credentials, and nothing that could send botocore anywhere."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUP")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
+
+
+def test_msk_iam_signs_its_login_as_botocore_would(folder, ports, made_up_aws, monkeypatch):
+    certificate = folder / "broker.pem", folder / "broker.key", PASSWORD
+    with closing(IamFront(ports["PLAINTEXT"], *certificate)) as front:
+        kafka = secure(folder, front.server_address[1], {"mechanism": "AWS_MSK_IAM"}).source.kafka
+        with pytest.raises(UserError, match="Set AWS_DEFAULT_REGION"):
+            connect(KafkaConsumer, kafka)
+        monkeypatch.setenv("AWS_DEFAULT_REGION", "nowhere-1")
+        connect(KafkaConsumer, kafka).close()
+    login = front.logins[0]
+    day = login["x-amz-date"][:8]
+    query = {
+        "Action": "kafka-cluster:Connect",
+        "X-Amz-Algorithm": "AWS4-HMAC-SHA256",
+        "X-Amz-Credential": f"MADEUP/{day}/nowhere-1/kafka-cluster/aws4_request",
+        "X-Amz-Date": login["x-amz-date"],
+        "X-Amz-Expires": "900",
+        "X-Amz-SignedHeaders": "host",
+    }
+    request = AWSRequest("GET", "https://127.0.0.1/", params=query)  # only signed, never sent
+    request.context["timestamp"] = login["x-amz-date"]
+    signer = SigV4Auth(Credentials("MADEUP", PASSWORD), "kafka-cluster", "nowhere-1")
+    text = signer.string_to_sign(request, signer.canonical_request(request))
+    assert login["x-amz-signature"] == signer.signature(text, request)
 
 
 def test_a_bare_tls_setting_turns_tls_on():

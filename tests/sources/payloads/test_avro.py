@@ -74,6 +74,12 @@ def test_a_registry_that_refuses_loses_no_message_and_shows_no_secret(registry, 
     assert "horse" not in str(error.value)
 
 
+def test_the_registry_is_asked_through_the_proxy(registry, proxy, tmp_path, monkeypatch):
+    monkeypatch.setenv("http_proxy", proxy.url)
+    assert len(decoded(avro_settings(registry, tmp_path), RECORDS)[0]) == 3
+    assert proxy.passed == [("GET", f"127.0.0.1:{registry.server_port}")]
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "ntlstream.sources.payloads.avro", raising=False)
     monkeypatch.setitem(sys.modules, "fastavro", None)
