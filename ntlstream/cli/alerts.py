@@ -30,7 +30,7 @@ def alerts(config_path: Path, as_json: bool) -> None:
 
 
 def _print_table(found: Sequence[Alert]) -> None:
-    lines = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "WHY")]
+    lines: list[tuple[str, ...]] = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "AREA", "WHY")]
     lines += [
         (
             alert.id,
@@ -38,10 +38,13 @@ def _print_table(found: Sequence[Alert]) -> None:
             format_instant(alert.started_at),
             "" if alert.ended_at is None else format_duration(alert.ended_at - alert.started_at),
             f"{alert.peak_score:.1f}" if alert.kind == "anomaly" else "",
+            printable(alert.area or ""),
             ("" if alert.kind == "anomaly" else f"{alert.kind}: ") + printable(headline(alert)),
         )
         for alert in found
     ]
+    if not any(alert.area for alert in found):
+        lines = [(*line[:-2], line[-1]) for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())

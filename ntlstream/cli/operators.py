@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ntlstream.cli import plant_state
-from ntlstream.cli.options import config_option
+from ntlstream.cli.options import config_option, instant
 from ntlstream.errors import UserError
 from ntlstream.times import parse_duration
 from ntlstream.wording import printable
@@ -29,7 +29,10 @@ author_option = click.option(
 @click.option("--note", default="", help="What you are doing about it.")
 @author_option
 def ack(config_path: Path, alert_id: str, note: str, author: str) -> None:
-    """Acknowledge an alert, which stops its reminders and its escalation."""
+    """Acknowledge an alert, which stops its reminders and its escalation.
+
+    It pages again if another tag joins it or passes a limit.
+    """
     from ntlstream.store.alerts import find_alert
     from ntlstream.store.journal import acknowledge
 
@@ -37,14 +40,18 @@ def ack(config_path: Path, alert_id: str, note: str, author: str) -> None:
     alert = find_alert(config, alert_id)
     done = acknowledge(config, alert, author, note).to_json()
     click.echo(printable(f"Alert {alert.id}: acknowledged by {done['author']} at {done['at']}."))
+    if note.strip():
+        click.echo("Your note is in the journal.")
 
 
 @click.command()
 @config_option
 @click.argument("alert_id", metavar="[ID]", required=False)
 @click.option("--for", "duration", metavar="DURATION", help="Such as 30m, 8h or 7d; at most 30d.")
+@click.option("--from", "start", metavar="TIME", help="Plan it ahead, as 2026-03-02T06:00.")
 @click.option("--reason", help="Why, for those on the next shift.")
-@click.option("--tag", metavar="PATTERN", help="Only alerts led by such a tag, as in 'FT2*'.")
+@click.option("--tag", metavar="PATTERN", help="Only such tags, as in 'FT2*'.")
+@click.option("--area", metavar="PATTERN", help="Only the tags of this area.")
 @click.option("--kind", help="Only alerts of this kind, such as anomaly, trend or health.")
 @click.option("--lift", type=int, metavar="NUMBER", help="End a silence that `status` lists.")
 @author_option
@@ -52,15 +59,18 @@ def silence(
     config_path: Path,
     alert_id: str | None,
     duration: str | None,
+    start: str | None,
     reason: str | None,
     tag: str | None,
+    area: str | None,
     kind: str | None,
     lift: int | None,
     author: str,
 ) -> None:
     """Hold back notifications for a time: of the alert ID, or of all that match.
 
-    Detection goes on, and an alert that is still open at the end is sent then.
+    Detection goes on, and an alert that is still open at the end is sent then. A tag that
+    joins an alert later still pages, unless it matches too.
     """
     from ntlstream.store import silences
     from ntlstream.store.alerts import find_alert
@@ -78,6 +88,9 @@ def silence(
         length = parse_duration(duration)
     except ValueError as error:
         raise UserError(f"--for: {error}.") from None
-    scope = silences.Scope(None if alert_id is None else find_alert(config, alert_id).id, kind, tag)
-    made = silences.create(config, scope, length, author, reason)
-    click.echo(printable(f"Silence {made.id}: {scope} until {made.to_json()['ends_at']}."))
+    whole_id = None if alert_id is None else find_alert(config, alert_id).id
+    scope = silences.Scope(whole_id, kind, tag, area)
+    starts_at = None if start is None else instant(start, config)
+    made = silences.create(config, scope, length, author, reason, starts_at).to_json()
+    planned = "" if start is None else f" from {made['starts_at']}"
+    click.echo(printable(f"Silence {made['id']}: {scope}{planned} until {made['ends_at']}."))

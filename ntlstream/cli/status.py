@@ -120,7 +120,12 @@ def _lines(seen: dict[str, Any]) -> Iterator[str]:
         yield "Silences:"
     for each in seen["silences"]:
         who = f"by {each['author']}: {each['reason']}"
-        yield f"  {each['id']}  {each['covers']} until {each['ends_at']}, {who}"
+        planned = f", planned from {each['starts_at']}" if each["planned"] else ""
+        yield f"  {each['id']}  {each['covers']}{planned} until {each['ends_at']}, {who}"
+    if seen["maintenance"]:
+        yield "Maintenance, in which alerts about the plant page nobody:"
+    for each in seen["maintenance"]:
+        yield f"  {each['from']} to {each['to']} ({'planned' if each['planned'] else 'under way'})"
     yield "Channels:" if seen["channels"] else "No channels are set."
     for each in seen["channels"]:
         failing = f"failing since {each['failing_since']}: {each['cause']}"
@@ -133,5 +138,7 @@ def _alert_lines(alerts: list[dict[str, Any]]) -> Iterator[str]:
         ack = alert["acknowledged"]
         marks = [alert["severity"], f"acknowledged by {ack['author']}" if ack else "unacknowledged"]
         marks += ["silenced"] if alert["silence"] else []
-        yield f"  {alert['id']}  {alert['kind']} since {alert['started_at']} ({', '.join(marks)})"
+        marks += ["in maintenance"] if alert["in_maintenance"] else []
+        what = f"{alert['kind']} in {alert['area']}" if alert["area"] else alert["kind"]
+        yield f"  {alert['id']}  {what} since {alert['started_at']} ({', '.join(marks)})"
         yield f"    {alert['headline']}"

@@ -36,6 +36,7 @@ class Route(Section):
     kind: Annotated[list[Annotated[str, AfterValidator(known_kind)]], _OneOrMany] = []
     severity: Annotated[list[Severity], _OneOrMany] = []
     tag: Annotated[list[str], _OneOrMany] = []
+    area: Annotated[list[str], _OneOrMany] = []
     after: Duration = written("0s")
     remind_every: PositiveDuration | None = None
 
@@ -52,11 +53,13 @@ class Route(Section):
         return value
 
     def matches(self, alert: Alert) -> bool:
+        areas = [area for _, area in alert.causes if area]
         return (
             (not self.plant or any(matches(alert.plant, each) for each in self.plant))
             and (not self.kind or any(is_kind(alert, each) for each in self.kind))
             and (not self.severity or alert.severity in self.severity)
             and (not self.tag or any(matches(t, each) for t in alert.tags for each in self.tag))
+            and (not self.area or any(matches(a, each) for a in areas for each in self.area))
         )
 
 

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, TypeVar
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -18,7 +19,7 @@ from ntlstream.store import alerts, journal, outbox, registry, reviews, silences
 from ntlstream.store.database import reading
 from ntlstream.store.overview import described
 from ntlstream.system.threads import in_thread
-from ntlstream.times import SECOND, format_instant, parse_duration
+from ntlstream.times import SECOND, format_instant, from_datetime, parse_duration
 
 ROSTER = web.AppKey("roster", Roster)
 PEERS = web.AppKey("peers", Peers)
@@ -46,6 +47,8 @@ class _Silence(_Authored):
     alert_id: str | None = None
     kind: str | None = None
     tag: str | None = None
+    area: str | None = None
+    starts_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
 @dataclass(frozen=True)
@@ -193,8 +196,9 @@ def _silence(call: _Call) -> object:
     except ValueError as error:
         raise UserError(f"duration: {error}.") from None
     alert_id = None if given.alert_id is None else call.alert(given.alert_id).id
-    scope = silences.Scope(alert_id, given.kind, given.tag)
-    return silences.create(call.plant.config, scope, duration, given.author, given.reason).to_json()
+    scope = silences.Scope(alert_id, given.kind, given.tag, given.area)
+    config, start = call.plant.config, from_datetime(given.starts_at) if given.starts_at else None
+    return silences.create(config, scope, duration, given.author, given.reason, start).to_json()
 
 
 @_route("POST", r"/silences/{number:\d{1,15}}/lift")

@@ -23,6 +23,8 @@ class Answer:
 
 class Channel(ABC):
     takes_acknowledgements = False
+    # If not, it gets no reminder, and an update only to page again: for news, or a critical turn.
+    takes_updates = True
     min_open_time = 0  # an alert's ending is held back until it has been open there this long
 
     @abstractmethod

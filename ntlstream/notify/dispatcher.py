@@ -146,7 +146,7 @@ class Dispatcher:
         outcome = answer.outcome
         if outcome == "accepted":
             log.info("alert delivered")
-            if any(notice.event == "firing" for notice in batch):
+            if any(notice.event == "firing" or notice.pages_again for notice in batch):
                 self._opened_at.append(self._clock.monotonic())
         else:
             log.error("alert refused by the channel; check its settings", cause=answer.cause)

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 from urllib.parse import quote
 
 from ntlstream.records import Alert, Resolution
+from ntlstream.store.concerns import in_words, name_of
 from ntlstream.store.outbox import Notice
 from ntlstream.times import SECOND, format_duration
 from ntlstream.wording import KIND_NAMES, headline, moment, printable, sentence
@@ -53,10 +54,10 @@ class Renderer:
 
     def message(self, notice: Notice) -> RenderedMessage:
         alert = notice.alert
-        lines = [
-            clip(sentence(item, alert.started_at)) for item in alert.evidence[:_TAGS_DESCRIBED]
-        ]
-        if more := alert.evidence[_TAGS_DESCRIBED:]:
+        new = set(map(name_of, notice.news))
+        evidence = sorted(alert.evidence, key=lambda item: item.tag not in new)
+        lines = [clip(sentence(item, alert.started_at)) for item in evidence[:_TAGS_DESCRIBED]]
+        if more := evidence[_TAGS_DESCRIBED:]:
             lines.append(clip(f"Also involved: {', '.join(item.tag for item in more)}"))
         if alert.summary or not lines:
             lines.insert(0, clip(headline(alert), 2 * LINE_LENGTH))
@@ -64,7 +65,8 @@ class Renderer:
             lines[0] = f"When it fired: {lines[0]}"
         if alert.resolution == "settled":
             lines.insert(0, _SETTLED)
-        title = f"{clip(alert.plant, 40)}: {_event_text(notice)} (alert {alert.id})"
+        place = clip(alert.plant, 40) + (f", {clip(alert.area, 40)}" if alert.area else "")
+        title = f"{place}: {_event_text(notice)} (alert {alert.id})"
         return RenderedMessage(title, lines, self.link(alert), _tone(alert))
 
     def digest(self, notices: Sequence[Notice]) -> RenderedMessage:
@@ -72,7 +74,7 @@ class Renderer:
         latest = list({notice.alert.id: notice.alert for notice in notices}.values())
         firing = [alert for alert in latest if alert.state == "firing"]
         title = f"{clip(latest[0].plant, 40)}: {len(latest)} alerts, {len(firing)} still firing"
-        lines = [clip(f"{each.id} {_state_text(each)}: {headline(each)}") for each in latest]
+        lines = [_digest_line(each, notices) for each in latest]
         tone = min(map(_tone, latest), key=get_args(Tone).index)
         return RenderedMessage(title, lines, self.link(latest[0], whole_plant=True), tone)
 
@@ -81,6 +83,7 @@ class Renderer:
         return notice.alert.to_json() | {
             "delivery_key": notice.key,
             "event": notice.event,
+            "new": sorted(set(map(name_of, notice.news))),
             "title": message.title,
             "url": message.link,
         }
@@ -92,8 +95,16 @@ def _tone(alert: Alert) -> Tone:
     return "warning" if alert.resolution == "settled" else "resolved"
 
 
+def _digest_line(alert: Alert, notices: Sequence[Notice]) -> str:
+    news = in_words({new for each in notices if each.alert.id == alert.id for new in each.news})
+    parts = [_state_text(alert), alert.area and clip(alert.area, 40), news and f"new: {news}"]
+    return clip(f"{alert.id} {', '.join(filter(None, parts))}: {headline(alert)}")
+
+
 def _event_text(notice: Notice) -> str:
     state = _state_text(notice.alert)
+    if news := in_words(notice.news):
+        return f"new: {clip(news, 80)}; {state}"
     match notice.event:
         case "acknowledged":
             return f"acknowledged by {clip(notice.author or '', 40)}"

@@ -2,9 +2,12 @@
 
 1. Every rule that matches applies. A channel that no rule names gets every alert.
 2. An alert that would so reach nobody goes to every channel, unless a rule says `to: []`.
-3. A rule with `after` applies only once the alert has gone that long unacknowledged.
-4. A silence holds back all but endings and acknowledgements. When it ends, what is open is sent.
-5. A channel that was told of an alert is told the rest of it, and no other channel is.
+3. A rule with `after` applies only once a concern has gone that long unattended, which is neither
+   acknowledged nor silenced. Reminders go on while one is.
+4. Silences and maintenance hold back all but endings and acknowledgements. When they end, what is
+   open is sent. An update is also held back if all that it adds is silenced.
+5. A channel that was told of an alert is told the rest of it, and no other channel is. A concern
+   that is new to it pages it again, once its rule's `after` has passed.
 6. If the clock is set back, the jump counts as elapsed time: an early page is better than none.
 """
 
@@ -16,9 +19,10 @@ from ntlstream.config.schema import Config
 from ntlstream.notify.channel import Channel, PeopleChannel
 from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.records import Alert
-from ntlstream.store import alerts, journal, outbox, silences
+from ntlstream.store import alerts, history, journal, maintenance, outbox, silences
+from ntlstream.store.concerns import Concern, concerns
 from ntlstream.store.database import Database
-from ntlstream.store.outbox import Delivery, Disposition, Notice
+from ntlstream.store.outbox import Delivery, Disposition, Notice, Page
 
 
 def rules_for(config: Config, alert: Alert, name: str) -> list[Route]:
@@ -57,22 +61,20 @@ class Router:
         """Finds the next notice to send, or for a PeopleChannel as many as fit in a digest."""
         triage, in_batch = Triage(), set[str]()
         most = DIGEST_ALERTS if isinstance(self._channel, PeopleChannel) else 0
-        for notice in outbox.pending(db, self._name):
-            alert = notice.alert
+        for waiting in outbox.pending(db, self._name):
+            notice, alert = self._with_pages(db, waiting), waiting.alert
             first = next(iter(self._accepted(db, alert)), None)
             told = first is not None or alert.id in in_batch
             if skip_reason := self._skip_reason(db, notice, told):
                 triage.skipped.append((notice, skip_reason))
                 continue
-            if first and notice.event == "resolved" and self._too_soon_to_end(first, now):
+            if first and notice.event == "resolved" and self._too_soon_to_end(db, notice, now):
                 continue
             if in_batch and alert.id not in in_batch and len(in_batch) >= most:
                 break
             in_batch.add(alert.id)
             event = "updated" if told and notice.event == "firing" else notice.event
-            triage.due.append(
-                replace(notice, event=event, first_severity=first.severity if first else None)
-            )
+            triage.due.append(replace(notice, event=event))
             if not most:
                 break
         return triage
@@ -90,15 +92,16 @@ class Router:
         """The alerts that the channel was sent, and whose ending it has not been sent."""
         ending = [each.alert for each in outbox.pending(db, self._name) if each.event == "resolved"]
         return [
-            replace(Notice.of(alert), event="firing", first_severity=accepted[0].severity)
+            replace(Notice.of(alert), event="firing", pages=_pages(told))
             for alert in (*alerts.firing(db), *ending)
-            if (accepted := self._accepted(db, alert))
+            if (told := outbox.told(db, alert.id, self._name))
         ]
 
     def _follow_up(
         self, db: Database, alert: Alert, past: list[Delivery], now: int
     ) -> Notice | None:
         notice = Notice.of(alert, now)
+        notice = replace(notice, tick=history.newest_tick(db) or notice.tick)
         accepted = [each for each in past if each.outcome == "accepted"]
         # A channel that refused gets another chance at each start, as its settings may be fixed.
         tried = [
@@ -107,42 +110,94 @@ class Router:
             if each.outcome == "accepted"
             or (each.outcome == "rejected" and (each.settled_at or 0) >= self._started_at)
         ]
-        if notice.key not in {each.key for each in tried}:
-            return None if self._skip_reason(db, notice, bool(accepted)) else notice
+        untried = notice.key not in {each.key for each in tried}
+        if untried and not self._skip_reason(db, self._with_pages(db, notice), bool(accepted)):
+            return notice
         if not accepted:
             return None
-        if ack := journal.acknowledgement(db, alert.id):
-            said = any(each.event == "acknowledged" for each in past)
-            if said or not self._channel.takes_acknowledgements:
-                return None
-            return Notice(alert, "acknowledged", f"{alert.id}-ack", now, ack.author)
+        if not (unattended := _unattended(db, alert, now)):
+            return self._acknowledgement(db, notice, past)
         rules = self._rules(db, alert, now)
         every = min((rule.remind_every for rule in rules if rule.remind_every), default=None)
-        if every is None or abs(now - (tried[-1].settled_at or 0)) < every:
+        if every is None or not self._channel.takes_updates:
             return None
-        if silences.covering(db, alert, now):
+        if min(abs(now - (tried[-1].settled_at or 0)), abs(now - min(unattended.values()))) < every:
+            return None
+        if maintenance.holds_back(db, alert, notice.tick):
             return None
         count = 1 + sum(each.event == "reminder" for each in past)
-        return Notice(alert, "reminder", f"{alert.id}-reminder-{count}", now)
+        return replace(notice, event="reminder", key=f"{alert.id}-reminder-{count}")
+
+    def _acknowledgement(self, db: Database, notice: Notice, past: list[Delivery]) -> Notice | None:
+        """The newest, unless the channel has had it."""
+        given = journal.acknowledgements(db, notice.alert.id)
+        key = f"{notice.alert.id}-ack" + (f"-{len(given)}" if len(given) > 1 else "")
+        if not given or not self._channel.takes_acknowledgements or key in {d.key for d in past}:
+            return None
+        return replace(notice, event="acknowledged", key=key, author=given[-1][0].author)
+
+    def _with_pages(self, db: Database, notice: Notice) -> Notice:
+        """Adds what is new to this channel, and which page the notice belongs to."""
+        alert, told = notice.alert, outbox.told(db, notice.alert.id, self._name)
+        if notice.event != "firing":
+            return replace(notice, pages=_pages(told))
+        news = _untold(alert, told) - silences.silenced(db, alert, notice.queued_at)
+        if not told:  # what a silence does not cover is named; if that is all, it needs no naming
+            return replace(notice, news=frozenset(news if news < concerns(alert) else ()))
+        pages, worse = _pages(told), _turns_critical(alert, told)
+        if again := bool(news) or (worse and not self._channel.takes_updates):
+            pages += (Page(max(pages[-1].number, 1) + 1, alert),)
+        return replace(notice, pages=pages, pages_again=again, news=frozenset(news))
 
     def _skip_reason(self, db: Database, notice: Notice, told: bool) -> Disposition | None:
         """Decided as of the time it was queued, so that a channel's outage changes nothing."""
+        alert, at = notice.alert, notice.queued_at
         if notice.event in ("resolved", "acknowledged"):
             return None if told else "unrouted"
-        if not told and not self._rules(db, notice.alert, notice.queued_at):
+        pages = not told or bool(notice.news and rules_for(self._config, alert, self._name))
+        if pages and not self._rules(db, alert, at):
             return "unrouted"
-        return "silenced" if silences.covering(db, notice.alert, notice.queued_at) else None
+        if silences.covering(db, alert, at) or maintenance.holds_back(db, alert, notice.tick):
+            return "silenced"
+        if notice.event == "firing" and notice.pages and not notice.news:
+            earlier = outbox.told(db, alert.id, self._name)
+            urgent = _turns_critical(alert, earlier) and _unattended(db, alert, at)
+            if _untold(alert, earlier) and not urgent:
+                return "silenced"
+        return None if not told or notice.pages_again or self._channel.takes_updates else "unrouted"
 
     def _rules(self, db: Database, alert: Alert, at: int) -> list[Route]:
-        acknowledged = journal.acknowledgement(db, alert.id)
-        attended = acknowledged is not None and acknowledged.at <= at
-        unattended = 0 if attended else abs(at - alerts.raised_at(db, alert))
-        rules = rules_for(self._config, alert, self._name)
-        return [rule for rule in rules if rule.after <= unattended]
+        waited = abs(at - min(_unattended(db, alert, at).values(), default=at))
+        return [rule for rule in rules_for(self._config, alert, self._name) if rule.after <= waited]
 
     def _accepted(self, db: Database, alert: Alert) -> list[Delivery]:
         past = outbox.deliveries(db, alert.id, self._name)
         return [each for each in past if each.outcome == "accepted"]
 
-    def _too_soon_to_end(self, first: Delivery, now: int) -> bool:
-        return 0 <= now - (first.settled_at or 0) < self._channel.min_open_time
+    def _too_soon_to_end(self, db: Database, notice: Notice, now: int) -> bool:
+        began = Notice.of(notice.page.alert).key
+        return any(
+            each.key == began and 0 <= now - (each.settled_at or 0) < self._channel.min_open_time
+            for each in self._accepted(db, notice.alert)
+        )
+
+
+def _unattended(db: Database, alert: Alert, at: int) -> dict[Concern, int]:
+    """The concerns that were neither acknowledged nor silenced then, with when they arose."""
+    given = journal.acknowledgements(db, alert.id)
+    acknowledged = [covers for action, covers in given if action.at <= at]
+    attended = silences.silenced(db, alert, at).union(*acknowledged)
+    return {each: since for each, since in alerts.arose(db, alert).items() if each not in attended}
+
+
+def _untold(alert: Alert, told: list[tuple[int, Alert]]) -> set[Concern]:
+    return concerns(alert).difference(*(concerns(each) for _, each in told))
+
+
+def _turns_critical(alert: Alert, told: list[tuple[int, Alert]]) -> bool:
+    return alert.severity == "critical" and all(each.severity != "critical" for _, each in told)
+
+
+def _pages(told: list[tuple[int, Alert]]) -> tuple[Page, ...]:
+    first = dict(reversed(told))
+    return tuple(Page(number, first[number]) for number in sorted(first))

@@ -1,11 +1,13 @@
 """Every alert, in its latest state."""
 
+import json
 from dataclasses import replace
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
 from ntlstream.store.alert_bytes import decode, encode
+from ntlstream.store.concerns import Concern, concerns
 from ntlstream.store.database import Database, reading
 from ntlstream.system.clock import now
 from ntlstream.times import SECOND
@@ -69,17 +71,26 @@ def anomalies(db: Database, start: int, end: int) -> list[Alert]:
     return [decode(stored) for (stored,) in found]
 
 
-def raised_at(db: Database, alert: Alert) -> int:
-    """When it was first stored, by the wall clock."""
-    return int(db.execute("SELECT raised_at FROM alerts WHERE id = ?", (alert.id,)).fetchone()[0])
+def arose(db: Database, alert: Alert) -> dict[Concern, int]:
+    """When each of its concerns was first stored, by the wall clock."""
+    raised_at, times = db.execute(
+        "SELECT raised_at, arose FROM alerts WHERE id = ?", (alert.id,)
+    ).fetchone()
+    known = json.loads(times)
+    return {each: known.get(each, raised_at) for each in concerns(alert)}
 
 
 def save(db: Database, alert: Alert) -> None:
+    at = now()
     db.execute(
-        """INSERT INTO alerts (id, kind, started_at, ended_at, raised_at, state, alert)
-        VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-        SET ended_at = excluded.ended_at, state = excluded.state, alert = excluded.alert""",
-        (alert.id, alert.kind, alert.started_at, alert.ended_at, now(), alert.state, encode(alert)),
+        """INSERT INTO alerts (id, kind, started_at, ended_at, raised_at, state, alert, arose)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+        SET ended_at = excluded.ended_at, state = excluded.state, alert = excluded.alert,
+        arose = json_patch(excluded.arose, arose)""",
+        (
+            *(alert.id, alert.kind, alert.started_at, alert.ended_at, at, alert.state),
+            *(encode(alert), json.dumps(dict.fromkeys(sorted(concerns(alert)), at))),
+        ),
     )
 
 

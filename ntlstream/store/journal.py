@@ -1,11 +1,13 @@
 """The journal of which operator did what. An acknowledgement is stored only as an entry here."""
 
+import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
+from ntlstream.store.concerns import Concern, concerns
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.times import SECOND, format_instant
@@ -29,16 +31,38 @@ class Action:
 
 
 def acknowledge(config: Config, alert: Alert, author: str, note: str = "") -> Action:
-    """Returns the first acknowledgement, which may be somebody else's."""
+    """Covers the concerns that the alert has now. Only a bare repeat is left out of the journal.
+
+    Returns the acknowledgement that stands, which may be somebody else's earlier one.
+    """
+    author = checked_author(author)
     with writing(config) as db, transaction(db):
-        return acknowledgement(db, alert.id) or add(db, author, "acknowledged", alert.id, note)
+        standing = acknowledgement(db, alert)
+        if standing and standing.author == author and not note.strip():
+            return standing
+        added = add(db, author, "acknowledged", alert.id, note)
+        covers = json.dumps(sorted(concerns(alert)))
+        db.execute("UPDATE journal SET covers = ? WHERE id = ?", (covers, added.id))
+        return standing or added
 
 
-def acknowledgement(db: Database, alert_id: str) -> Action | None:
+def acknowledgement(db: Database, alert: Alert) -> Action | None:
+    """The one since which all the alert's concerns have been acknowledged."""
+    left = concerns(alert)
+    for action, covers in acknowledgements(db, alert.id):
+        if not (left := left - covers):
+            return action
+    return None
+
+
+def acknowledgements(db: Database, alert_id: str) -> list[tuple[Action, set[Concern]]]:
+    """Each with what it covers, the oldest first."""
     found = db.execute(
-        f"{_SELECT} WHERE alert_id = ? AND action = 'acknowledged'", (alert_id,)
-    ).fetchone()
-    return found and Action(*found)
+        """SELECT id, at, author, action, alert_id, detail, covers FROM journal
+        WHERE alert_id = ? AND action = 'acknowledged' ORDER BY id""",
+        (alert_id,),
+    )
+    return [(Action(*fields), set(json.loads(covers))) for *fields, covers in found]
 
 
 def record(config: Config, author: str, action: str, alert_id: str | None, detail: str) -> None:

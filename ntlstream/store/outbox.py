@@ -10,11 +10,20 @@ from typing import Literal
 
 from ntlstream.records import Alert, Severity
 from ntlstream.store import alert_bytes
+from ntlstream.store.concerns import Concern
 from ntlstream.store.database import Database
 from ntlstream.system.clock import now
 
 Event = Literal["firing", "updated", "reminder", "acknowledged", "resolved"]
 Disposition = Literal["accepted", "rejected", "silenced", "unrouted"]
+
+
+@dataclass(frozen=True)
+class Page:
+    """One call for attention on one channel. An alert gets another when something new joins it."""
+
+    number: int  # from 1; 0 for one that release 0.1.0 sent
+    alert: Alert  # as it was when the page began
 
 
 @dataclass(frozen=True)
@@ -24,11 +33,20 @@ class Notice:
     key: str  # the same on every attempt and after a restart, so that a receiver can drop repeats
     queued_at: int = 0
     author: str | None = None  # of an acknowledgement
-    first_severity: Severity | None = None  # in the first notice that this channel accepted
+    tick: int | None = None  # the event time of what it says
+    # These are worked out for one channel, from what it has accepted.
+    pages: tuple[Page, ...] = ()  # the oldest first; the notice belongs to the last
+    pages_again: bool = False  # it begins that page, in place of the one before
+    news: frozenset[Concern] = frozenset()
 
     @classmethod
     def of(cls, alert: Alert, queued_at: int = 0) -> "Notice":
-        return cls(alert, alert.state, f"{alert.id}-{alert.revision}", queued_at)
+        tick = max([alert.detected_at, *(item.at for item in alert.evidence)])
+        return cls(alert, alert.state, f"{alert.id}-{alert.revision}", queued_at, tick=tick)
+
+    @property
+    def page(self) -> Page:
+        return self.pages[-1] if self.pages else Page(1, self.alert)
 
 
 @dataclass(frozen=True)
@@ -56,6 +74,14 @@ def queue(db: Database, alert: Alert, channels: Collection[str]) -> None:
 
     So a channel that is taken out of the settings and put back still learns how the alert ended.
     """
+    if alert.state == "resolved":
+        # One step can pass both the end of maintenance and that of a fault which outlasted it.
+        # So a notice that was held back, with none since, is judged once more.
+        db.executemany(
+            """UPDATE outbox SET outcome = NULL WHERE outcome = 'silenced'
+            AND id = (SELECT max(id) FROM outbox WHERE alert_id = ? AND channel = ?)""",
+            [(alert.id, channel) for channel in channels],
+        )
     involved = db.execute(
         """SELECT channel FROM outbox
         WHERE alert_id = ? AND (outcome IS NULL OR outcome = 'accepted')""",
@@ -68,11 +94,12 @@ def queue(db: Database, alert: Alert, channels: Collection[str]) -> None:
 def add(db: Database, channel: str, notice: Notice) -> None:
     alert = notice.alert
     db.execute(
-        """REPLACE INTO outbox (channel, alert_id, key, event, queued_at, author, severity, alert)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        """REPLACE INTO outbox
+        (channel, alert_id, key, event, queued_at, author, tick, severity, alert)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         (
             *(channel, alert.id, notice.key, notice.event, notice.queued_at),
-            *(notice.author, alert.severity, alert_bytes.encode(alert)),
+            *(notice.author, notice.tick, alert.severity, alert_bytes.encode(alert)),
         ),
     )
 
@@ -85,7 +112,7 @@ def waiting(db: Database) -> dict[str, int]:
 def pending(db: Database, channel: str) -> Iterator[Notice]:
     """The oldest first."""
     found = db.execute(
-        """SELECT alert, event, key, queued_at, author FROM outbox
+        """SELECT alert, event, key, queued_at, author, tick FROM outbox
         WHERE channel = ? AND outcome IS NULL ORDER BY id""",
         (channel,),
     )
@@ -102,13 +129,23 @@ def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[
     return [Delivery(*fields) for fields in found]
 
 
+def told(db: Database, alert_id: str, channel: str) -> list[tuple[int, Alert]]:
+    """The open revisions that the channel accepted, with their pages' numbers. The oldest first."""
+    found = db.execute(
+        """SELECT page, alert FROM outbox WHERE alert_id = ? AND channel = ?
+        AND outcome = 'accepted' AND event = 'firing' ORDER BY id""",
+        (alert_id, channel),
+    )
+    return [(page, alert_bytes.decode(stored)) for page, stored in found]
+
+
 def record_outcome(
     db: Database, channel: str, notices: Sequence[Notice], outcome: Disposition, at: int
 ) -> None:
     db.executemany(
-        """UPDATE outbox SET outcome = ?, settled_at = ?
+        """UPDATE outbox SET outcome = ?, settled_at = ?, page = ?
         WHERE alert_id = ? AND channel = ? AND key = ?""",
-        [(outcome, at, notice.alert.id, channel, notice.key) for notice in notices],
+        [(outcome, at, each.page.number, each.alert.id, channel, each.key) for each in notices],
     )
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Alert
-from ntlstream.store import alerts, history, journal, outbox, registry, silences
+from ntlstream.store import alerts, history, journal, maintenance, outbox, registry, silences
 from ntlstream.store.database import Database, reading
 from ntlstream.store.vitals import Vitals
 from ntlstream.system.clock import now
@@ -43,7 +43,15 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
             "newest_row": newest and format_instant(newest),
             "score": vitals.score,
             "firing": [described(db, alert) for alert in alerts.firing(db)],
-            "silences": [each.to_json() for each in silences.in_force(db, now())],
+            "silences": [
+                each.to_json() | {"planned": each.starts_at > now()}
+                for each in silences.not_ended(db, now())
+            ],
+            "maintenance": [
+                {"from": format_instant(each.start), "to": format_instant(each.end)}
+                | {"planned": each.start > (newest or 0)}
+                for each in maintenance.current_and_planned(db)
+            ],
             "channels": [
                 {"name": name, "type": channel.type, "waiting": waiting.get(name, 0)}
                 | _trouble(troubles.get(name))
@@ -54,12 +62,14 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
 
 def described(db: Database, alert: Alert) -> dict[str, Any]:
     """The alert, with what operators have done about it."""
-    acknowledged = journal.acknowledgement(db, alert.id)
-    silence = silences.covering(db, alert, now()) if alert.state == "firing" else None
+    acknowledged = journal.acknowledgement(db, alert)
+    is_open = alert.state == "firing"
+    silence = silences.covering(db, alert, now()) if is_open else None
     return alert.to_json() | {
         "headline": headline(alert),
         "acknowledged": acknowledged and acknowledged.to_json(),
         "silence": silence and silence.to_json(),
+        "in_maintenance": is_open and maintenance.holds_back(db, alert, history.newest_tick(db)),
     }
 
 

@@ -123,7 +123,7 @@ async def test_the_refusal_of_a_train_command_is_shown_and_sent(config, run, rec
 async def test_only_refusals_that_an_operator_waits_for_are_sent(config, submit, run, receiver):
     def endings():
         with reading(config) as db:
-            return lifecycle.changes(db, config.plant, check_training(db, None, False), now())
+            return lifecycle.changes(db, config, check_training(db, None, False), now())
 
     for rows, cause in enumerate(["schedule", "feedback", "drift", "feedback"]):
         submit(rows, cause, passed=False)

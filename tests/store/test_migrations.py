@@ -21,6 +21,7 @@ from ntlstream.store import (
     alert_bytes,
     alerts,
     backup,
+    journal,
     locks,
     migrations,
     outbox,
@@ -107,6 +108,14 @@ def test_old_alerts_and_notices_get_the_severity_that_0_1_0_gave_them(old):
         assert {name: alerts.by_id(db, name).severity for name in expected} == expected
         notices = outbox.pending(db, "added")
         assert {each.alert.id: each.alert.severity for each in notices} == expected
+
+
+def test_an_old_acknowledgement_covers_what_its_alert_showed_and_no_more(old):
+    (alert,) = alerts.list_alerts(old)
+    with reading(old) as db:
+        assert journal.acknowledgement(db, alert).author == "ann"
+        grown = replace(alert, causes=(*alert.causes, ("another", None)))
+        assert journal.acknowledgement(db, grown) is None
 
 
 def old_snapshot(config, change=lambda alerts: None):

@@ -9,7 +9,7 @@ const OUTCOMES = {
 function alertHeader(alert) {
   const path = `/alerts/${alert.id}`, firing = alert.state === "firing";
   const later = (stamp) => when(stamp).replace(when(alert.started_at).slice(0, 11), "");
-  const facts = [`Alert ${alert.id} at ${alert.plant}`, `started ${when(alert.started_at)}`,
+  const facts = [`Alert ${alert.id} at ${alert.plant}`, alert.area, `started ${when(alert.started_at)}`,
     !isHealth(alert) && `detected ${later(alert.detected_at)}`, alert.ended_at && `ended ${later(alert.ended_at)}`,
     alert.peak_score !== null && `peak score ${Number(alert.peak_score.toPrecision(3))}`];
   return make("header", {},

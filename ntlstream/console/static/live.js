@@ -33,6 +33,7 @@ function alertChips(alert) {
   return [
     alert.verdict && !isShift(alert) ? chip("plain", VERDICTS[alert.verdict].toLowerCase()) : null,
     alert.silence ? chip("plain", "silenced") : null,
+    alert.in_maintenance ? chip("plain", "in maintenance") : null,
     alert.acknowledged ? chip("plain", "acknowledged") : null,
     alert.kind === "anomaly" ? null : chip("first", isShift(alert) ? alert.kind : "health"),
     !firing ? chip(...ENDINGS[alert.resolution] ?? ["good", "resolved"])
@@ -41,7 +42,7 @@ function alertChips(alert) {
 }
 
 const alertLine = (alert) => line(
-  [make("b", {}, when(alert.started_at)), small(alert.id)], alertChips(alert), alert.headline,
+  [make("b", {}, when(alert.started_at)), small([alert.id, alert.area].filter(Boolean).join(" · "))], alertChips(alert), alert.headline,
   { href: `${plantPath(alert.plant)}/alerts/${alert.id}`, className: `line ${alert.state === "firing" && isShift(alert) ? "standing" : alert.state}` });
 
 const notices = (plant) => [
@@ -106,7 +107,7 @@ function livePage() {
     list.show(alerts, () => (alerts.length ? [...alerts.map(alertLine), alerts.length < listed ? null
       : make("button", { className: "more", onclick: () => { listed += 100; refresh(); } }, "Show more")]
       : text("empty", "There has been no alert.")));
-    side.show([plant.channels, plant.silences], () => [
+    side.show([plant.channels, plant.silences, plant.maintenance], () => [
       card("Channels", null, plant.channels.length ? plant.channels.map((channel) => line(
         [make("b", {}, channel.name), small(channel.type)],
         [channel.waiting ? chip("plain", `${channel.waiting} waiting`) : null,
@@ -115,8 +116,11 @@ function livePage() {
         : text("empty", "None is set, so nobody is notified.")),
       card("Silences", null, plant.silences.length ? plant.silences.map((silence) => line(
         make("b", {}, silence.covers), button("Lift", () => plantApi(`/silences/${silence.id}/lift`, {}), "slim"),
-        small(`Until ${when(silence.ends_at)}, by ${silence.author}: ${silence.reason}`)))
-        : text("empty", "None is in force."))]);
+        small(`${silence.planned ? `Planned from ${when(silence.starts_at)} until` : "Until"} ${when(silence.ends_at)}, by ${silence.author}: ${silence.reason}`)))
+        : text("empty", "None is in force.")),
+      plant.maintenance.length ? card("Maintenance", null, plant.maintenance.map((each) => line(
+        make("b", {}, `${when(each.from)} to ${when(each.to)}`), chip("plain", each.planned ? "planned" : "under way"),
+        small("Alerts about the plant page nobody.")))) : null]);
     await drawScores(plant);
   }, 2);
 }

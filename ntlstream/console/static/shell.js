@@ -152,10 +152,13 @@ const verdictButtons = (path, given, labels = VERDICTS) => Object.entries(labels
 async function askSilence(alert) {
   if (!(localStorage.token && localStorage.author)) await signIn();
   const fields = { duration: ["For", { value: "2h" }], reason: ["Reason", {}] };
-  if (!alert) fields.tag = ["Only alerts led by this tag (optional)", { required: false, placeholder: "FT2*" }];
+  if (!alert) {
+    fields.tag = ["Only this tag (optional)", { required: false, placeholder: "FT2*" }];
+    fields.area = ["Only this area (optional)", { required: false }];
+  }
   await ask(alert ? `Silence alert ${alert.id}` : "Silence the plant",
-    "Nobody is notified until it ends, in at most 30d. Detection goes on.", fields, "Silence",
-    (given) => plantApi("/silences", { ...given, tag: given.tag || null, alert_id: alert?.id }));
+    `Nobody is notified until it ends, in at most 30d${alert ? ", or until something new joins" : ""}. Detection goes on.`, fields, "Silence",
+    (given) => plantApi("/silences", { ...given, tag: given.tag || null, area: given.area || null, alert_id: alert?.id }));
 }
 
 function drawNav() {

@@ -76,7 +76,7 @@ class Checkup:
             findings |= check_training(db, self._training_failure(), upgrading)
             # An alert that went past the outbox is stored now, so that its ending is sent too.
             findings = {kind: each for kind, each in findings.items() if kind not in self._unstored}
-            changes = lifecycle.changes(db, self._config.plant, findings, now)
+            changes = lifecycle.changes(db, self._config, findings, now)
             return [*self._unstored.values(), *changes]
 
     def _log_operators_actions(self, db: Database) -> None:
@@ -99,7 +99,7 @@ class Checkup:
         config = self._config
         for kind, found in findings.items():
             if found and kind not in self._stored and kind not in self._unstored:
-                alert = found.as_alert(config.plant, kind, self._clock.now())
+                alert = found.as_alert(config, kind, self._clock.now())
                 self._unstored[kind] = alert
                 self._unsent[kind] = set(channels_for(config, alert)) & set(self._channels)
                 log_alert(alert)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ntlstream.config.schema import Config
+from ntlstream.detection.alerting.outcome import caused_by
 from ntlstream.records import Alert
 from ntlstream.store import alerts, journal, outbox, refusals, registry
 from ntlstream.store.database import Database
@@ -21,8 +22,9 @@ class Finding:
     about: tuple[str, ...] = ()  # tags or channels; one that is new updates the open alert
     critical: bool = False  # though its kind is otherwise a warning
 
-    def as_alert(self, plant: str, kind: str, at: int) -> Alert:
-        alert = Alert.of_health(plant, kind, at, self.summary, self.about)
+    def as_alert(self, config: Config, kind: str, at: int) -> Alert:
+        alert = Alert.of_health(config.plant, kind, at, self.summary, self.about)
+        alert = caused_by(alert, alert.tags, config)
         return replace(alert, severity="critical") if self.critical else alert
 
 
@@ -60,7 +62,7 @@ def check_channels(db: Database, channels: Collection[str], started_at: int, now
 
 def check_training(db: Database, failure: str | None, upgrading: bool) -> Findings:
     findings, refusal = _check_failure(db, failure, upgrading), refusals.standing(db)
-    if refusal and journal.acknowledgement(db, refusal.id):
+    if refusal and journal.acknowledgement(db, refusal):
         findings[refusals.KIND] = None
     return findings
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ntlstream.config.schema import Config
 from ntlstream.daemon.health.findings import Findings
+from ntlstream.detection.alerting.outcome import caused_by
 from ntlstream.records import Alert
 from ntlstream.store import alerts, journal, outbox
 from ntlstream.store.database import Database, transaction, writing
@@ -14,12 +15,12 @@ from ntlstream.times import HOUR
 INCIDENT_OPEN_FOR = HOUR
 
 
-def changes(db: Database, plant: str, findings: Findings, now: int) -> list[Alert]:
+def changes(db: Database, config: Config, findings: Findings, now: int) -> list[Alert]:
     """The notices that would bring the stored alerts in line with the findings."""
     notices, kinds = [], set()
     for alert in alerts.firing(db):
         if alert.kind in ("lost_offsets", "damaged_state") and not alert.about:
-            found, acknowledged = None, journal.acknowledgement(db, alert.id)
+            found, acknowledged = None, journal.acknowledgement(db, alert)
             over = abs(now - alert.started_at) > INCIDENT_OPEN_FOR or bool(acknowledged)
         else:
             kinds.add(alert.kind)
@@ -30,10 +31,11 @@ def changes(db: Database, plant: str, findings: Findings, now: int) -> list[Aler
         elif found and (added := [each for each in found.about if each not in alert.about]):
             about, revision = (*alert.about, *added), alert.revision + 1
             updated = replace(alert, summary=found.summary, about=about, revision=revision)
+            updated = caused_by(updated, updated.tags, config)
             notices.append(replace(updated, severity="critical") if found.critical else updated)
     for kind, found in findings.items():
         if found and kind not in kinds:
-            notices.append(found.as_alert(plant, kind, now))
+            notices.append(found.as_alert(config, kind, now))
     return notices
 
 

@@ -1,4 +1,7 @@
-"""Prometheus Alertmanager. Labels are an alert's identity, so they never change while it lasts."""
+"""Prometheus Alertmanager. Labels are its alerts' identity, so they never change during a page.
+
+It notifies only of labels that are new to it, so each page is an alert of its own there.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +12,7 @@ from ntlstream.config.channels import AlertmanagerSettings
 from ntlstream.notify.channel import Answer, Channel
 from ntlstream.notify.post import Endpoint
 from ntlstream.notify.render import Renderer, clip
-from ntlstream.store.outbox import Notice
+from ntlstream.store.outbox import Notice, Page
 from ntlstream.system.clock import now
 from ntlstream.times import DAY, MINUTE, format_instant
 
@@ -35,11 +38,14 @@ class Alertmanager(Channel):
         self.min_open_time = settings.group_wait * 3 // 2
 
     async def send(self, notice: Notice) -> Answer:
-        return await self._endpoint.post([self._alert(notice)])
+        posted = [self._alert(notice, notice.page, ended=notice.event == "resolved")]
+        if notice.pages_again:
+            posted.append(self._alert(notice, notice.pages[-2], ended=True))
+        return await self._endpoint.post(posted)
 
     async def refresh(self, open_alerts: Sequence[Notice]) -> Answer | None:
         """Alertmanager forgets its alerts when it restarts."""
-        posted = [self._alert(notice) for notice in open_alerts]
+        posted = [self._alert(notice, notice.page, ended=False) for notice in open_alerts]
         if self._heartbeat:
             labels = {"alertname": "NtlstreamHeartbeat", "plant": self._plant, "severity": "none"}
             posted.append(
@@ -51,8 +57,8 @@ class Alertmanager(Channel):
             )
         return await self._endpoint.post(posted) if posted else None
 
-    def _alert(self, notice: Notice) -> dict[str, Any]:
-        alert, ended = notice.alert, notice.event == "resolved"
+    def _alert(self, notice: Notice, page: Page, *, ended: bool) -> dict[str, Any]:
+        alert = notice.alert
         message = self._renderer.message(replace(notice, event=alert.state))
         at = now()  # event time may lag by years, and the alert would arrive resolved
         posted = {
@@ -60,8 +66,11 @@ class Alertmanager(Channel):
                 "alertname": f"Ntlstream{alert.kind.title().replace('_', '')}",
                 "plant": alert.plant,
                 "kind": alert.kind,
-                "severity": notice.first_severity or alert.severity,
+                "severity": page.alert.severity,
                 "alert_id": alert.id,
+                # Also on the first, or a silence made there from its labels would cover the rest.
+                **({"page": str(page.number)} if page.number else {}),
+                **({"area": page.alert.area} if page.alert.area else {}),
             },
             "annotations": {
                 "summary": message.title,

@@ -55,6 +55,7 @@ class Teams(PeopleChannel):
         title = _paragraph(message.title, weight="bolder", color=self._COLOURS[message.tone])
         link = {"type": "Action.OpenUrl", "title": LINK_TEXT, "url": message.link}
         card = {
+            "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
             "type": "AdaptiveCard",
             "version": "1.4",
             "body": [title, *map(_paragraph, message.lines)],

@@ -28,6 +28,34 @@ def apply(db: sqlite3.Connection) -> None:
     for table in ("alerts", "outbox"):  # each notice holds a copy of its alert
         # Damage can turn a blob into text that Python cannot decode.
         db.execute(f"UPDATE {table} SET alert = upgraded(alert) WHERE typeof(alert) = 'blob'")
+    _add_concerns(db)
+
+
+def _add_concerns(db: sqlite3.Connection) -> None:
+    """An old acknowledgement, or silence of one alert, covers all that its alert shows by now."""
+    for table, column in (
+        ("alerts", "arose TEXT NOT NULL DEFAULT '{}'"),  # JSON: when each concern was first stored
+        ("journal", "covers TEXT NOT NULL DEFAULT '[]'"),  # JSON: an acknowledgement's concerns
+        ("silences", "given_for TEXT NOT NULL DEFAULT '{}'"),  # JSON: concerns, by alert
+        ("silences", "area TEXT"),
+        ("outbox", "tick INTEGER"),  # the event time of what a notice says
+        ("outbox", "page INTEGER NOT NULL DEFAULT 0"),  # that an accepted notice belongs to
+    ):
+        db.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    found = db.execute("SELECT id, raised_at, alert FROM alerts WHERE typeof(alert) = 'blob'")
+    for name, raised_at, stored in found.fetchall():
+        if (content := intact(stored)) is None:
+            continue
+        alert = json.loads(content)
+        evidence = alert["evidence"]
+        shown = [f"wrong:{each}" for each in alert["about"] or [i["tag"] for i in evidence] or [""]]
+        shown += [f"limit:{item['tag']}" for item in evidence if item["reason"] == "limit"]
+        for statement, value in (
+            ("alerts SET arose = ? WHERE id = ?", dict.fromkeys(shown, raised_at)),
+            ("journal SET covers = ? WHERE alert_id = ? AND action = 'acknowledged'", shown),
+            ("silences SET given_for = ? WHERE alert_id = ?", {name: shown}),
+        ):
+            db.execute(f"UPDATE {statement}", (json.dumps(value), name))
 
 
 def _upgraded(stored: bytes) -> bytes:

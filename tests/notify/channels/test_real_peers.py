@@ -18,12 +18,13 @@ from markdown_it import MarkdownIt
 from ntlstream.cli.main import main
 from ntlstream.errors import UserError
 from ntlstream.notify.channels import open_channel
+from ntlstream.notify.post import Endpoint
 from ntlstream.notify.score_publisher import ScorePublisher
 from ntlstream.store import score_feed
 from ntlstream.store.database import transaction, writing
 from ntlstream.store.outbox import Notice
-from ntlstream.system.clock import SYSTEM_CLOCK
-from ntlstream.times import DAY, SECOND
+from ntlstream.system.clock import SYSTEM_CLOCK, now
+from ntlstream.times import DAY, SECOND, format_instant
 from tests.notify.delivery import CONSOLE, HOSTILE, deliver, dispatching, plant, queue, until
 from tests.peers import fetch_json, running
 from tests.receiver import SECRET
@@ -83,6 +84,36 @@ async def test_alertmanager_shows_an_alert_firing_staying_and_resolving(
             queue(config, resolved(worse))
             await until(lambda: receiver.accepted[-1]["status"] == "resolved", "the resolution")
             assert list(shown(url)) == ["NtlstreamHeartbeat"]
+
+
+async def test_alertmanager_notifies_of_a_tag_that_joins_an_alert_silenced_there(
+    alertmanager, tmp_path, receiver
+):
+    first = replace(firing("one"), causes=(("LT101", "intake"),))
+    grown = replace(first, causes=(*first.causes, ("FT201", None)), revision=2)
+    with alertmanager() as url:
+        config = through(tmp_path, url)
+        queue(config, first)
+        await deliver(config)
+        await until(lambda: receiver.accepted, "its notification")
+        labels = shown(url)["NtlstreamAnomaly"]["labels"]
+        assert labels["area"] == "intake"
+        silence = {
+            "matchers": [{"name": k, "value": v, "isRegex": False} for k, v in labels.items()],
+            "startsAt": format_instant(now() - DAY),
+            "endsAt": format_instant(now() + DAY),
+            "createdBy": "ann",
+            "comment": "on it",
+        }
+        assert (await Endpoint(f"{url}/api/v2/silences").post(silence)).outcome == "accepted"
+        queue(config, grown)
+        await deliver(config)
+        await until(lambda: "new: FT201" in str(receiver.accepted), "the second notification")
+        assert receiver.accepted[-1]["status"] == "firing"
+        assert len(fetch_json(f"{url}/api/v2/alerts")) == 2  # with the heartbeat
+        queue(config, resolved(grown))
+        await deliver(config)
+        assert list(shown(url)) == ["NtlstreamHeartbeat"]
 
 
 async def test_alertmanager_notifies_of_an_alert_that_had_already_ended(

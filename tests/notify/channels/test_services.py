@@ -29,6 +29,7 @@ def check_teams(body, raw):
     assert body["type"] == "message"
     assert attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
     assert attachment["content"]["type"] == "AdaptiveCard"
+    assert attachment["content"]["$schema"] == "http://adaptivecards.io/schemas/adaptive-card.json"
 
 
 def check_pagerduty(body, raw):

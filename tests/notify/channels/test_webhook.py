@@ -29,6 +29,7 @@ async def test_the_body_is_the_alert_with_a_delivery_key(receiver):
     assert body == alert.to_json() | {
         "delivery_key": "a1-3",
         "event": "firing",
+        "new": [],
         "title": "intake: abnormal since 2026-03-02 00:00:00 UTC (alert a1)",
         "url": "http://console/plants/intake/alerts/a1",
     }
