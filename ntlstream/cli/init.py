@@ -72,8 +72,8 @@ def init(
 
 def _propose(draft: "Draft", files: tuple[Path, ...], live: bool) -> tuple[str, list[str]]:
     """The file's text, and what to tell the user."""
-    from ntlstream.cli.proposal import from_data
-    from ntlstream.cli.proposal.text import as_yaml, scalar
+    from ntlstream.cli.proposal import from_data, from_names
+    from ntlstream.cli.proposal.text import as_lines, as_yaml, scalar
     from ntlstream.sources.files.read import read_export
     from ntlstream.sources.kafka.sample import take_sample
 
@@ -99,23 +99,30 @@ def _propose(draft: "Draft", files: tuple[Path, ...], live: bool) -> tuple[str, 
                 f"To watch tags that hold words, number them and list them.\nstates:{pairs}"
             )
     facts = from_data.suggest_period(draft, recording)
+    from_data.suggest_units(draft, facts)
+    # A sample may miss tags that are rarely sent, so only a recording says which are watched.
+    draft.suggest({"other_tags": "ignore" if files else "watch"})
     settings = draft.settings()
-    if not files and "tags" not in draft.answers and not any(settings["tags"].values()):
-        # A sample may miss tags that are rarely sent, and listing tags would exclude those.
-        seen = "".join(f"\n  {scalar(tag)}:  # {_note(each)}" for tag, each in facts.items())
-        remarks.append(f"Every tag is watched unless some are listed. In the sample:\ntags:{seen}")
-        del settings["tags"]
+    if "running" not in settings and (when := from_names.running_condition(facts)):
+        remarks.append(
+            "A guess. If the plant stands still whenever this is false, that time is not judged.\n"
+            f"running:\n  when: {scalar(when)}"
+        )
+    guesses = {f"tags.{tag}": each for tag, each in from_names.guesses(facts).items()}
     notes = {f"tags.{tag}": _note(each) for tag, each in facts.items()}
     pace = ", reported by exception" * draft.config().by_exception
     lines.insert(0, f"{len(facts):,} tags at a period of {settings['period']}{pace}.")
-    return as_yaml(settings, notes, remarks), lines
+    if not files and "tags" not in draft.answers and not any(settings["tags"].values()):
+        seen = as_lines({"tags": settings.pop("tags")}, notes, guesses)
+        remarks.append("\n".join(["The tags in the sample, to describe any of them.", *seen]))
+    return as_yaml(settings, notes, guesses, remarks), lines
 
 
 def _about_files(export: "Export", draft: "Draft") -> list[str]:
     config = draft.config()
     lines = list(left_out(export, config))
     if config.files.label_column:
-        lines.insert(0, f"Labels, for a backtest's figures only: {config.files.label_column}")
+        lines.insert(0, f"Known faults, for training and backtests: {config.files.label_column}")
     if len(export.conflicts):
         lines.append(
             f"{len(export.conflicts):,} stamps have two values for a tag; the larger counts."

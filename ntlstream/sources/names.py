@@ -8,8 +8,10 @@ from ntlstream.config.schema import Config
 MAX_NAME = 256
 _REMEMBERED = 5_000
 
+# Whole names only: `P101_FAULT`, `FAULT_101` and `Fault_Current` are a plant's own tags.
 _LABEL = re.compile(
-    r"(?i)(is[ _]?)?(labels?|anomaly|anomalous|attack|fault)([ _]?(label|flag|number))?"
+    r"(?i)(is[ _]?)?(labels?|anomaly|anomalous|attack|fault)"
+    r"([ _.-]?(label|flag|number|num|id|type|class|category|name|\d\d?))?|labels?[ _.-][a-z]"
     r"|att[ _]?flag|normal ?/ ?attack|change[ _]?point"
 )
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -69,6 +70,66 @@ def test_values_that_dispute_a_stamp_are_told_of(tmp_path):
     path = write(tmp_path, f"time,a\n{T0},1\n{T0},2\n{T0 + 1},3")
     result = run("init", str(path), "--out", str(tmp_path / "plant.yaml"))
     assert "1 stamps have two values" in result.stdout
+
+
+def test_labels_are_never_proposed_as_tags_but_a_plant_s_fault_bits_are(tmp_path):
+    labels = ["anomaly_type", "Label_n", "Label_1", "fault_2"]
+    tags = ["P101_FAULT", "FAULT_101", "Fault_Current", "Label_Printer"]
+    rows = [f"{T0 + n},{'leak' if n else 'none'}" + f",{n % 2}" * 7 for n in range(4)]
+    config = init(tmp_path, write(tmp_path, "\n".join([",".join(["time", *labels, *tags]), *rows])))
+    assert list(config.tags) == tags
+    assert config.not_tags == {"time", *labels}
+    assert config.files.label_column == "Label_n"
+    config = init(tmp_path, write(tmp_path, f"time,a,label\n{T0},1,leak\n{T0 + 1},2,"), "--force")
+    assert (list(config.tags), config.files.ignore_columns) == (["a"], ["label"])
+
+
+def test_units_are_read_and_guesses_are_comments_that_can_be_taken_up(tmp_path):
+    wave = np.linspace(0, 1, 50)
+    columns = {
+        "T1.Power [kW]": 2000 * wave[::-1],
+        "T1.Pitch (north)": 10 + wave,
+        "T2.Oil (°C)": 60 + wave,
+        "T2.Nacelle": 359 * wave,
+        "WindDir": 100 + 90 * wave,
+        "Ambient temp": 12 + wave,
+        "Outdoor damper": wave,
+    }
+    table = np.column_stack([T0 + np.arange(50), *columns.values()])
+    lines = [",".join(["time", *columns]), *(",".join(map(str, row)) for row in table)]
+    config = init(tmp_path, write(tmp_path, "\n".join(lines)))
+
+    def described(config):
+        return [each.model_dump(exclude_defaults=True) for each in config.tags.values()]
+
+    assert described(config) == [{"unit": "kW"}, {}, {"unit": "°C"}, {}, {}, {}, {}]
+    assert config.running is None
+    path = tmp_path / "plant.yaml"
+    path.write_text(re.sub(r"# (area|role|kind|running|  when):", r"\1:", path.read_text()))
+    config = load_config(path)
+    assert described(config) == [
+        {"unit": "kW", "area": "T1"},
+        {"area": "T1"},
+        {"unit": "°C", "area": "T2"},
+        {"area": "T2", "kind": "angle"},
+        {"role": "input", "kind": "angle"},
+        {"role": "input"},
+        {},
+    ]
+    assert config.running.when.text == "'T1.Power [kW]' > 40"
+
+
+def test_a_recording_says_which_tags_are_watched_also_if_all_are_described(tmp_path):
+    config = init(tmp_path, write(tmp_path, f"time,a [m],b [m]\n{T0},1,1\n{T0 + 1},2,2"))
+    assert config.chosen_tags == ("a [m]", "b [m]")
+
+
+def test_a_sample_does_not_though_it_lists_them(tmp_path, monkeypatch):
+    messages = [as_json({"time": T0 + n, "a [m]": n, "b": n}) for n in range(3)]
+    sample = kafka_sample.Sample({"t/0": messages}, [])
+    monkeypatch.setattr(kafka_sample, "take_sample", lambda settings: sample)
+    config = init(tmp_path, "--topic", "t")
+    assert (list(config.tags), config.chosen_tags) == (["a [m]", "b"], ())
 
 
 def test_names_stay_text(tmp_path):

@@ -11,11 +11,13 @@ from urllib.parse import quote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from ntlstream.records import Label
 from ntlstream.store import verdicts
-from ntlstream.store.database import reading
+from ntlstream.store.database import reading, writing
+from ntlstream.times import DAY
 from tests.end_to_end.conftest import Plant
 from tests.peers import fetch_json, installed, running
-from tests.plants import small_plant
+from tests.plants import START, small_plant
 from tests.receiver import SECRET, Receiver, wait_until
 from tests.stored import activate
 from tools.screenshot import chromium
@@ -167,6 +169,23 @@ def test_the_review_queue_and_the_models(page, served):
         assert verdicts.given(db)[-1].verdict == "normal"
     page.get_by_role("link", name="Models").click()
     expect(page.locator("td").first).to_have_text(f"{served.alert['model_version']} active")
+
+
+def test_a_planned_silence_maintenance_and_a_hold_are_shown(page, served):
+    silence, path = {"author": "ann", "duration": "1h", "reason": "work"}, f"{API}/silences"
+    assert "No tag is in" in call(served, path, silence | {"area": "x"}, served.token)[1]
+    call(served, path, silence | {"starts_at": "2099-01-01T00:00:00Z"}, served.token)
+    verdicts.judge_span(served.config, Label(START + DAY, START + 2 * DAY, "unfit"), "ann")
+    with writing(served.config) as db:
+        db.execute("INSERT INTO hold VALUES (1, 'ann', 0)")
+    page.goto(served.url + API.removeprefix("/api"))
+    for shown in ("Planned from 2099-01-01 00:00:00", "page nobody", "held by ann"):
+        expect(page.get_by_text(shown)).to_be_visible()
+    page.get_by_role("button", name="Lift").click()
+    sign_in(page, served.token)
+    expect(page.get_by_text("None is in force.")).to_be_visible()
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_text("until `ntlstream models release`")).to_be_visible()
 
 
 def test_a_page_that_loses_the_daemon_says_so(page, served):

@@ -1,10 +1,11 @@
 """The settings that files, or a sample of a topic, call for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import ceil
 
 from ntlstream.cli.proposal.draft import Draft, Settings, written
+from ntlstream.cli.proposal.from_names import unit_of
 from ntlstream.config.inputs import KEY
 from ntlstream.errors import UserError
 from ntlstream.sources.files import overview
@@ -66,6 +67,11 @@ def suggest_period(draft: Draft, recording: Recording) -> dict[str, TagFacts]:
     if "tags" not in draft.answers or isinstance(draft.answers["tags"], dict):
         draft.suggest({"tags": ages})
     return facts
+
+
+def suggest_units(draft: Draft, tags: Iterable[str]) -> None:
+    if "tags" in draft.suggested:
+        draft.suggest({"tags": {tag: {"unit": unit} for tag in tags if (unit := unit_of(tag))}})
 
 
 def suggest_payload(draft: Draft, sample: Sample) -> DecodedSample:

@@ -14,11 +14,18 @@ _NOTES = {
     "source.lateness": "how long a row waits for readings that come out of order",
     "files.time_format": "the one spelling that fits the dates",
     "files.timezone": "of stamps with no offset; for local time, such as Europe/Berlin",
-    "files.label_column": "known faults, for a backtest's figures; never a tag",
+    "files.label_column": "known faults, for training and backtests; never a tag",
     "files.tag_column": "each row is one reading",
     "files.quality": "which codes mean good",
     "files.ignore_columns": "never tags",
-    "tags": "only these are watched; each may have unit, description, limits and max_age",
+    "tags": "each may have unit, description, limits, area, role, kind and max_age",
+    "other_tags": "those that are not under tags: ignore or watch",
+}
+_GUESSES = {
+    "area": "a guess; routes and silences can match it",
+    "role": "a guess; it explains other tags, and only its limits alert",
+    "kind": "a guess; a whole turn brings it back to where it was",
+    "unit": "a guess",
 }
 _EXAMPLES = {
     "source": """\
@@ -39,10 +46,15 @@ _EXAMPLES = {
 }
 
 
-def as_yaml(settings: Settings, notes: Mapping[str, str], remarks: list[str]) -> str:
-    """`notes` are comments by the setting's path; `remarks` are comments at the end."""
+def as_yaml(
+    settings: Settings,
+    notes: Mapping[str, str],
+    guesses: Mapping[str, Settings],
+    remarks: list[str],
+) -> str:
+    """`notes` and `guesses` are comments by the setting's path; `remarks` come at the end."""
     keys = [key for key in _ORDER if key in settings] + [k for k in settings if k not in _ORDER]
-    parts = ["\n".join(_lines({key: settings[key]}, "", 0, _NOTES | dict(notes))) for key in keys]
+    parts = ["\n".join(as_lines({key: settings[key]}, notes, guesses)) for key in keys]
     parts += [example for key, example in _EXAMPLES.items() if key not in settings]
     parts += ["\n".join(f"# {line}" for line in remark.split("\n")) for remark in remarks]
     return (
@@ -52,16 +64,24 @@ def as_yaml(settings: Settings, notes: Mapping[str, str], remarks: list[str]) ->
     )
 
 
-def _lines(section: Settings, above: str, depth: int, notes: Mapping[str, str]) -> Iterator[str]:
+def as_lines(
+    section: Settings,
+    notes: Mapping[str, str],
+    guesses: Mapping[str, Settings],
+    above: str = "",
+    indent: str = "",
+) -> Iterator[str]:
+    """A guess is written so that taking its `#` away sets it."""
     for key, value in section.items():
-        nested = isinstance(value, dict)
-        line = f"{'  ' * depth}{scalar(key)}:" + (
-            "" if nested or value is None else f" {scalar(value)}"
-        )
-        note = notes.get(above + key)
+        nested, path = isinstance(value, dict), above + key
+        line = f"{indent}{scalar(key)}:" + ("" if nested or value is None else f" {scalar(value)}")
+        note = notes.get(path) or _NOTES.get(path)
         yield f"{line:<30}  # {note}" if note else line
         if nested:
-            yield from _lines(value, f"{above}{key}.", depth + 1, notes)
+            yield from as_lines(value, notes, guesses, f"{path}.", f"{indent}  ")
+        for name, guess in guesses.get(path, {}).items():
+            if not (nested and name in value):
+                yield f"{f'{indent}  # {name}: {scalar(guess)}':<30}  # {_GUESSES[name]}"
 
 
 def scalar(value: object) -> str:

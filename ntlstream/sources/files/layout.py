@@ -181,7 +181,8 @@ def _long(columns: dict[int, Column], config: Config) -> LongColumns | None:
 def label_columns(names: list[str], config: Config) -> list[str]:
     """The names that look like labels, the likeliest first."""
     found = [name for name in names if is_label(name) and name not in config.named_tags]
-    return sorted(found, key=lambda name: "change" in name.lower())
+    unlikely = re.compile("(?i)change|type|class|category|name")
+    return sorted(found, key=lambda name: bool(unlikely.search(name)))
 
 
 def _is_row_number(column: Column, index: int) -> bool:

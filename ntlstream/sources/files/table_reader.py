@@ -15,7 +15,13 @@ from ntlstream.sources.files.local_time import LocalTime
 from ntlstream.sources.files.spool import Lines, Spool
 from ntlstream.sources.files.tables.table import Column, Table, quoted
 from ntlstream.sources.files.time_column import StampReader
-from ntlstream.sources.files.value_columns import ValueReader, read_labels, read_names, read_quality
+from ntlstream.sources.files.value_columns import (
+    ValueReader,
+    holds_labels,
+    read_labels,
+    read_names,
+    read_quality,
+)
 from ntlstream.sources.names import MAX_NAME, TagNames, is_valid
 from ntlstream.stream.grid import MAX_TAGS
 from ntlstream.stream.words import VOID
@@ -65,8 +71,9 @@ class TableReader:
         if (first := next(blocks, None)) is None:
             return None
         label_like = label_columns(table.names, config)
-        if exploring and label_like and not config.files.label_column:
-            files = config.files.model_copy(update={"label_column": label_like[0]})
+        if exploring and not config.files.label_column:
+            readable = (name for name in label_like if holds_labels(first[table.names.index(name)]))
+            files = config.files.model_copy(update={"label_column": next(readable, None)})
             config = config.model_copy(update={"files": files})
         layout = find_layout(first, config)
         # The table is read again from its top only if its first block's dates are ambiguous.

@@ -155,6 +155,14 @@ def read_labels(column: Column) -> Labels:
     return labels[which]
 
 
+def holds_labels(column: Column) -> bool:
+    try:
+        read_labels(column)
+    except UserError:
+        return False
+    return True
+
+
 def read_quality(column: Column, scheme: Scheme | None) -> Flags:
     """Which rows are good."""
     words, which = _distinct(column)
