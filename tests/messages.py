@@ -50,6 +50,20 @@ def iso(second):
     return f"2026-03-02T06:00:{second - T0:02d}.0000000Z"
 
 
+def opc_sample(second, value, **more):
+    """From OPC Publisher in Samples mode."""
+    return as_json(
+        {"NodeId": "a", "Value": {"Value": value, "SourceTimestamp": iso(second)}} | more
+    )
+
+
+def connect_record(value, key=None):
+    """As Kafka Connect's JSON converter writes it by default."""
+    schema = {"type": "struct", "fields": [], "optional": False}
+    key = key and json.dumps({"schema": schema, "payload": key})
+    return as_json({"schema": schema, "payload": value}, key)
+
+
 def avro(record, schema_id=7):
     body = io.BytesIO()
     fastavro.schemaless_writer(body, SCHEMA, record)
@@ -71,8 +85,13 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(value)) + value
 
 
-def sparkplug(kind, second, *metrics, device="/plc"):
-    body = b"".join(field(2, b"".join(field(*pair) for pair in m.items())) for m in metrics)
+def metrics_field(*metrics):
+    """Of a Sparkplug payload or template. A metric is its fields by number."""
+    return b"".join(field(2, b"".join(field(*pair) for pair in m.items())) for m in metrics)
+
+
+def sparkplug(kind, second, *metrics, device="/plc", seq=None):
+    body = metrics_field(*metrics) + (b"" if seq is None else field(3, seq))
     return RawMessage(field(1, 1000 * second) + body, f"spBv1.0/aqua/{kind}/edge{device}".encode())
 
 

@@ -29,6 +29,7 @@ def check(config_path: Path) -> None:
     It changes nothing, and fails if it finds a problem.
     """
     from ntlstream.sources.kafka.sample import decode_sample, take_sample
+    from ntlstream.store.registry import active_tags
 
     config = plant_state.to_read(config_path)
     if config.source is None:
@@ -37,7 +38,7 @@ def check(config_path: Path) -> None:
             "or let `ntlstream init --topic` write it."
         )
     sample = take_sample(config.source.kafka)
-    decoded = decode_sample(sample, config)
+    decoded = decode_sample(sample, config, stored_tags=active_tags(config))
     lines = [
         *_readings(sample, decoded),
         *_timing(sample, decoded, config),

@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Input, Readings, Rejection
+from ntlstream.sources.names import names_in_use
 from ntlstream.sources.pacing import PACING_LIMITS, Pacing, PacingLimits
 from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MAX_SAMPLE, MessageDecoder
@@ -41,7 +42,8 @@ class Intake:
         self.trouble = Trouble(clock)
         self.paused: set[str] = set()  # partitions too far ahead of the others to fetch from
         self._config, self._clock = config, clock
-        self._parser = parser_for(config.source.payload, config.state_dir)
+        in_use = names_in_use(config, [*stored.tags, *stored.active_tags()])
+        self._parser = parser_for(config.source.payload, config.state_dir, names_in_use=in_use)
         self._decoders: dict[str, MessageDecoder] = {}
         self._unused = UnusedTagLog(stored.active_tags)
         self._pacing = Pacing(config.source.lateness, limits)
@@ -93,6 +95,13 @@ class Intake:
                 if len(found.time):
                     readings.append(found)
         return readings, rejections
+
+    def take_losses(self) -> list[str]:
+        """For `Batch.losses`: what the decoded messages show to have never arrived."""
+        losses = [loss for decoder in self._decoders.values() for loss in decoder.losses]
+        for decoder in self._decoders.values():
+            decoder.losses.clear()
+        return losses
 
     def pace(
         self, readings: list[Readings], caught_up: Collection[str], as_of: float

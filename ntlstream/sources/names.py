@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from ntlstream.config.schema import Config
 
@@ -28,6 +29,11 @@ def folded(name: str) -> str:
 def is_valid(name: str) -> bool:
     # A lone surrogate is valid JSON but cannot be stored.
     return 0 < len(name) <= MAX_NAME and name.encode(errors="replace").decode() == name
+
+
+def names_in_use(config: Config, stored: Iterable[str]) -> set[str]:
+    """The names that the settings speak of, and those of the stored rows and the model."""
+    return {*config.named_tags, *config.rename, *config.not_tags, *stored}
 
 
 class TagNames:

@@ -17,6 +17,7 @@ class StoredState:
     positions: dict[str, int] = field(default_factory=dict)  # of the last stored `Batch`
     newest_tick: int | None = None  # of the stored rows
     active_tags: Callable[[], Collection[str]] = tuple  # of the model in use; none without one
+    tags: Collection[str] = ()  # of the newest stored row
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ntlstream.sources.kafka import sample as kafka_sample
 from ntlstream.store.registry import active_tags
 from ntlstream.times import HOUR, MINUTE, SECOND
 from tests.exports import workbook, write
-from tests.messages import SHAPES, T0, TRUTH, as_json, decoded
+from tests.messages import SHAPES, T0, TRUTH, as_json, connect_record, decoded, iso, opc_sample
 from tests.sources.files.test_read import TWINS
 
 
@@ -171,6 +171,27 @@ def test_a_topics_shape_is_recognised(tmp_path, monkeypatch, shape):
     rows, _ = decoded(config, SHAPES[shape][1])
     assert rows.tags == ("LT101", "P101")
     assert rows.values.tolist() == [[level, pump] for _, level, pump in TRUTH]
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        (
+            "opc-publisher",
+            lambda time: opc_sample(time, 3.4, SequenceNumber=1, Timestamp=iso(time)),
+        ),
+        ("plc4x", lambda time: connect_record({"tags": {"a": 3.4}, "timestamp": 1000 * time})),
+        ("json", lambda time: connect_record({"a": 3.4, "ts": time})),
+    ],
+)
+def test_gateways_shipped_settings_are_recognised(tmp_path, monkeypatch, shape, message):
+    messages = [message(T0 + n) for n in range(3)]
+    sample = kafka_sample.Sample({"t/0": messages}, [])
+    monkeypatch.setattr(kafka_sample, "take_sample", lambda settings: sample)
+    config = init(tmp_path, "--topic", "t")
+    rows, _ = decoded(config, messages)
+    assert (config.source.payload.format, rows.tags) == (shape, ("a",))
+    assert rows.values.tolist() == [[3.4]] * 3
 
 
 def test_names_stay_whole_where_short_ones_would_collide(tmp_path, monkeypatch):

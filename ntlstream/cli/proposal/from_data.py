@@ -15,6 +15,7 @@ from ntlstream.sources.files.read import Export
 from ntlstream.sources.files.tables.header import TIME_NAME
 from ntlstream.sources.files.tables.table import quoted
 from ntlstream.sources.kafka.sample import DecodedSample, Sample, decode_sample, disorder
+from ntlstream.sources.payloads.gateways import unwrapped
 from ntlstream.sources.payloads.mapper import parse_json
 from ntlstream.sources.payloads.message import RawMessage, UnreadableError
 from ntlstream.sources.recording import Recording
@@ -22,6 +23,7 @@ from ntlstream.times import HOUR, SECOND
 
 _TRIED = 100  # messages of each partition, for each shape
 _PRESETS = ("telegraf", "kepware", "opc-publisher", "plc4x", "influx")
+_PRESETS_KEYS = {"fields", "values", "Messages", "metrics", "NodeId"}
 
 
 def suggest_files(draft: Draft, export: Export) -> None:
@@ -114,11 +116,11 @@ def _shapes(message: RawMessage) -> Iterator[Settings]:
             yield {"format": "avro", "time_field": time}
         return
     try:
-        document = parse_json(message.value)
+        document = unwrapped(parse_json(message.value))
     except UnreadableError:
         document = None
     item = document[0] if isinstance(document, list) and document else document
-    if isinstance(item, dict) and not item.keys() & {"fields", "values", "Messages", "metrics"}:
+    if isinstance(item, dict) and not item.keys() & _PRESETS_KEYS:
         yield from _own_shape(item, message)
     yield from ({"format": preset} for preset in _PRESETS)
 

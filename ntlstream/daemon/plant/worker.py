@@ -94,10 +94,13 @@ class Worker:
             serving = stored.model_version if stored else None
             models = ModelWatch(self._config, db, serving, self._clock)
             monitor = Monitor(self._config, models.bundle)
+        context = history.newest_rows(self._config, CONTEXT)
         if stored:
-            monitor.restore(stored.snapshot, history.newest_rows(self._config, CONTEXT))
+            monitor.restore(stored.snapshot, context)
         positions = dict(stored.positions) if stored else {}
-        resume = StoredState(dict(positions), history.newest_tick(db), lambda: models.tags)
+        resume = StoredState(
+            dict(positions), history.newest_tick(db), lambda: models.tags, context.tags
+        )
 
         with closing(self._open_source(resume)) as source:
             finished, self._started = False, True
@@ -150,6 +153,6 @@ class Worker:
 
     def _with_loss(self, db: Database, step: Step, losses: tuple[str, ...]) -> Step:
         """Committed with the positions that skip the loss, so that no crash can hide it."""
-        summary = f"Some data was never watched: {'; '.join(losses[:5])}. Check Kafka's retention."
+        summary = f"Some data was never watched: {'; '.join(list(dict.fromkeys(losses))[:5])}."
         alert, new = alerts.of_incident(db, self._config.plant, "lost_offsets", summary)
         return replace(step, alerts=[*step.alerts, alert], notices=step.notices + [alert] * new)

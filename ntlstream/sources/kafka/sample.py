@@ -17,6 +17,7 @@ from ntlstream.sources.files.spool import Lines, Spool, SpooledRecording
 from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect, partition_name, unusable
 from ntlstream.sources.kafka.limits import KAFKA_LIMITS
 from ntlstream.sources.kafka.survey import Surveyor
+from ntlstream.sources.names import names_in_use
 from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MessageDecoder, Unused
 from ntlstream.sources.payloads.message import RawMessage
@@ -108,10 +109,13 @@ def _read(
     return {partition_name(place): own for place, own in found.items()}
 
 
-def decode_sample(sample: Sample, config: Config, most: int | None = None) -> DecodedSample:
+def decode_sample(
+    sample: Sample, config: Config, most: int | None = None, stored_tags: Sequence[str] = ()
+) -> DecodedSample:
     """Decodes as the daemon would, but only each partition's first `most` messages."""
     assert config.source
-    parser = parser_for(config.source.payload, config.state_dir, read_only=True)
+    in_use = names_in_use(config, stored_tags)
+    parser = parser_for(config.source.payload, config.state_dir, True, in_use)
     decoded = DecodedSample([], [], Unused())
     not_after = clock.now() + CLOCK_ALLOWANCE
 

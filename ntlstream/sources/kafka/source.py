@@ -71,7 +71,8 @@ class KafkaSource:
         if all_read:
             absent = ", ".join(sorted(self._missing_topics))
             self._trouble.text = f"The topic {absent} does not exist." if absent else None
-        losses, self._losses = tuple(self._losses), []
+        deleted, self._losses = (f"{each}. Check Kafka's retention" for each in self._losses), []
+        losses = (*deleted, *self._intake.take_losses())
         positions, trouble = dict(self._positions), self._trouble.text
         return Batch(inputs, rejections, positions, all_read, losses=losses, trouble=trouble)
 

@@ -1,5 +1,6 @@
 """Payload formats. Avro and Sparkplug need an extra, so they are imported only when used."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from ntlstream.config.inputs import PayloadSettings
@@ -8,10 +9,19 @@ from ntlstream.sources.payloads.cache import DiskCache
 from ntlstream.sources.payloads.influx import Influx
 from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.sources.payloads.message import Parser
+from ntlstream.sources.payloads.senders import Senders
 
 
-def parser_for(payload: PayloadSettings, state_dir: Path, read_only: bool = False) -> Parser:
-    """The format's parser, which all partitions share. `read_only` keeps it from writing."""
+def parser_for(
+    payload: PayloadSettings,
+    state_dir: Path,
+    read_only: bool = False,
+    names_in_use: Collection[str] = (),
+) -> Parser:
+    """The format's parser, which all partitions share. `read_only` keeps it from writing.
+
+    Where a tag could have several names, it gets the one in `names_in_use`.
+    """
     cache = DiskCache(state_dir / payload.format, read_only)
     try:
         if payload.format == "avro":
@@ -27,4 +37,5 @@ def parser_for(payload: PayloadSettings, state_dir: Path, read_only: bool = Fals
             f"source.payload: {payload.format} needs an extra. "
             f"Install ntlstream[{payload.format}] in the same way as ntlstream."
         ) from None
-    return Influx(payload) if payload.format == "influx" else Mapper(payload)
+    kind = Influx if payload.format == "influx" else Mapper
+    return kind(payload, Senders(cache, names_in_use))

@@ -1,4 +1,4 @@
-"""Keeps what a format needs after a restart: Avro schemas and Sparkplug births.
+"""Keeps what a format needs after a restart: Avro schemas, Sparkplug births and tags' names.
 
 An entry is on disk before the position after its message is committed.
 """

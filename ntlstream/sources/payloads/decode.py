@@ -17,7 +17,13 @@ from ntlstream.records import Ints, Readings, Rejection
 from ntlstream.sources.names import MAX_NAME, TagNames
 from ntlstream.sources.payloads.flat_rows import MAX_NAMES, FlatRows
 from ntlstream.sources.payloads.mapper import NUMBERS, USUAL_QUALITY, Mapper
-from ntlstream.sources.payloads.message import Parser, RawMessage, UnreadableError
+from ntlstream.sources.payloads.message import (
+    Historical,
+    LossError,
+    Parser,
+    RawMessage,
+    UnreadableError,
+)
 from ntlstream.sources.stamps import LATEST, from_epoch, from_local
 from ntlstream.stream.grid import MAX_TAGS
 from ntlstream.stream.words import VOID, meanings, squeezed
@@ -41,11 +47,13 @@ class Unused:
 class MessageDecoder:
     def __init__(self, config: Config, partition: str, parser: Parser) -> None:
         self.unused = Unused()
+        self.losses: list[str] = []  # messages that never arrived, in words; the caller empties it
         self._config = config
         self._payload = config.source.payload if config.source else PayloadSettings()
         self._lateness = config.source.lateness if config.source else 0
         self._partition = partition
         self._parsers = parser, Mapper(PayloadSettings())
+        self._senders = parser.senders if isinstance(parser, Mapper) else None
         self._names = TagNames(config)
         self._words = meanings(config.states)
         self._previous: int | None = None
@@ -71,6 +79,8 @@ class MessageDecoder:
             for time, values in self._in_order(groups) if len(groups) > 1 else groups:
                 collector.add(time, values)
                 self._previous = time
+        if self._senders:
+            self._senders.save()
         if not any(message.replayed for message in messages):
             self._prepare_flat_rows(*collector.layout, collector.tags)
         readings = collector.readings(self._partition, self._config.by_exception)
@@ -115,10 +125,15 @@ class MessageDecoder:
                 if isinstance(group, UnreadableError):
                     raise group
                 time = self._instant(group[0], not_after)
+            except LossError as loss:
+                self.losses.append(str(loss))
+                continue
             except UnreadableError as error:
                 self._reject(str(error), str(error), message)
                 continue
-            if time <= not_after:
+            if time <= not_after and len(group) == 3 and self._senders:
+                groups.append((time, self._senders.named(group[2], time, group[1])))
+            elif time <= not_after:
                 groups.append((time, group[1]))
             else:
                 detail = f"stamped {format_instant(time)}, ahead of this machine's clock"
@@ -130,8 +145,12 @@ class MessageDecoder:
 
         A sender that reports by exception may restate a value with the stamp of its last change,
         hours ago. That would be late, so the value is given the message's newest stamp instead.
+        A historical value is not restated, and keeps its stamp.
         """
         groups.sort(key=itemgetter(0))
+        if past := [group for group in groups if type(group[1]) is Historical]:
+            live = [group for group in groups if type(group[1]) is not Historical]
+            return sorted(past + (self._in_order(live) if live else []), key=itemgetter(0))
         newest = groups[-1][0]
         if not self._config.by_exception or groups[0][0] >= newest - self._lateness:
             return groups

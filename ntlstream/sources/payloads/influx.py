@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ntlstream.config.inputs import PayloadSettings
 from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.sources.payloads.message import Group, RawMessage, UnreadableError
 
@@ -22,16 +21,13 @@ _ESCAPE = re.compile(r'\\([,= "\\])')
 _BOOLEANS = {"t": True, "T": True, "f": False, "F": False}
 
 
-class Influx:
-    def __init__(self, payload: PayloadSettings) -> None:
-        self._mapper = Mapper(payload)
-
+class Influx(Mapper):
     def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
         for line in map(str.strip, message.value.decode(errors="replace").split("\n")):
             if not line or line.startswith("#"):
                 continue
             if match := _LINE.fullmatch(line):
-                yield from self._mapper.groups(_metric(*match.groups()), message)
+                yield from self.groups(_metric(*match.groups()), message)
             else:
                 yield UnreadableError("a line is not Influx line protocol. Check source.payload")
 

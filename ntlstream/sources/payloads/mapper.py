@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ntlstream.config.inputs import KEY, TIMESTAMP, PayloadSettings
-from ntlstream.sources.payloads.message import Group, RawMessage, UnreadableError
+from ntlstream.sources.payloads import gateways
+from ntlstream.sources.payloads.message import Group, RawMessage, Sender, UnreadableError
+from ntlstream.sources.payloads.senders import Senders
 from ntlstream.stream.words import SCHEMES, VOID, is_good
 
 NUMBERS = {float, int, bool}
@@ -28,8 +30,11 @@ def parse_json(text: bytes) -> Any:
 
 
 class Mapper:
-    def __init__(self, payload: PayloadSettings) -> None:
+    def __init__(self, payload: PayloadSettings, senders: Senders | None = None) -> None:
+        self.senders = senders  # for the groups that have a sender
         self._payload = payload
+        paths = (payload.items_field, payload.row_field, payload.tag_field, *payload.time_field)
+        self._unwraps = "payload" not in {path.partition(".")[0] for path in paths if path}
         self._has_series = payload.format in ("telegraf", "influx")
         self._quality = payload.quality_field or USUAL_QUALITY
         inside = f"{payload.row_field}." if payload.row_field else ""
@@ -47,7 +52,8 @@ class Mapper:
         return None if shaped or payload.time_field[0] == TIMESTAMP else payload.time_field[0]
 
     def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
-        return self.groups(parse_json(message.value), message)
+        document = parse_json(message.value)
+        return self.groups(gateways.unwrapped(document) if self._unwraps else document, message)
 
     def groups(self, document: object, message: RawMessage) -> Iterator[Group | UnreadableError]:
         for envelope in document if isinstance(document, list) else [document]:
@@ -59,10 +65,26 @@ class Mapper:
                     stamp = self._stamp(item, envelope, message)
                     if self._payload.tag_field:
                         yield stamp, {self._tag(item, message): self._value(item)}
+                    elif sender := self._sender(item, envelope, message):
+                        for group in self._row(item, stamp):
+                            yield (group[0], group[1], sender) if type(group) is tuple else group
                     else:
                         yield from self._row(item, stamp)
                 except UnreadableError as error:
                     yield error
+
+    def _sender(self, item: _Object, envelope: Any, message: RawMessage) -> Sender | None:
+        if self._payload.names == "short":
+            return None
+        if self._has_series:
+            sender = gateways.telegraf_sender(item)
+        elif self._payload.format == "opc-publisher":
+            sender = gateways.opc_sender(item, envelope)
+        elif self._payload.format == "plc4x":
+            sender = gateways.plc4x_sender(message)
+        else:
+            return None
+        return sender if sender.with_host else None
 
     def _stamp(self, item: _Object, envelope: object, message: RawMessage) -> object:
         for path in self._payload.time_field:
@@ -103,6 +125,8 @@ class Mapper:
 
     def _row(self, item: _Object, stamp: object) -> Iterator[Group | UnreadableError]:
         payload = self._payload
+        if payload.format == "opc-publisher" and "NodeId" in item:
+            item = gateways.sample_as_data_set(item, payload.names == "short")
         found = _find(item, payload.row_field) if payload.row_field else item
         if not isinstance(found, dict):
             if found is None and payload.format == "opc-publisher" and "MessageType" in item:
@@ -113,14 +137,11 @@ class Mapper:
             row.pop(name, None)
         if not payload.quality_field:
             quality = self._take_quality(row)
-        if self._has_series:
-            if (
-                type(quality) in NUMBERS and not payload.quality
-            ):  # a measurement that is named Quality
-                row, quality = dict(found), None
-            row = self._named(item, row)
+        if self._has_series and type(quality) in NUMBERS and not payload.quality:
+            row, quality = dict(found), None  # a measurement that is named Quality
         if not NUMBERS.issuperset(map(type, row.values())):
-            if type(row.get("tag")) is str and "value" in row and len(row) <= 4:
+            lone = type(row.get("tag")) is str and "value" in row and len(row) <= 4
+            if lone and not self._has_series:
                 raise UnreadableError("this is one reading. Set source.payload to reading")
             yield from self._own_stamps(row, stamp)
         if row:
@@ -133,16 +154,6 @@ class Mapper:
             if word is not None and (self._payload.quality or _is_quality_word(word)):
                 return row.pop(name)
         return None
-
-    def _named(self, item: _Object, row: _Object) -> _Object:
-        """Prefixes each field with its series, because many series share a field's name."""
-        if self._payload.names == "short":
-            return row
-        tags = item.get("tags")
-        pairs = sorted(tags.items()) if isinstance(tags, dict) else []
-        parts = [item.get("name"), *(value for key, value in pairs if key != "Quality")]
-        series = "".join(f"{part}." for part in parts if isinstance(part, str))[:300]
-        return {series + name: value for name, value in row.items()}
 
     def _own_stamps(self, row: _Object, stamp: object) -> Iterator[Group | UnreadableError]:
         """Removes and yields the values that are objects with their own stamp or quality."""

@@ -20,5 +20,23 @@ class UnreadableError(Exception):
     """
 
 
-Group = tuple[object, dict[str, Any]]  # a stamp and the values under it, all as written
+class LossError(UnreadableError):
+    """Yielded for messages that never arrived, which raises a health alert."""
+
+
+class Sender(NamedTuple):
+    """Who sent some values. `series` and `with_host` are what may precede a field's name."""
+
+    series: str
+    host: str
+    with_host: str
+    optional_series: bool = False  # whether a field's name alone may be a tag
+
+
+class Historical(dict[str, Any]):
+    """Values that the sender marks as past. They say nothing of the present."""
+
+
+# A stamp and the values under it, all as written. With a sender, `Senders` has yet to name them.
+Group = tuple[object, dict[str, Any]] | tuple[object, dict[str, Any], Sender]
 Parser = Callable[[RawMessage], Iterable[Group | UnreadableError]]
