@@ -4,17 +4,17 @@ It does no I/O and reads no clock. However the same inputs are cut into steps, a
 restored from a snapshot, it gives the same rows, scores and alerts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection import snapshot
 from ntlstream.detection.watch import CONTEXT, Model, Watch, WatchState
 from ntlstream.errors import UserError
 from ntlstream.records import Input, Rows, Scores, Status, Step, Verdict
 from ntlstream.stream.buffer import Buffer
-from ntlstream.stream.calculated import with_calculated
 from ntlstream.stream.grid import Grid
 from ntlstream.times import format_duration
 
@@ -30,13 +30,14 @@ class Monitor:
         self._watch: Watch | None = None
         # What operators have said of alerts, by id. The store keeps these, so no snapshot does.
         self.verdicts: Mapping[str, Verdict] = {}
+        self.suspended: Collection[str] = ()  # tags that are out of service; the same holds
         if model is not None:
             self.swap(model)
 
     @property
     def alerting(self) -> bool:
         """Whether an anomaly is open."""
-        return bool(self._state.tracker.open)
+        return self._state.tracker.alerting
 
     @property
     def model_version(self) -> str | None:
@@ -61,7 +62,9 @@ class Monitor:
             alerting = np.full(count, self.alerting)
             scores = Scores(rows.time, unknown, unknown, alerting, status, None)
             return Step(rows, scores, [], [], rejections)
-        scores, outcome = self._watch.follow(self._state, recent, count, self.verdicts)
+        scores, outcome = self._watch.follow(
+            self._state, recent, count, self.verdicts, self.suspended
+        )
         return Step(rows, scores, list(outcome.alerts.values()), outcome.notices, rejections)
 
     def snapshot(self) -> bytes:

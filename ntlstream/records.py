@@ -19,7 +19,7 @@ Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.uint8]
-Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit", "stopped"]
+Reason = Literal["high", "low", "erratic", "frozen", "new_state", "limit", "overdue", "stopped"]
 Severity = Literal["warning", "critical"]
 
 Resolution = Literal["recovered", "model_changed", "settled", "accepted", "suspended"]
@@ -91,17 +91,22 @@ class Rows:
     values: Floats  # (rows, tags); NaN where a tag has no reading within its age limit
     # Where no reading came in the row's period, so that an earlier one stands in. None: nowhere.
     held: Flags | None = None
+    stopped: Flags | None = None  # where a tag's area, or the plant, is not running
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, which: slice | Flags | Ints) -> Self:
-        held = None if self.held is None else self.held[which]
-        return type(self)(self.time[which], self.tags, self.values[which], held)
+        marks = (None if each is None else each[which] for each in (self.held, self.stopped))
+        return type(self)(self.time[which], self.tags, self.values[which], *marks)
 
     @property
     def is_held(self) -> Flags:
         return np.zeros(self.values.shape, bool) if self.held is None else self.held
+
+    @property
+    def is_stopped(self) -> Flags:
+        return np.zeros(self.values.shape, bool) if self.stopped is None else self.stopped
 
     @property
     def has_reading(self) -> Flags:
@@ -114,10 +119,11 @@ class Rows:
         column = {tag: index for index, tag in enumerate(self.tags)}
         places = [column.get(tag, -1) for tag in tags]
         values = np.column_stack([self.values, np.full(len(self), np.nan)])[:, places]
-        if self.held is None:
-            return type(self)(self.time, tags, values)
-        held = np.column_stack([self.held, np.zeros(len(self), bool)])[:, places]
-        return type(self)(self.time, tags, values, held)
+        marks = (
+            None if each is None else np.column_stack([each, np.zeros(len(self), bool)])[:, places]
+            for each in (self.held, self.stopped)
+        )
+        return type(self)(self.time, tags, values, *marks)
 
     @classmethod
     def empty(cls) -> Self:
@@ -131,11 +137,13 @@ class Rows:
         tags = tuple(dict.fromkeys(tag for part in parts for tag in part.tags))
         parts = [part.with_tags(tags) for part in parts]
         any_held = any(part.held is not None and part.held.any() for part in parts)
+        any_stopped = any(part.stopped is not None for part in parts)
         return cls(
             np.concatenate([part.time for part in parts]),
             tags,
             np.concatenate([part.values for part in parts]),
             np.concatenate([part.is_held for part in parts]) if any_held else None,
+            np.concatenate([part.is_stopped for part in parts]) if any_stopped else None,
         )
 
 
@@ -257,6 +265,8 @@ class Label:
     start: int
     end: int
     verdict: Verdict
+    # If any are named, "normal" covers only what these did, and "unfit" leaves the others usable.
+    tags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

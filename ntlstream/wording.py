@@ -13,6 +13,8 @@ REASONS = {
     "frozen": "frozen",
     "new_state": "state never seen",
     "limit": "past its limit",
+    "overdue": "there far too long",
+    "stopped": "stopped",
 }
 KIND_NAMES = {
     "anomaly": "abnormal",
@@ -61,6 +63,7 @@ def sentence(evidence: Evidence, dated: int) -> str:
     if evidence.reason == "erratic":
         return f"{tag} was erratic, reading {value} {when}"
     remark = {"new_state": ", a state never seen", "limit": ", past its limit"}
+    remark["overdue"] = f", and had been for {format_duration(evidence.at - evidence.moved_at)}"
     verb = "averaged" if evidence.averaged_over else "was"
     return f"{tag} {verb} {value} {when}{remark.get(evidence.reason, '')}, expected {expected}"
 
@@ -100,6 +103,10 @@ def basis(evidence: Evidence) -> str | None:
     if evidence.basis:
         return _BASES[evidence.basis]
     return _FIXED_RANGES.get(evidence.reason, "from its earlier readings")
+
+
+def amount(value: float, unit: str | None) -> str:
+    return f"{numbers(value)[0]} {unit or ''}".strip()
 
 
 def numbers(*values: float) -> list[str]:

@@ -15,6 +15,7 @@ from ntlstream.backtest.metrics import Truth, evaluate, open_spans
 from ntlstream.backtest.protocol import AFTERMATH, Judgement, judge
 from ntlstream.backtest.report.page import render
 from ntlstream.backtest.summary import Entrant, Summary
+from ntlstream.config.calculated import derived_tags
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
 from ntlstream.errors import UserError
@@ -22,7 +23,6 @@ from ntlstream.monitor import Monitor
 from ntlstream.records import Alert, Ints, Scores, Status
 from ntlstream.sources.recording import Recording
 from ntlstream.store.parquet import scores_table
-from ntlstream.stream.calculated import derived_tags
 from ntlstream.times import format_duration
 from ntlstream.wording import moment
 

@@ -114,8 +114,8 @@ def _offset(by: int) -> str:
 
 
 def _tags(decoded: "DecodedSample", config: "Config") -> Iterator[str]:
+    from ntlstream.config.calculated import derived_tags
     from ntlstream.store.registry import active_tags
-    from ntlstream.stream.calculated import derived_tags
 
     with_readings = {tag for each in decoded.readings for tag in each.tags}
     model = set(active_tags(config))

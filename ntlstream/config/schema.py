@@ -181,10 +181,18 @@ class Config(Section):
         return {name: running for name, running in each.items() if running}
 
     @property
+    def formulas(self) -> dict[str, Formula]:
+        """Each by its place in the settings."""
+        found = {f"calculated.{name}": formula for name, formula in self.calculated.items()}
+        for area, run in self.runs.items():
+            place = f"areas.{area}.running" if area else "running"
+            found[f"{place}.when"] = run.when
+            found |= {f"{place}.planned": run.planned} if run.planned else {}
+        return found
+
+    @property
     def _read_by_formulas(self) -> list[str]:
-        conditions = [each for run in self.runs.values() for each in (run.when, run.planned)]
-        formulas: list[Formula | None] = [*self.calculated.values(), *conditions]
-        return [tag for formula in formulas if formula for tag in formula.tags]
+        return [tag for formula in self.formulas.values() for tag in formula.tags]
 
     def trained_with(self, **settings: object) -> Self:
         return self.model_copy(update={"training": self.training.model_copy(update=settings)})

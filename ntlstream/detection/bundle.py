@@ -23,7 +23,9 @@ from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.detectors.registry import LOADERS
 from ntlstream.detection.ensemble import GUARDS, Ensemble
 from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.features.references import Reference
 from ntlstream.detection.features.residuals import chunks
+from ntlstream.detection.features.running import Stops
 from ntlstream.detection.profile import Profile
 from ntlstream.detection.stored import (
     Arrays,
@@ -63,11 +65,19 @@ class Origin:
     strategy: str = stored("strategy")
     contamination: float = stored("contamination")
     faults: list[tuple[int, int]] = stored("faults")  # stretches that were taken for faults
+    routine: list[tuple[int, int]] = stored("routine")  # as odd, but too regular to be faults
     glitchy: list[str] = stored("glitchy")  # tags that had wild or frozen readings left out
     cut_short: bool = stored("cut_short")  # by the time limit
     # Of the faults that were injected into held-out time, the share that each detector caught.
     recall: dict[str, float] = stored("recall")
     raised: float = stored("raised", 0.0)  # nats, by which its level follows the last model's
+    # The spans that operators had called faults, and normal.
+    confirmed: list[tuple[int, int]] = stored("confirmed", [])
+    vouched: list[tuple[int, int]] = stored("vouched", [])
+    # What `train` was told, which holds for the models that follow from this one too.
+    known_faults: list[tuple[int, int]] = stored("known_faults", [])
+    excluded: list[tuple[int, int]] = stored("excluded", [])
+    dropped: list[str] = stored("dropped", [])
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,6 +149,11 @@ class Bundle:
             detectors,
             manifest["weights"],
             from_arrays(Calibration, arrays),
+            tuple(
+                from_arrays(Reference, under(f"wear{n}", arrays))
+                for n in range(manifest["references"])
+            ),
+            from_plain(Stops, manifest["stops"]),
         )
         reference = Rows(arrays["reference.time"], tags, arrays["reference.values"])
         origin = from_plain(Origin, manifest["origin"])
@@ -154,6 +169,8 @@ class Bundle:
         arrays |= {"memory.held": self.memory.is_held, "held_out": self.held_out}
         for name, detector in (ensemble.detectors | {GUARDS: ensemble.guards}).items():
             arrays |= {f"{name}.{key}": each for key, each in detector.arrays().items()}
+        for number, reference in enumerate(ensemble.references):
+            arrays |= {f"wear{number}.{key}": each for key, each in to_arrays(reference).items()}
         # safetensors writes an array's memory as it lies, whatever its strides.
         packed = safetensors.numpy.save({k: np.array(v, order="C") for k, v in arrays.items()})
         manifest = {
@@ -163,6 +180,8 @@ class Bundle:
             "origin": to_plain(self.origin),
             "detectors": list(ensemble.detectors),
             "weights": ensemble.weights,
+            "references": len(ensemble.references),
+            "stops": to_plain(ensemble.stops),
             "sha256": hashlib.sha256(packed).hexdigest(),
         }
         return {ARRAYS: packed, MANIFEST: json.dumps(manifest, indent=2).encode()}

@@ -8,6 +8,8 @@ from ntlstream.detection.calibration import Calibration
 from ntlstream.detection.detector import Detector, pooled
 from ntlstream.detection.detectors.guards import Guards, beyond
 from ntlstream.detection.features.baseline import Baseline
+from ntlstream.detection.features.references import Reference
+from ntlstream.detection.features.running import Stops
 from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Codes, Flags, Floats, Rows, Singles, Status
 
@@ -40,6 +42,8 @@ class Ensemble:
     detectors: dict[str, Detector]  # those that count, and LNT in any case
     weights: dict[str, float]
     calibration: Calibration
+    references: tuple[Reference, ...]
+    stops: Stops
 
     def assess(
         self,
@@ -56,11 +60,14 @@ class Ensemble:
         evidence, guarded = fuse(own, self.weights, guards, baseline)
         guarded |= (guards > 0) & ~np.isnan(self.guards.states[0])  # "a new state" says it best
         score, ddcl = self.calibration(pooled(evidence)), pooled(own[LNT])
-        status = self.profile.status(rows.values, count)
+        status = self.profile.status(rows, count)
         score[status != Status.OK] = ddcl[status != Status.OK] = np.nan
         past = np.zeros(evidence.shape, bool)
         if limits is not None and (past := beyond(rows.values[-count:], limits)).any():
             past &= True if aside is None else ~aside
+            if rows.stopped is not None:
+                held = beyond(rows.values[-count:], self.stops.limits(limits, rows.tags))
+                past &= held | ~rows.stopped[-count:]
             score[past.any(1)] = LIMIT_SCORE
         return Assessment(features, evidence, guarded, past, score, ddcl, status)
 

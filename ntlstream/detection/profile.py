@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ntlstream.config.schema import Config
 from ntlstream.detection.features import residuals as bases
 from ntlstream.detection.features import sizes as lengths
 from ntlstream.detection.features.baseline import Baseline
@@ -17,7 +18,7 @@ from ntlstream.detection.features.switching import Switching
 from ntlstream.detection.features.trailing import streak
 from ntlstream.detection.features.uncertainty import Uncertainty
 from ntlstream.detection.stored import stored
-from ntlstream.records import Codes, Flags, Floats, Ints, Rows, Singles, Status
+from ntlstream.records import Codes, Flags, Floats, Rows, Singles, Status
 
 EARLIER = 8  # rows of features before a row that a detector may read
 WINDOW = EARLIER + lengths.CONTEXT + bases.CONTEXT + 4  # rows before a row that its score rests on
@@ -55,10 +56,10 @@ class Profile:
 
     @classmethod
     def fit(
-        cls, rows: Rows, normal: Flags, period: int, vouched: Flags, *, regimes: bool = True
+        cls, rows: Rows, normal: Flags, config: Config, vouched: Flags, *, regimes: bool = True
     ) -> tuple[Self, Singles]:
         """Learns from the `normal` rows. Also gives every row's held-out residuals."""
-        kinds = Kinds.fit(rows, normal)
+        kinds = Kinds.fit(rows, normal, config)
         signal = kinds.signal(kinds.fresh(rows))
         scaler = Scaler.fit(signal[normal], kinds.moving)
         standard = scaler.standardise(signal)
@@ -69,13 +70,13 @@ class Profile:
         finest = np.min(steps, 0, where=steps > 1e-6, initial=8)
         # One step of a coarse sensor is no news, but one step of an actuator is all there is.
         resolution = np.where(kinds.are(Kind.STATE), finest / 10, finest)
-        readings = (~np.isnan(rows.values[normal][:, kinds.moving])).sum(1)
+        readings = (~np.isnan(rows.values[normal][:, kinds.watched])).sum(1)
         profile = cls(
             kinds,
             scaler,
             residuals,
             Uncertainty.fit(standard, residuals),
-            FeatureSizes.fit(held_out, normal, resolution, period),
+            FeatureSizes.fit(held_out, normal, resolution, config.period),
             Switching.none(len(rows.tags)),
             -(-int(np.median(readings)) // 2),
         )
@@ -88,13 +89,19 @@ class Profile:
         own = np.where(self.residuals.wandering, reach[bases.LEVEL], reach[bases.BALANCE])
         return np.asarray(own * self.scaler.unit)
 
-    def status(self, values: Floats, count: int) -> Codes:
-        return _STATUS[np.minimum(self.usable_run(values[-count - WARM_UP :])[-count:], WARM_UP)]
-
-    def usable_run(self, values: Floats) -> Ints:
-        """How many rows in a row have had enough readings."""
-        known = (values == values).astype(np.float32) @ self.kinds.moving.astype(np.float32)
-        return streak(known >= max(self.needed, 1))
+    def status(self, rows: Rows, count: int) -> Codes:
+        """Tags that are stopped are not missed, unless they leave nothing to judge."""
+        rows, watched = rows[-count - WARM_UP :], self.kinds.watched.astype(np.float32)
+        known, needed = rows.values == rows.values, max(self.needed, 1)
+        if rows.stopped is None:
+            enough = known.astype(np.float32) @ watched >= needed
+        else:
+            running = (known & ~rows.stopped) @ watched
+            enough = (running + rows.stopped @ watched >= needed) & (running > 0)
+        status: Codes = _STATUS[np.minimum(streak(enough)[-count:], WARM_UP)]
+        if rows.stopped is not None:
+            status[~rows.stopped[-count:] @ watched == 0] = Status.STOPPED
+        return status
 
     def features(
         self,
@@ -122,4 +129,6 @@ class Profile:
         z = self.sizes.features(scaled, min(count + EARLIER, len(rows)))
         if len(self.switching.actuator):
             z /= self.switching.after(rows.values, len(z))[:, None, None]
+        if not self.kinds.judged.all():
+            z *= self.kinds.judged
         return Features(count, fresh, signal, residuals, z, baseline)

@@ -5,7 +5,7 @@ that end wherever either changes. A row's score follows from the rows before it 
 that row alone, and so does not depend on where else the rows are cut.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -16,8 +16,10 @@ from ntlstream.detection.alerting.outcome import Outcome
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
 from ntlstream.detection.alerting.tracker import Tracker, TrackerState
 from ntlstream.detection.alerting.viterbi import Hmm
+from ntlstream.detection.alerting.wear import Trends, Wear
 from ntlstream.detection.ensemble import Ensemble
 from ntlstream.detection.features.baseline import Baseline, block_ticks
+from ntlstream.detection.outages import Outages
 from ntlstream.detection.profile import WINDOW
 from ntlstream.detection.stored import from_arrays, stored, to_arrays
 from ntlstream.records import Floats, Rows, Scores, Status, Verdict
@@ -49,6 +51,8 @@ class WatchState:
     baseline: Baseline = stored("baseline", Baseline.new(0))
     tick: int | None = stored("tick", None)  # of the newest row
     tracker: TrackerState = stored("tracker", TrackerState())
+    wear: Wear = stored("wear", Wear())
+    outages: Outages = stored("outages", Outages())
 
 
 class Watch:
@@ -58,58 +62,103 @@ class Watch:
         self._block = block_ticks(config.period) * config.period
 
     def follow(
-        self, state: WatchState, rows: Rows, count: int, verdicts: Mapping[str, Verdict]
+        self,
+        state: WatchState,
+        rows: Rows,
+        count: int,
+        verdicts: Mapping[str, Verdict],
+        suspended: Collection[str],
     ) -> tuple[Scores, Outcome]:
-        """The last `count` rows are new. With none, it only acts on the verdicts."""
+        """The last `count` rows are new. With none, it only acts on what operators have said."""
         outcome, version, start = Outcome(), self.model.version, len(rows) - count
-        if state.tick is not None and verdicts:
-            tags = tuple(state.tags)
-            state.tracker.shifts.accept(verdicts, state.baseline.offset, tags, state.tick, outcome)
-            state.tracker.spending.refund(verdicts, state.baseline, tags)
-        rows = rows.with_tags(self.model.tags) if count else rows
+        config, ensemble = self._config, self.model.ensemble
+        tracker = Tracker(config, state.tracker, self._hmm, version, verdicts, outcome)
+        trends = Trends(
+            config, state.wear, ensemble, version, state.tracker.shifts.stepped, outcome
+        )
+        self._heed(state, tracker, trends, suspended)
         score, ddcl, alerting = np.empty(count), np.empty(count), np.empty(count, bool)
         status, first = np.empty(count, np.uint8), start
-        tracker = Tracker(self._config, state.tracker, self._hmm, version, verdicts, outcome)
+        if not count:
+            return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
+        marked, halts = state.outages.mark(rows, config, CONTEXT)
+        rows = marked.with_tags(self.model.tags)
+        turns = [np.flatnonzero(np.diff(each.stopped)) + 1 for each in halts.values()]
+        cuts = np.sort(np.concatenate([*turns, [len(rows)]]))  # where an area stops or starts
         size = most = max(_CELLS_AT_ONCE // len(self.model.tags), 4 * _AFTER_A_CHANGE)
         while first < len(rows):
             if state.model != version:
                 self._take_over(state, rows[:first], outcome)
+                trends.take_over(self.model.tags, int(rows.time[first]))
             block = int(rows.time[first]) // self._block
             if state.tick is None or state.tick // self._block != block:
                 self._end_block(state, rows[:first], block * self._block, outcome)
+                trends.end_block(state.tick or 0)
+            state.tracker.trips.follow(
+                marked, first, halts, ensemble.stops, config, version, outcome
+            )
             stop = min(first + size, int(rows.time.searchsorted((block + 1) * self._block)))
-            stretch = self._stretch(state, rows[:stop], stop - first)
+            stop = min(stop, int(cuts[cuts.searchsorted(first, "right")]))
+            stays = self._stays(state.baseline, rows, first, stop)
+            stretch = self._stretch(state, rows[: first + len(stays)], len(stays))
             found, aside = stretch.without(()), state.tracker.aside
-            was_open = bool(state.tracker.open)
+            was_open = state.tracker.alerting
             opened = [each.alert.detected_at for each in state.tracker.open]
             taken = tracker.follow(stretch)
-            self._observe(stretch, taken, aside, opened)
+            self._observe(stretch, taken, aside, opened, trends)
+            state.baseline.stay[:, ensemble.guards.routines.tags] = stays[taken - 1]
             part = slice(first - start, first - start + taken)
             score[part], ddcl[part], status[part] = (
                 each[:taken] for each in (found.score, found.ddcl, found.status)
             )
-            alerting[part], alerting[part.stop - 1] = was_open, bool(state.tracker.open)
+            alerting[part], alerting[part.stop - 1] = was_open, state.tracker.alerting
             size = min(2 * size, most) if taken == stretch.count else _AFTER_A_CHANGE
             first, state.tick = first + taken, stretch.tick(taken - 1)
         score[status != Status.OK] = np.nan
         return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
 
+    def _heed(
+        self, state: WatchState, tracker: Tracker, trends: Trends, suspended: Collection[str]
+    ) -> None:
+        tracker.suspend(state.outages.suspend(suspended, state.tick or 0, self._config))
+        if state.tick is None or not (verdicts := tracker.verdicts):
+            return
+        state.tracker.shifts.accept(verdicts, state.tick, tracker.outcome)
+        state.tracker.trips.accept(verdicts, state.tick, tracker.outcome)
+        state.tracker.spending.refund(verdicts, state.baseline, tuple(state.tags))
+        if state.model == self.model.version:
+            trends.accept(verdicts, state.tick)
+
+    def _stays(self, baseline: Baseline, rows: Rows, first: int, stop: int) -> Floats:
+        """How long each routine state has lasted, up to a row that makes one overdue or ends it."""
+        routines = self.model.ensemble.guards.routines
+        if not len(routines.tags):
+            return np.empty((stop - first, 2, 0))
+        rows, allowed = rows[first:stop], routines.allowed[:, routines.tags]
+        values = self.model.ensemble.profile.kinds.fresh(rows) - baseline.offset
+        stays = routines.stays(values, rows.is_stopped, baseline.stay)
+        flips = ((stays >= allowed) != (baseline.stay[:, routines.tags] >= allowed)).any((1, 2))
+        return stays[: flips.argmax() + 1] if flips.any() else stays
+
     def _stretch(self, state: WatchState, rows: Rows, count: int) -> Stretch:
         ensemble, level, rows = self.model.ensemble, self._hmm.level, rows[-count - CONTEXT :]
         return Stretch(self._config, ensemble, level, state.baseline, self._limits, rows, count)
 
-    def _observe(self, stretch: Stretch, rows: int, aside: set[str], opened: list[int]) -> None:
+    def _observe(
+        self, stretch: Stretch, rows: int, aside: set[str], opened: list[int], trends: Trends
+    ) -> None:
         """A young fault's echoes in other tags are no drift, so the baseline waits for it."""
-        found, baseline = stretch.without(aside), stretch.baseline
+        found, time = stretch.without(aside), stretch.rows.time[-stretch.count :][:rows]
         scored = found.status[:rows] == Status.OK
         if opened:
-            time = stretch.rows.time[-stretch.count :][:rows]
             scored &= time > max(opened) + self._config.settle_after
         features, chosen = found.features, slice(None) if scored.all() else scored
         z, residuals = (
             each[-stretch.count :][:rows][chosen] for each in (features.z, features.residuals)
         )
-        baseline.observe(z, residuals, ~np.isnan(features.signal[-stretch.count :][:rows][chosen]))
+        signal = features.signal[-stretch.count :][:rows][chosen]
+        stretch.baseline.observe(z, residuals, ~np.isnan(signal))
+        trends.observe(time[chosen], signal)
 
     def _end_block(self, state: WatchState, rows: Rows, start: int, outcome: Outcome) -> None:
         """The next block has this `start`."""
@@ -124,7 +173,7 @@ class Watch:
             span = last.count * self._config.period
             lasting = [tag for each in tracker.open if each.watched >= span for tag in each.tags]
             state.baseline.depart(last.departure(lasting))
-            tracker.shifts.review(last, self.model.version, outcome)
+            tracker.shifts.review(last, outcome)
 
     def _take_over(self, state: WatchState, rows: Rows, outcome: Outcome) -> None:
         """A new model may or may not have learned what the baseline has followed.
@@ -138,6 +187,7 @@ class Watch:
             carried[name][..., shared] = array[..., [old[tags[column]] for column in shared]]
         state.baseline = kept = from_arrays(Baseline, carried)
         fresh.allowance, state.model, state.tags = kept.allowance, self.model.version, list(tags)
+        fresh.stay = kept.stay
         for anomaly in state.tracker.open:
             anomaly.by_this_model = False
         fresh.since[:] = kept.since[:] = kept.since[shared[0]] if shared else 0

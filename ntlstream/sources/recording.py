@@ -8,9 +8,9 @@ import numpy as np
 import structlog
 from numpy.typing import NDArray
 
+from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.records import End, Floats, Input, Ints, Readings, Rows
-from ntlstream.stream.calculated import with_calculated
 from ntlstream.stream.grid import Grid
 
 log = structlog.get_logger()

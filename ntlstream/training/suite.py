@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import torch
 
+from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle, Origin
 from ntlstream.detection.calibration import Calibration
@@ -16,6 +17,8 @@ from ntlstream.detection.detectors.linear import Linear
 from ntlstream.detection.detectors.neural import NETWORKS, Neural, nearest
 from ntlstream.detection.ensemble import LINEAR, LNT, Ensemble, fuse
 from ntlstream.detection.features.kinds import Kinds
+from ntlstream.detection.features.references import Reference, carried, completed
+from ntlstream.detection.features.running import Stops, with_stops
 from ntlstream.detection.features.trailing import held, runs, streak
 from ntlstream.detection.profile import WARM_UP, Features
 from ntlstream.errors import UserError
@@ -55,6 +58,8 @@ class Fitted:
     reference: Rows
     memory: Rows
     origin: Origin
+    references: tuple[Reference, ...]
+    stops: Stops
 
     def bundle(self) -> Bundle:
         profile, guards, weights = self.replay.profile, self.replay.guards, self.weights
@@ -66,7 +71,9 @@ class Fitted:
         raw = np.where(self.scored, self.replay.raw_scores(evidence), np.nan)
         calibration = Calibration.fit(raw[self.scored])
         running = {name: self.detectors[name] for name in (*weights, LNT)}
-        ensemble = Ensemble(self.period, profile, guards, running, weights, calibration)
+        ensemble = Ensemble(
+            self.period, profile, guards, running, weights, calibration, self.references, self.stops
+        )
         return Bundle(ensemble, calibration(raw), self.reference, self.memory, self.origin)
 
 
@@ -75,18 +82,31 @@ def quietly(stage: str, done: float) -> None:
 
 
 def train(
-    rows: Rows, config: Config, progress: Progress = quietly, labels: Sequence[Label] = ()
+    rows: Rows,
+    config: Config,
+    progress: Progress = quietly,
+    labels: Sequence[Label] = (),
+    earlier: Bundle | None = None,
 ) -> Bundle:
-    bundle = fit(rows, config, progress, labels).bundle()
+    """It keeps the `earlier` model's references for wear, and what that knew of stops."""
+    bundle = fit(rows, config, progress, labels, earlier).bundle()
     progress("done", 1)
     return bundle
 
 
 def fit(
-    rows: Rows, config: Config, progress: Progress = quietly, labels: Sequence[Label] = ()
+    rows: Rows,
+    config: Config,
+    progress: Progress = quietly,
+    labels: Sequence[Label] = (),
+    earlier: Bundle | None = None,
 ) -> Fitted:
     settings = config.training
     deadline = time.monotonic() + settings.time_limit / SECOND
+    rows = with_stops(with_calculated(rows, config), config)
+    _check_formulas(rows, config)
+    trusted = ~marked(rows, labels, "fault", "suspect", "unfit")
+    stops = (earlier.ensemble.stops if earlier else Stops()).extended(rows, config, trusted)
     history = History.prepare(rows, config, labels)
     _check(history, settings.device)
 
@@ -94,7 +114,7 @@ def fit(
     share = 0 if settings.strategy == "blind" else settings.contamination
     found = latent.find(history, config.period, share)
     normal = history.clear_of(found.faults)
-    replay = Replay.fit(history, normal, config.period).covering(found.routine & normal)
+    replay = Replay.fit(history, normal).covering(found.routine & normal)
 
     progress("injecting faults", 0.3)
     rng = np.random.default_rng(settings.seed)
@@ -133,13 +153,28 @@ def fit(
         strategy=settings.strategy,
         contamination=share,
         faults=[(first, last) for first, last in ticks[runs(found.faults)].tolist()],
+        routine=[(first, last) for first, last in ticks[runs(found.routine & normal)].tolist()],
         glitchy=history.glitchy,
         cut_short=taken < steps,
         recall={name: round(trial.recall({name: 1}), 3) for name in detectors},
     )
     troubles = [*labels, *(Label(*fault, "fault") for fault in origin.faults)]
     memory, reference = _memory(history, normal, troubles, config), _reference(history.rows[normal])
-    return Fitted(config.period, replay, detectors, weigh(trial), scored, reference, memory, origin)
+    kinds = replay.profile.kinds
+    kept = carried(earlier.ensemble.references, earlier.tags, rows.tags, kinds) if earlier else []
+    references = completed(kept, history.rows, normal, kinds, config.period)
+    return Fitted(
+        config.period,
+        replay,
+        detectors,
+        weigh(trial),
+        scored,
+        reference,
+        memory,
+        origin,
+        references,
+        stops,
+    )
 
 
 def _memory(history: History, normal: Flags, labels: list[Label], config: Config) -> Rows:
@@ -148,7 +183,9 @@ def _memory(history: History, normal: Flags, labels: list[Label], config: Config
     They are not checked again, so rows near a fault are left out.
     """
     reach = max(AROUND, 10 * config.period)
-    troubles = [each for each in labels if each.verdict not in ("normal", "familiar")]
+    troubles = [
+        each for each in labels if each.verdict not in ("normal", "familiar") and not each.tags
+    ]
     near = [Label(each.start - reach, each.end + reach, "unfit") for each in troubles]
     lasting = normal & (history.normal | ~marked(history.rows, near, "unfit"))
     rows = history.rows[lasting if lasting.sum() >= MIN_ROWS else normal]
@@ -159,8 +196,21 @@ def _memory(history: History, normal: Flags, labels: list[Label], config: Config
 def _check(history: History, device: str) -> None:
     if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
         raise UserError(f"training.device is {device}, but torch finds no such GPU. Set it to cpu.")
-    if not Kinds.fit(history.rows, history.usable & ~history.fault).moving.any():
-        raise UserError("No tag changes in the training data. Record the plant while it runs.")
+    if not Kinds.fit(history.rows, history.usable & ~history.fault, history.config).watched.any():
+        raise UserError(
+            "No watched tag changes in the training data. Record the plant while it runs."
+        )
+
+
+def _check_formulas(rows: Rows, config: Config) -> None:
+    """A misspelt name would leave the plant running for ever, or a calculated tag empty."""
+    for place, formula in config.formulas.items():
+        unread = np.isnan(rows.with_tags(formula.tags).values).all(0)
+        for tag in compress(formula.tags, np.atleast_1d(unread)):
+            raise UserError(
+                f'{place} reads "{tag}", which has no reading in the training data. Check its '
+                'spelling; a name with spaces or signs goes in quotes, as in "FT-201" * 2.'
+            )
 
 
 def _networks(config: Config) -> dict[str, torch.nn.Module]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ntlstream.backtest.summary import Summary
 from ntlstream.charts import evidence, series
+from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Alert, Evidence, Ints, Rows, Scores
@@ -167,7 +168,7 @@ def _add_trends(
         shown["trend"] = evidence.chart(item, scorer, rows, start)
 
     for inputs in recording.inputs():
-        recent = buffer.extend(grid.feed(inputs)[0])
+        recent = buffer.extend(with_calculated(grid.feed(inputs)[0], config))
         while waiting and len(recent) and waiting[-1][2][1] <= recent.time[-1]:
             add_next()
         if not waiting:

@@ -11,6 +11,7 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.detection.detectors.guards import Rule
 from ntlstream.detection.ensemble import Assessment, Ensemble
+from ntlstream.detection.features.kinds import near
 from ntlstream.detection.features.residuals import BALANCE, BASES, JITTER, LEVEL, MOTION
 from ntlstream.detection.features.sizes import LENGTHS, USUAL
 from ntlstream.detection.features.trailing import streak, trailing_mean
@@ -55,6 +56,9 @@ class Explainer:
     def evidence(self, row: int, column: int) -> Evidence:
         back, tag = row - self.found.features.count, self.rows.tags[column]
         tick, value = int(self.rows.time[back]), float(self.rows.values[back, column])
+        kinds = self.ensemble.profile.kinds
+        if kinds.turn[column] and not self.found.past_limit[row, column]:
+            value = float(near(np.array(value), kinds.bearing[column], kinds.turn[column]))
         unit = self.config.tag(tag).unit
         plain = Evidence(tag, 0, "erratic", value, value, value, unit, tick, tick, False)
         if self.found.past_limit[row, column]:
@@ -88,6 +92,11 @@ class Explainer:
             if low < plain.value < high:  # between two states, so the nearer one is named
                 low = high = _nearest(guards.states[:, column], plain.value)
             return _expecting(plain, low, high, "new_state")
+        if rule == Rule.OVERDUE:
+            stay, baseline = guards.routines.allowed[:, column], features.baseline
+            lasted = int(stay[baseline.stay[:, column] >= stay].max()) * self.config.period
+            low, high = guards.routines.usual[:, column] + baseline.offset[column]
+            return _expecting(replace(plain, moved_at=plain.at - lasted), low, high, "overdue")
         ends = plain.value - features.signal[back, column] + guards.increases[:, column]
         if np.isnan(ends[0]) or ends[0] <= plain.value <= ends[1]:
             ends[:] = np.fmax.reduce(guards.totals[:, column])
@@ -118,7 +127,7 @@ class Explainer:
         length, basis = next(
             (each for each in order if out[each] > max(_PLAIN, out.max() / 4)), best
         )
-        values = self.rows.values[:end, column][-LENGTHS[length] :]
+        values = features.fresh[:end, column][-LENGTHS[length] :]
         value = float(values[known[-len(values) :]].mean()) if length else plain.value
         # Residuals stop at a million deviations, and a wilder value must not take its range along.
         seen = value if profile.kinds.counting[column] else profile.scaler.within(value, column)
@@ -143,11 +152,11 @@ def expected(ensemble: Ensemble, rows: Rows, evidence: Evidence) -> tuple[Floats
     shift = np.zeros(len(rows))
     if evidence.basis and at < len(rows) and evidence.tag in rows.tags:
         column, profile = rows.tags.index(evidence.tag), ensemble.profile
-        signal = profile.kinds.signal(profile.kinds.fresh(rows).clip(-LARGEST, LARGEST))
+        signal = profile.kinds.signal(fresh := profile.kinds.fresh(rows).clip(-LARGEST, LARGEST))
         residuals = profile.residuals(profile.scaler.standardise(signal), len(rows))
         basis = MOTION if evidence.basis == "jitter" else BASES.index(evidence.basis)
         misses = residuals[:, basis, column] * profile.scaler.unit[column]
-        centre = np.where(np.isnan(signal[:, column]), np.nan, rows.values[:, column] - misses)
+        centre = np.where(np.isnan(signal[:, column]), np.nan, fresh[:, column] - misses)
         centre = trailing_mean(centre, max(evidence.averaged_over // ensemble.period, 1))
         shift = centre - centre[at]
     low, high = ends + shift

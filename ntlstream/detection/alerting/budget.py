@@ -127,7 +127,9 @@ class Spending:
         self, anomaly: Anomaly, stretch: Stretch, level: float, verdicts: Mapping[str, Verdict]
     ) -> None:
         alert, allowance, ensemble = anomaly.alert, stretch.baseline.allowance, stretch.ensemble
-        guarded = any(item.reason in ("frozen", "new_state") for item in alert.evidence[:1])
+        guarded = any(
+            item.reason in ("frozen", "new_state", "overdue") for item in alert.evidence[:1]
+        )
         brief = anomaly.last_anomalous - alert.started_at < _BRIEF * ensemble.period
         most = max(_MOST_NATS if brief else _STEP, _CLEAR - level)
         faint = alert.peak_score - level < most

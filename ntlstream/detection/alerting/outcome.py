@@ -28,7 +28,12 @@ def caused_by(alert: Alert, tags: Iterable[str], config: Config) -> Alert:
     return replace(alert, causes=tuple(causes.items()))
 
 
-def new_alert(config: Config, kind: str, start: int, tick: int, model: str | None) -> Alert:
-    """Its id follows from the plant, its kind and its start, so a replay gives the same one."""
-    name = hashlib.sha256(f"{config.plant}\0{kind}\0{start}".encode()).hexdigest()[:10]
+def new_alert(
+    config: Config, kind: str, start: int, tick: int, model: str | None, apart: str = ""
+) -> Alert:
+    """Its id follows from the plant, its kind and its start, so a replay gives the same one.
+
+    `apart` tells it from another that may start at the same tick.
+    """
+    name = hashlib.sha256(f"{config.plant}\0{kind}\0{start}{apart}".encode()).hexdigest()[:10]
     return Alert(name, config.plant, kind, "firing", start, tick, None, 0, (), model, revision=0)

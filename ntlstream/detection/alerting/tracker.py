@@ -8,7 +8,7 @@
 3. Each anomaly is judged without the tags of the others, and ends at its last anomalous tick once
    Viterbi decides on "normal". It ends as `model_changed` if a new model never agreed with it.
 4. A tick with no score decides nothing. Nor can a tick close an anomaly while its leading tag has
-   no reading: going blind is not recovering.
+   no reading or is stopped: going blind is not recovering.
 5. One that lasts for `settle_after` settles, unless it is past a limit or an operator confirmed it.
    So does the last of many like episodes, as it ends.
 """
@@ -27,6 +27,7 @@ from ntlstream.detection.alerting.episodes import ALIKE, Episodes
 from ntlstream.detection.alerting.outcome import Outcome, caused_by, new_alert
 from ntlstream.detection.alerting.shifts import Shifts
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
+from ntlstream.detection.alerting.trips import Trips
 from ntlstream.detection.alerting.viterbi import AT_REST, SWITCH, Hmm, Viterbi
 from ntlstream.detection.ensemble import LIMIT_SCORE
 from ntlstream.detection.stored import stored
@@ -57,6 +58,11 @@ class TrackerState:
     episodes: Episodes = stored("episodes", Episodes())
     shifts: Shifts = stored("shifts", Shifts())
     spending: Spending = stored("spending", Spending())
+    trips: Trips = stored("trips", Trips())
+
+    @property
+    def alerting(self) -> bool:
+        return bool(self.open or self.trips.open)
 
     @property
     def aside(self) -> set[str]:
@@ -78,6 +84,12 @@ class Tracker:
         if not count:
             self.state.shifts.release(stretch)
         return self._follow(stretch, count or 1)
+
+    def suspend(self, tags: set[str]) -> None:
+        """Ends the anomalies that these tags lead. What else is wrong then opens its own."""
+        for anomaly in list(self.state.open):
+            if tags.intersection(anomaly.alert.tags[:1]) or tags.issuperset(anomaly.tags or [""]):
+                self._close(anomaly, "suspended")
 
     def _follow(self, stretch: Stretch, count: int) -> int:
         state, aside = self.state, self.state.aside
@@ -252,5 +264,8 @@ def _newly_past_limit(anomaly: Anomaly, stretch: Stretch, aside: set[str], row: 
 def _is_blind(anomaly: Anomaly, stretch: Stretch, row: int) -> bool:
     if not anomaly.by_this_model or not anomaly.alert.evidence:
         return False
-    tag, rows = anomaly.alert.evidence[0].tag, stretch.rows
-    return tag in rows.tags and isnan(rows.values[row - stretch.count, rows.tags.index(tag)])
+    tag, rows, row = anomaly.alert.evidence[0].tag, stretch.rows, row - stretch.count
+    if tag not in rows.tags:
+        return False
+    place = row, rows.tags.index(tag)
+    return isnan(rows.values[place]) or (rows.stopped is not None and bool(rows.stopped[place]))

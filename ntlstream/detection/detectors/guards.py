@@ -1,4 +1,5 @@
-"""Plain rules for what residuals cannot show: a frozen sensor, a new state, a counter gone wrong.
+"""Plain rules for what residuals cannot show: a frozen sensor, a new state, a counter gone wrong,
+and a routine state that lasts far too long.
 
 A guard gives evidence on the same scale as any detector, so the alert budget covers it too.
 """
@@ -10,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.features.kinds import MOST_STATES, Kind, Kinds
+from ntlstream.detection.features.kinds import Kind, Kinds
+from ntlstream.detection.features.routines import Routines
 from ntlstream.detection.features.sizes import unseen_time
 from ntlstream.detection.features.trailing import held, lagged, streak, widen
 from ntlstream.detection.profile import Features
@@ -32,12 +34,14 @@ class Rule(IntEnum):
 
     FAR = 0
     NEW_STATE = 1
-    FROZEN = 2
+    OVERDUE = 2
+    FROZEN = 3
 
 
 @dataclass(frozen=True)
 class Guards:
-    states: Floats = stored("states")  # (MOST_STATES, tags), padded with NaN
+    routines: Routines
+    states: Floats = stored("states")  # (states, tags), padded with NaN
     tolerance: Floats = stored("tolerance")
     increases: Floats = stored("increases")  # (2, tags): a counter's allowed range; else NaN
     totals: Floats = stored("totals")  # the same for its value, which is open at one end
@@ -50,12 +54,13 @@ class Guards:
 
     @classmethod
     def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, period: int) -> Self:
-        values = np.where(normal[:, None], kinds.fresh(rows), np.nan)
+        values = np.where(normal[:, None] & kinds.judged, kinds.fresh(rows), np.nan)
         ends = np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
-        states = np.full((MOST_STATES, len(rows.tags)), np.nan)
+        actuators = np.flatnonzero(kinds.are(Kind.STATE))
+        seen = {tag: np.unique(values[~np.isnan(values[:, tag]), tag]) for tag in actuators}
+        states = np.full((max([1, *map(len, seen.values())]), len(rows.tags)), np.nan)
         states[0] = np.where(kinds.are(Kind.CONSTANT), ends[0], np.nan)
-        for tag in np.flatnonzero(kinds.are(Kind.STATE)):
-            found = np.unique(values[~np.isnan(values[:, tag]), tag])[:MOST_STATES]
+        for tag, found in seen.items():
             states[: len(found), tag] = found
         # A state may come back from a file of 32-bit floats.
         tolerance = np.minimum(np.fmax.reduce(np.abs(ends)) * 2**-22, 1e-3)
@@ -72,9 +77,10 @@ class Guards:
         steps = [step[step > 0] for step in np.abs(np.diff(values, axis=0)).T]
         coarse = [max(np.median(each) / 4, 1.5 * each.min()) if len(each) else 0 for each in steps]
         may_stop = kinds.counting & (run.max(0) > 0)
-        can_freeze = (kinds.kind >= Kind.ANALOGUE) & ~may_stop
+        can_freeze = (kinds.kind >= Kind.ANALOGUE) & ~may_stop & kinds.judged
         spans = FAR + _ROAMING * unseen_time(int(normal.sum()) * period)
         return cls(
+            Routines.fit(rows, normal, kinds),
             states,
             tolerance,
             *_counters(values, ends, kinds, spans),
@@ -101,6 +107,9 @@ class Guards:
         if not np.isnan(self.totals).all():
             far = beyond(features.signal[-count:], self.increases) | beyond(values, self.totals)
             evidence[Rule.FAR] = self.certainty * far
+        if (overdue := features.baseline.stay >= self.routines.allowed).any():
+            within = self.routines.within(values - features.baseline.offset)
+            evidence[Rule.OVERDUE] = self.certainty * (within & overdue).any(1)
         low, high = features.baseline.accepted
         if not np.isnan(low).all():
             evidence *= ~((low <= values) & (values <= high))

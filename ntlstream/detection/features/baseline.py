@@ -48,6 +48,7 @@ class Baseline:
     widening: Floats = stored("widening")  # (bases, tags), from 1 up; divides its residuals
     accepted: Floats = stored("accepted")  # (2, tags): a range within which no guard objects
     allowance: Floats = stored("allowance")  # (2, tags): taken off detectors' and guards' evidence
+    stay: Floats = stored("stay")  # (2, tags): rows that each routine state has lasted so far
     # Sums over the block so far.
     rows: Floats = stored("rows")
     pull: Floats = stored("pull")  # (2, tags): of the level feature, and of the balance residual
@@ -67,6 +68,7 @@ class Baseline:
             widening=filled(1, len(BASES)),
             accepted=filled(np.nan, 2),
             allowance=filled(0, 2),
+            stay=filled(0, 2),
             rows=filled(0),
             pull=filled(0, 2),
             unusual=filled(0, len(BASES)),
@@ -123,7 +125,10 @@ class Baseline:
     def end_block(self, next_start: int, period: int, profile: "Profile") -> None:
         ticks, wandering = block_ticks(period), profile.residuals.wandering
         share, rows, block = self.rows / ticks, np.maximum(self.rows, 1), ticks * period
-        mean, movable = self.pull / rows, profile.kinds.analogue & (self.rows > 0)
+        mean, movable = (
+            self.pull / rows,
+            profile.kinds.analogue & profile.kinds.judged & (self.rows > 0),
+        )
         # Within its usual range, a level that others explain is how the plant runs, and no drift.
         mean[LEVEL] -= np.where(wandering, 0, mean[LEVEL].clip(-2, 2))
         sizes = profile.sizes.size[0] * profile.sizes.unit

@@ -1,17 +1,23 @@
-"""What kind of thing each tag is, judged from its normal history. Nothing else decides this."""
+"""What kind of thing each tag is: as the settings say, or else judged from its normal history."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from math import tau
 from typing import Self
 
 import numpy as np
 
+from ntlstream.config.calculated import angle_parts
+from ntlstream.config.plant import TagSettings
+from ntlstream.config.schema import Config
 from ntlstream.detection.features.trailing import lagged
 from ntlstream.detection.stored import stored
+from ntlstream.errors import UserError
 from ntlstream.records import Codes, Flags, Floats, Rows
 
 MOST_STATES = 8  # a selector switch has a few positions; a sensor has many more values
+_MOST_DECLARED = 64  # states of a tag that the settings call one, such as a sequence's step
 _FLICKERS = 0.25  # a coarse sensor leaves this share of its values within two rows; no pump does
 _FEWEST_COUNTS = 3  # one or two steps the same way can be a setpoint that was moved
 _SLIPS = 0.01  # of its steps, a totaliser may take backwards: they are rounding or corrections
@@ -32,19 +38,25 @@ class Kind(IntEnum):
 @dataclass(frozen=True)
 class Kinds:
     kind: Codes = stored("kinds.kind")
-    reset: Floats = stored(
-        "kinds.reset"
-    )  # the least step of a totaliser's restart, if one was seen
+    reset: Floats = stored("kinds.reset")  # the least step of a totaliser's restart, if seen
     usually_held: Flags = stored("kinds.usually_held")
+    judged: Flags = stored("kinds.judged")  # the others are inputs, which only explain these
+    turn: Floats = stored("kinds.turn")  # a whole one, of an angle; 0 for any other tag
+    bearing: Floats = stored("kinds.bearing")  # an angle is taken within half a turn of this
 
     @classmethod
-    def fit(cls, rows: Rows, normal: Flags) -> Self:
+    def fit(cls, rows: Rows, normal: Flags, config: Config) -> Self:
         steps = np.diff(rows.values, axis=0)[normal[1:] & normal[:-1]]
-        found = [_kind(*pair) for pair in zip(rows.values[normal].T, steps.T, strict=True)]
-        kind, reset = np.array(found).T
+        described, parts = [config.tag(tag) for tag in rows.tags], angle_parts(config)
+        columns = zip(rows.tags, described, rows.values[normal].T, steps.T, strict=True)
+        kind, reset, bearing = np.array([_described(*each) for each in columns]).T
+        judged = [config.tag(parts.get(tag, tag)).role != "input" for tag in rows.tags]
+        turn = [own.turn * (own.kind == "angle") for own in described]
         readings = (~np.isnan(rows.values[normal])).sum(0)
         usually_held = rows.is_held[normal].sum(0) > _USUALLY_HELD * readings
-        return cls(kind.astype(np.uint8), reset, usually_held)
+        return cls(
+            kind.astype(np.uint8), reset, usually_held, np.array(judged), np.array(turn), bearing
+        )
 
     def are(self, *kinds: Kind) -> Flags:
         return np.asarray((sum(1 << kind for kind in kinds) >> self.kind) & 1, bool)
@@ -60,14 +72,26 @@ class Kinds:
         return self.are(Kind.STATE, Kind.ANALOGUE, Kind.TOTALISER)
 
     @cached_property
+    def watched(self) -> Flags:
+        """The moving tags that can raise an alert."""
+        return self.moving & self.judged
+
+    @cached_property
     def counting(self) -> Flags:
         return self.kind >= Kind.TOTALISER
 
     def fresh(self, rows: Rows) -> Floats:
-        """Without the values that only stand in for a late reading: they would break relations."""
-        if rows.held is None:
-            return rows.values
-        return np.where(rows.held & ~self.usually_held, np.nan, rows.values)
+        """Without what is stopped or stands in for a late reading: it would break relations."""
+        values = rows.values
+        if rows.held is not None:
+            values = np.where(rows.held & ~self.usually_held, np.nan, values)
+        if rows.stopped is not None:
+            values = np.where(rows.stopped, np.nan, values)
+        return near(values, self.bearing, self.turn) if self._has_angles else values
+
+    @cached_property
+    def _has_angles(self) -> bool:
+        return bool(self.turn.any())
 
     def signal(self, fresh: Floats) -> Floats:
         """What is judged of each tag: the increase of one that counts, and otherwise its value."""
@@ -76,22 +100,50 @@ class Kinds:
         increase = fresh[:, counting] - lagged(fresh[:, counting], 1)
         increase[increase / self.reset[counting] > 1] = np.nan
         signal = fresh.copy()
-        signal[:, counting] = increase
+        signal[:, counting] = near(increase, 0, self.turn[counting])
         return signal
 
 
-def _kind(column: Floats, steps: Floats) -> tuple[Kind, float]:
+def near(values: Floats, bearing: Floats | float, turn: Floats | float) -> Floats:
+    """Angles, within half a turn of the bearing. A value whose turn is 0 stays as it is."""
+    return np.asarray(values - turn * np.round((values - bearing) / np.where(turn, turn, np.inf)))
+
+
+def _described(
+    tag: str, own: TagSettings, column: Floats, steps: Floats
+) -> tuple[Kind, float, float]:
+    """Its kind, its reset and its bearing."""
     column, steps = column[~np.isnan(column)], steps[~np.isnan(steps)]
+    kind, reset = _kind(column, steps, own.kind == "totaliser")
+    if own.kind == "angle" and own.role == "input":  # its sine and cosine stand in for it
+        return Kind.UNREAD, np.nan, 0
+    if own.kind == "angle" and kind != Kind.UNREAD:
+        mean = np.angle(np.exp(1j * column * (tau / own.turn)).sum()) * (own.turn / tau)
+        bearing = float(near(mean, column[0], own.turn))
+        if np.ptp(np.quantile(near(column, bearing, own.turn), [0.01, 0.99])) > own.turn / 2:
+            return Kind.TOTALISER, np.inf, bearing  # it points anywhere, so its turning is judged
+        return kind if kind == Kind.CONSTANT else Kind.ANALOGUE, np.nan, bearing
+    if own.kind in (None, "totaliser") or kind in (Kind.UNREAD, Kind.CONSTANT):
+        return kind, reset, 0
+    if own.kind == "state" and (count := len(np.unique(column))) > _MOST_DECLARED:
+        raise UserError(
+            f"tags.{tag}.kind is state, but it takes {count:,} values, and a state at most "
+            f"{_MOST_DECLARED}. Set it to analogue."
+        )
+    return Kind.STATE if own.kind == "state" else Kind.ANALOGUE, np.nan, 0
+
+
+def _kind(column: Floats, steps: Floats, counts_for_sure: bool) -> tuple[Kind, float]:
     if not len(column):
         return Kind.UNREAD, np.nan
     if np.ptp(column) <= 1e-14 * np.abs(column).max():  # no more than rounding error
         return Kind.CONSTANT, np.nan
     way = 1 if (steps > 0).sum() >= (steps < 0).sum() else -1
     steps = steps * way
-    onward, reset = steps[steps > 0], _SHEER * steps.max(initial=0)
+    onward, reset = steps[steps > 0], (1 if counts_for_sure else _SHEER) * steps.max(initial=0)
     slips = steps[(steps < 0) & (steps >= -reset)]
     one_way = len(slips) <= _SLIPS * len(onward) and -slips.sum() <= _SLIPS * onward.sum()
-    if len(onward) < _FEWEST_COUNTS or not one_way:
+    if not (len(onward) if counts_for_sure else len(onward) >= _FEWEST_COUNTS and one_way):
         return Kind.STATE if _dwells(column) else Kind.ANALOGUE, np.nan
     # A line that a historian drew between two distant readings rises evenly, as an hour meter does.
     counts = steps[steps >= 0]

@@ -106,6 +106,14 @@ class Regimes:
         regime, _, pull = self._solved(rows)
         return np.asarray(pull / self.precisions.diagonal(axis1=1, axis2=2)[regime])
 
+    def pull(self, rows: Floats) -> Floats:
+        """Those times their precision. Offsets of the tags add to it in proportion."""
+        return self._solved(rows)[2]
+
+    @cached_property
+    def mean_precision(self) -> Floats:
+        return np.asarray(np.tensordot(self.shares, self.precisions, 1))
+
     def complete(self, rows: Floats) -> Floats:
         """Each NaN becomes what the rest of its row implies."""
         regime, centred, _ = self._solved(rows)

@@ -53,7 +53,7 @@ def find(history: History, period: int, share: float) -> Latent:
     if not share:
         return Latent(given, routine)
     unlabelled, normal = trusted & ~history.normal & ~given, history.clear_of(given)
-    first = Replay.fit(history, normal, period, regimes=False)
+    first = Replay.fit(history, normal, regimes=False)
     score = _suspicion(first, normal)
     aside = flags(_heeding(history, score, int(_MOST * trusted.sum()), SUSPECT), rows) & unlabelled
     # The worst of a kind of normal event stands out only while its milder kin are set aside too.
@@ -62,7 +62,7 @@ def find(history: History, period: int, share: float) -> Latent:
         normal = history.clear_of(given | aside)
         if not aside.any() or not _can_be_fitted(history, normal):
             return Latent(given, routine)
-        replay = Replay.fit(history, normal, period, regimes=False)
+        replay = Replay.fit(history, normal, regimes=False)
         score = _score(replay, normal)
         found = _heeding(history, score * aside, rows, CLEAR)
         regular = _routine(found, replay, first, normal, period) & ~_meets(found, history.fault)
@@ -120,7 +120,7 @@ def _score(replay: Replay, normal: Flags) -> Floats:
 
 def _can_be_fitted(history: History, normal: Flags) -> bool:
     enough = (streak(normal) > 2 * SHORTEST).sum() >= MIN_ROWS / 4
-    return bool(enough and Kinds.fit(history.rows, normal).moving.any())
+    return bool(enough and Kinds.fit(history.rows, normal, history.config).watched.any())
 
 
 def _routine(found: Ints, replay: Replay, whole: Replay, normal: Flags, period: int) -> Flags:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ntlstream.config.calculated import resting_on
 from ntlstream.config.schema import Config
+from ntlstream.detection.features.running import while_running, with_stops
 from ntlstream.detection.features.trailing import streak, widen
 from ntlstream.detection.profile import LARGEST, WARM_UP
 from ntlstream.errors import UserError
@@ -20,7 +22,8 @@ _BEFORE, _AFTER = 4, 8  # rows left out around a fault: it is seen late, and it 
 
 @dataclass(frozen=True)
 class History:
-    rows: Rows
+    config: Config
+    rows: Rows  # without the values of whatever is stopped
     usable: Flags  # has enough readings, and nobody has called it unfit
     fault: Flags  # as people have said
     vouched: Flags  # by people, or by a model that is calm about it
@@ -35,15 +38,14 @@ class History:
                 f"The history has {len(rows.tags):,} tags, and a model takes {MAX_TAGS:,}. List "
                 "the ones to watch under tags with other_tags: ignore, or split the plant."
             )
-        rows, glitchy = _cleaned(rows, config, labels)
-        present = (~np.isnan(rows.values)).sum(1)
-        usable = (present > 0) & (
-            2 * present >= np.median(present[present > 0] if present.any() else 1)
-        )
+        rows, glitchy = _cleaned(usable_values(rows, config, labels), config, labels)
+        read = rows.has_reading
+        present = (~np.isnan(rows.values) | rows.is_stopped).sum(1)
+        usable = read & (2 * present >= np.median(present[read] if read.any() else 1))
         familiar = marked(rows, labels, "familiar")
         # A model that was trained on the fewest rows keeps fewer still, having left out its faults.
         fewest = MIN_ROWS // 2 if familiar.sum() >= MIN_ROWS // 2 else MIN_ROWS
-        _check(usable, fewest, config, "")
+        _check(usable, fewest, config, " in which the plant runs" if config.runs else "")
         fault, vouched, suspect, unfit = (
             marked(rows, labels, verdict) for verdict in ("fault", "normal", "suspect", "unfit")
         )
@@ -53,7 +55,7 @@ class History:
         )
         usable &= ~unfit
         fault, vouched, normal, suspect = usable & [fault, vouched, normal, suspect]
-        return cls(rows, usable, fault, vouched, normal, suspect, glitchy)
+        return cls(config, rows, usable, fault, vouched, normal, suspect, glitchy)
 
     def clear_of(self, latent: Flags) -> Flags:
         """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""
@@ -61,6 +63,17 @@ class History:
         after = widen(faults, 1, _AFTER, np.logical_or)
         near = widen(after[::-1], 1, _BEFORE, np.logical_or)[::-1]
         return np.asarray(self.usable & ~faults & (~near | self.normal))
+
+
+def usable_values(rows: Rows, config: Config, labels: Sequence[Label]) -> Rows:
+    """Without what is stopped, and without the tags that a label calls unfit."""
+    if unfit := [each for each in labels if each.tags and each.verdict == "unfit"]:
+        rows = replace(rows, values=rows.values.copy())
+        for label in unfit:
+            rows.values[
+                _span(rows, label), np.isin(rows.tags, [*resting_on(label.tags, config)])
+            ] = np.nan
+    return while_running(with_stops(rows, config))
 
 
 def _cleaned(rows: Rows, config: Config, labels: Sequence[Label]) -> tuple[Rows, list[str]]:
@@ -80,9 +93,13 @@ def _cleaned(rows: Rows, config: Config, labels: Sequence[Label]) -> tuple[Rows,
 def marked(rows: Rows, labels: Sequence[Label], *verdicts: Verdict) -> Flags:
     flags = np.zeros(len(rows), bool)
     for label in labels:
-        span = slice(*rows.time.searchsorted([label.start, label.end + 1]))
-        flags[span] = label.verdict in verdicts
+        if not (label.tags and label.verdict == "unfit"):
+            flags[_span(rows, label)] = label.verdict in verdicts
     return flags
+
+
+def _span(rows: Rows, label: Label) -> slice:
+    return slice(*rows.time.searchsorted([label.start, label.end + 1]))
 
 
 def _check(usable: Flags, fewest: int, config: Config, where: str) -> None:

@@ -27,12 +27,12 @@ class Replay:
     residuals: Singles  # of every row, under relations that were fitted without its time
 
     @classmethod
-    def fit(cls, history: History, normal: Flags, period: int, *, regimes: bool = True) -> Self:
+    def fit(cls, history: History, normal: Flags, *, regimes: bool = True) -> Self:
         """Only what is vouched for may blunt a feature: a fault that slipped by is familiar."""
         profile, residuals = Profile.fit(
-            history.rows, normal, period, history.normal, regimes=regimes
+            history.rows, normal, history.config, history.normal, regimes=regimes
         )
-        guards = Guards.fit(history.rows, normal, profile.kinds, period)
+        guards = Guards.fit(history.rows, normal, profile.kinds, history.config.period)
         replay = cls(history.rows, profile, guards, residuals)
         replay = replay._with_switching(history.usable & ~history.fault)
         return replay.covering(normal & history.vouched)

@@ -76,8 +76,11 @@ def with_breaks(rows: Rows, period: int) -> Rows:
     within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
     places = cuts.repeat(counts)
     time = np.insert(rows.time, places, rows.time[places - 1] + (within + 1) * period)
-    held = None if rows.held is None else np.insert(rows.held, places, False, 0)
-    return Rows(time, rows.tags, np.insert(rows.values, places, np.nan, 0), held)
+    held, stopped = (
+        None if each is None else np.insert(each, places, False, 0)
+        for each in (rows.held, rows.stopped)
+    )
+    return Rows(time, rows.tags, np.insert(rows.values, places, np.nan, 0), held, stopped)
 
 
 def _extremes(read: Read, span: Span, period: int) -> tuple[Ints, Floats]:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from ntlstream.config.calculated import derived_tags
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.stretch import Stretch
 from ntlstream.detection.bundle import Bundle
@@ -14,7 +15,6 @@ from ntlstream.errors import UserError
 from ntlstream.records import Evidence, Query, Rows
 from ntlstream.store import alerts, chunks, history, reviews, verdicts
 from ntlstream.store.database import reading
-from ntlstream.stream.calculated import derived_tags
 from ntlstream.training import review
 from ntlstream.training.history import labels
 from ntlstream.training.history.past import Past

@@ -89,7 +89,7 @@ def injected(replay: Replay, normal: Flags, rng: np.random.Generator) -> Iterato
         added = sprinkle(
             before[first - end :], fault_unit(profile), profile.residuals.correlation, rng
         )[0]
-        added *= profile.kinds.moving
+        added *= profile.kinds.watched
         after, rows = before.copy(), replay.rows[:end][first - end - WINDOW :]
         after[first - end :] += added
         # Relations fit their own rows better than new ones, so only the fault's effect is taken.

@@ -3,6 +3,7 @@
 An angle explains other tags through its sine and cosine, which do not jump at north.
 """
 
+from collections.abc import Collection
 from math import tau
 
 import numpy as np
@@ -16,10 +17,23 @@ _PARTS = {"sin": np.sin, "cos": np.cos}
 def derived_tags(config: Config) -> dict[str, tuple[str, ...]]:
     """Each with the source's tags that it rests on."""
     found: dict[str, tuple[str, ...]] = {}
-    reads = {name: formula.tags for name, formula in config.calculated.items()}
-    for name, tags in (reads | {part: (tag,) for part, tag in angle_parts(config).items()}).items():
+    for name, tags in _reads(config).items():
         found[name] = tuple(dict.fromkeys(each for tag in tags for each in found.get(tag, [tag])))
     return found
+
+
+def resting_on(tags: Collection[str], config: Config) -> set[str]:
+    """These tags, and all that are derived from them."""
+    found = set(tags)
+    for name, read in _reads(config).items():
+        found.update([name] if found.intersection(read) else [])
+    return found
+
+
+def _reads(config: Config) -> dict[str, tuple[str, ...]]:
+    """What each is made from, in the order that they are worked out."""
+    reads = {name: formula.tags for name, formula in config.calculated.items()}
+    return reads | {part: (tag,) for part, tag in angle_parts(config).items()}
 
 
 def angle_parts(config: Config) -> dict[str, str]:
@@ -42,5 +56,5 @@ def with_calculated(rows: Rows, config: Config) -> Rows:
         columns[name][:] = _PARTS[name[:3]](columns[tag] * (tau / config.tag(tag).turn))
     for name, tags in derived.items():
         held[:, place(name)] = held[:, list(map(place, tags))].any(1) & ~np.isnan(columns[name])
-    wide = Rows(rows.time, wide.tags, values, held if held.any() else None)
+    wide = Rows(rows.time, wide.tags, values, held if held.any() else None, wide.stopped)
     return wide.with_tags(tuple(dict.fromkeys([*rows.tags, *derived])))

@@ -1,0 +1,134 @@
+"""The plant as it was when new, against which wear is measured. No retraining moves it.
+
+A reference holds the relations between tags, and not their levels: a season moves many tags
+together, and wear moves one against the rest.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ntlstream.detection.features.kinds import Kinds
+from ntlstream.detection.features.regimes import Regimes
+from ntlstream.detection.features.residuals import FOLDS
+from ntlstream.detection.features.scaling import Scaler
+from ntlstream.detection.features.trailing import held, zeroed
+from ntlstream.detection.stored import stored
+from ntlstream.records import Flags, Floats, Ints, Rows
+from ntlstream.times import DAY
+
+_MOST_ROWS = 20_000
+_WILD = 8  # deviations
+_FEWEST_DAYS = 3  # a reference that is shorter has not shown how days differ, and is fitted anew
+# A departure is clear beyond so many times the spread of a day's mean, and beyond that of one row.
+_DAYS_SPREADS = 3.0
+_SMALLEST = 0.1  # deviations: less is within any instrument's accuracy
+# Relations that were fitted over a few days understate a season's effect by about this share.
+_EXTRAPOLATED = 0.25
+ON_ITS_WAY, BACK = 2 / 3, 1 / 3  # of a clear departure
+_PREFERRED = 1.25  # of two tags that explain a departure about equally, the one that has moved
+_MOST_CAUSES = 32
+
+
+def day_of(period: int) -> int:
+    """Whole days, which hold the plant's daily round, and enough rows to average."""
+    return -(-128 * period // DAY) * DAY
+
+
+@dataclass(frozen=True)
+class Reference:
+    scaler: Scaler
+    regimes: Regimes
+    span: Ints = stored("span")  # its first and last tick
+    columns: Ints = stored("columns")  # of its tags among the model's; -1 where that lacks one
+    own: Flags = stored("own")  # the tags whose wear it tells of; the others only explain them
+    counting: Flags = stored("counting")
+    clear: Floats = stored("clear")  # a departure, in deviations
+    ends: Floats = stored("ends")  # (2, tags): the range of each, in its own unit
+
+    @classmethod
+    def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, own: Flags, period: int) -> Self:
+        chosen = np.flatnonzero(normal)
+        chosen = chosen[:: -(-len(chosen) // _MOST_ROWS)]
+        signal, time = kinds.signal(kinds.fresh(rows))[chosen], rows.time[chosen]
+        scaler = Scaler.fit(signal, kinds.moving & ~np.isnan(signal).all(0))
+        standard = scaler.standardise(signal).clip(-_WILD, _WILD)
+        fold = np.arange(len(time)) * FOLDS // len(time)
+        whole, *without = Regimes.fit(zeroed(held(standard)), fold, FOLDS, several=True)
+        pull = np.concatenate([each.pull(standard[fold == n]) for n, each in enumerate(without)])
+        misses, known = pull / whole.mean_precision.diagonal(), ~np.isnan(standard)
+
+        days = (time - time[0]) // min(day_of(period), (time[-1] - time[0]) // _FEWEST_DAYS + 1)
+        firsts = np.unique(days, return_index=True)[1]
+        sums, counts = np.add.reduceat(misses, firsts), np.add.reduceat(known, firsts, dtype=int)
+        readings = np.maximum(counts.sum(0), 1)
+        of_days = np.sqrt((np.square(sums) / np.maximum(counts, 1)).sum(0) / readings)
+        of_rows = np.sqrt(np.square(misses).sum(0) / readings)
+        clear = np.maximum(_DAYS_SPREADS * (1 + 1 / len(firsts)) * of_days, of_rows)
+        ends = np.quantile(zeroed(standard), [0.01, 0.99], axis=0) * scaler.unit + scaler.centre
+        columns, own = np.arange(len(own)), own & (scaler.unit > 0)
+        clear = np.maximum(clear, _SMALLEST)
+        return cls(scaler, whole, time[[0, -1]], columns, own, kinds.counting, clear, ends)
+
+    @cached_property
+    def name(self) -> str:
+        return "-".join(map(str, [*self.span.tolist(), len(self.own)]))
+
+    def departures(
+        self, pull: Floats, level: Floats, movable: Flags, standing: Flags
+    ) -> tuple[Floats, Floats]:
+        """Offsets of as few `movable` tags as account for a mean pull, and how clear each is.
+
+        `level` is where the tags have been. Those with a `standing` trend are kept more readily.
+        """
+        precision = self.regimes.mean_precision
+        own, chosen = precision.diagonal(), list[int]()
+        offsets = np.zeros(len(pull))
+        for _ in range(_MOST_CAUSES):
+            left = (pull - precision @ offsets) / own
+            enough = np.abs(left) > np.where(standing, BACK, ON_ITS_WAY) * self._bar(left, level)
+            gain = np.abs(left) * np.sqrt(own) * (enough & movable & (offsets == 0))
+            gain *= _PREFERRED ** (1.0 * standing + (level * left > np.square(left) / 2))
+            if not gain.any():
+                break
+            chosen.append(int(gain.argmax()))
+            offsets = self.offsets(pull, chosen)
+        return offsets, np.abs(offsets) / self._bar(offsets, level)
+
+    def offsets(self, pull: Floats, tags: list[int]) -> Floats:
+        """Those of these tags that best account for the pull."""
+        offsets, precision = np.zeros(len(pull)), self.regimes.mean_precision
+        offsets[tags] = np.linalg.solve(precision[np.ix_(tags, tags)], pull[tags])
+        return offsets
+
+    def _bar(self, offsets: Floats, level: Floats) -> Floats:
+        return np.asarray(self.clear + _EXTRAPOLATED * np.maximum(np.abs(level - offsets) - 1, 0))
+
+
+def carried(
+    earlier: Sequence[Reference], tags: tuple[str, ...], to: tuple[str, ...], kinds: Kinds
+) -> list[Reference]:
+    """The references of a model with these `tags`, for the next one."""
+    place = {tag: column for column, tag in enumerate(to)}
+    moved, found = np.array([*(place.get(tag, -1) for tag in tags), -1]), []
+    for each in earlier:
+        columns = moved[each.columns]
+        columns[kinds.counting[columns] != each.counting] = -1  # its signal is another now
+        found.append(replace(each, columns=columns, own=each.own & (columns >= 0)))
+    return [each for each in found if each.own.any()]
+
+
+def completed(
+    earlier: Collection[Reference], rows: Rows, normal: Flags, kinds: Kinds, period: int
+) -> tuple[Reference, ...]:
+    """With a new reference for the tags that have none."""
+    least = _FEWEST_DAYS * day_of(period) * 0.9
+    kept = [each for each in earlier if each.span[1] - each.span[0] >= least]
+    lacking = kinds.analogue & kinds.judged
+    for each in kept:
+        lacking[each.columns[each.own]] = False
+    new = [Reference.fit(rows, normal, kinds, lacking, period)] if lacking.any() else []
+    return (*kept, *new)

@@ -1,0 +1,77 @@
+"""Where a tag seldom goes, but goes again and again for about as long, as in a daily backwash.
+
+The detectors learn such a state as normal, however long it lasts. So its length is watched here.
+Each array is (2, tags), for the low side and the high side.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ntlstream.detection.features.kinds import Kind, Kinds
+from ntlstream.detection.features.trailing import held, runs
+from ntlstream.detection.stored import stored
+from ntlstream.records import Flags, Floats, Ints, Rows
+
+_RARE = 0.1  # of the time, at most
+_APART = 1.5  # widths of the usual range, beyond it: noise does not get there
+_FEWEST, _SHORTEST = 3, 3  # visits of a like length, and their rows
+_OVERDUE, _AT_LEAST = 3, 8  # times the longest visit, and so many rows more
+_SIDES = np.array([[-1.0], [1.0]])
+
+
+@dataclass(frozen=True)
+class Routines:
+    edge: Floats = stored("routines.edge")  # beyond which a visit lies; NaN where there is none
+    usual: Floats = stored("routines.usual")  # the ends of the tag's range otherwise
+    value: Floats = stored("routines.value")  # that is typical of a visit
+    longest: Floats = stored("routines.longest")  # rows
+    visits: Floats = stored("routines.visits")
+    newest: Ints = stored("routines.newest")  # when the last one began
+
+    @classmethod
+    def fit(cls, rows: Rows, normal: Flags, kinds: Kinds) -> Self:
+        shape = 2, len(rows.tags)
+        edges, usual, value, longest, visits = np.full((5, *shape), np.nan)
+        own = cls(edges, usual, value, longest, visits, np.zeros(shape, np.int64))
+        values, states = kinds.fresh(rows), kinds.are(Kind.STATE)
+        for tag in np.flatnonzero(kinds.judged & kinds.are(Kind.STATE, Kind.ANALOGUE)):
+            known = values[normal & ~np.isnan(values[:, tag]), tag]
+            low, high = own.usual[:, tag] = np.quantile(known, [_RARE, 1 - _RARE], method="nearest")
+            finest = np.diff(np.unique(known)).min()
+            margin = 0 if states[tag] else max(_APART * (high - low), 4 * finest)
+            column = held(values[:, tag, None])[:, 0]
+            for side, (way, end) in enumerate([(-1, low), (1, high)]):
+                if not (far := way * (known - end) > margin).any():
+                    continue
+                typical = np.quantile(known[far], 0.5, method="nearest")
+                edge = end + way * max(margin, abs(typical - end) / 2)
+                spans = runs((way * (column - edge) > 0) & normal)
+                lengths = spans[:, 1] - spans[:, 0] + 1
+                if (lengths >= max(lengths.max(initial=0) / 2, _SHORTEST)).sum() >= _FEWEST:
+                    own.edge[side, tag], own.value[side, tag] = edge, typical
+                    own.longest[side, tag], own.visits[side, tag] = lengths.max(), len(spans)
+                    own.newest[side, tag] = rows.time[spans[-1, 0]]
+        return own
+
+    @cached_property
+    def tags(self) -> Ints:
+        return np.flatnonzero(~np.isnan(self.edge).all(0))
+
+    @cached_property
+    def allowed(self) -> Floats:
+        return np.asarray(_OVERDUE * self.longest + _AT_LEAST)
+
+    def within(self, values: Floats) -> Flags:
+        """(rows, 2, tags)"""
+        return np.asarray(_SIDES * (values[:, None] - self.edge) > 0)
+
+    def stays(self, values: Floats, ended: Flags, before: Floats) -> Floats:
+        """(rows, 2, `self.tags`): how long each visit has lasted, in rows with a reading."""
+        own = values[:, None, self.tags]
+        inside = _SIDES * (own - self.edge[:, self.tags]) > 0
+        left = ~inside & (~np.isnan(own) | ended[:, None, self.tags])
+        total = inside.cumsum(0) + before[:, self.tags]
+        return np.asarray(total - np.maximum.accumulate(np.where(left, total, 0)))
