@@ -11,6 +11,7 @@ import numpy as np
 from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection import snapshot
+from ntlstream.detection.alerting.said import Said
 from ntlstream.detection.watch import CONTEXT, Model, Watch, WatchState
 from ntlstream.errors import UserError
 from ntlstream.records import Input, Rows, Scores, Status, Step, Verdict
@@ -28,9 +29,10 @@ class Monitor:
         self._buffer = Buffer(CONTEXT, Rows.empty())
         self._state = WatchState()
         self._watch: Watch | None = None
-        # What operators have said of alerts, by id. The store keeps these, so no snapshot does.
-        self.verdicts: Mapping[str, Verdict] = {}
-        self.suspended: Collection[str] = ()  # tags that are out of service; the same holds
+        # What operators have said. The store keeps these, so no snapshot does.
+        self.verdicts: Mapping[str, Verdict] = {}  # by alert
+        self.judged_tags: Mapping[str, Collection[str]] = {}  # that each covers, if not all
+        self.suspended: Collection[str] = ()
         if model is not None:
             self.swap(model)
 
@@ -62,9 +64,8 @@ class Monitor:
             alerting = np.full(count, self.alerting)
             scores = Scores(rows.time, unknown, unknown, alerting, status, None)
             return Step(rows, scores, [], [], rejections)
-        scores, outcome = self._watch.follow(
-            self._state, recent, count, self.verdicts, self.suspended
-        )
+        said = Said(self.verdicts, self.judged_tags, self.suspended)
+        scores, outcome = self._watch.follow(self._state, recent, count, said)
         return Step(rows, scores, list(outcome.alerts.values()), outcome.notices, rejections)
 
     def snapshot(self) -> bytes:

@@ -5,7 +5,7 @@ Times are microseconds since the epoch. Bulk data travels as arrays, never as an
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Self
 
@@ -267,6 +267,24 @@ class Label:
     verdict: Verdict
     # If any are named, "normal" covers only what these did, and "unfit" leaves the others usable.
     tags: tuple[str, ...] = ()
+    raised: bool = field(default=False, compare=False)  # by an alert that has recovered
+
+    def meets(self, span: Sequence[int]) -> bool:
+        return self.start <= span[1] and span[0] <= self.end
+
+
+def taken_back(
+    vouched: Sequence[Sequence[int]], confirmed: Sequence[Sequence[int]], labels: Sequence[Label]
+) -> bool:
+    """Whether a span that was `vouched` for is no longer, or has since been called a fault."""
+    normal = [each for each in labels if each.verdict == "normal"]
+    faults = [
+        each for each in labels if each.verdict == "fault" and not any(map(each.meets, confirmed))
+    ]
+    return any(
+        not any(each.meets(span) for each in normal) or any(each.meets(span) for each in faults)
+        for span in vouched
+    )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """How evidence is put into words, for the report, the terminal and every channel."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 from ntlstream.records import Alert, Basis, Evidence
@@ -103,6 +104,10 @@ def basis(evidence: Evidence) -> str | None:
     if evidence.basis:
         return _BASES[evidence.basis]
     return _FIXED_RANGES.get(evidence.reason, "from its earlier readings")
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
 def amount(value: float, unit: str | None) -> str:

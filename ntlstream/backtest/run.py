@@ -24,7 +24,7 @@ from ntlstream.records import Alert, Ints, Scores, Status
 from ntlstream.sources.recording import Recording
 from ntlstream.store.parquet import scores_table
 from ntlstream.times import format_duration
-from ntlstream.wording import moment
+from ntlstream.wording import moment, some
 
 _MUCH_UNSCORED = 0.1
 _STANDING = 0.1  # of the normal time; a false alert that keeps to the budget is far shorter
@@ -131,7 +131,7 @@ def _present_tags(config: Config, scorer: Bundle, recording: Recording) -> tuple
     present = tuple(tag for tag in scorer.tags if tag in heard)
     if not present:
         raise UserError(
-            f"The recording has none of the model's tags ({_some(list(scorer.tags))}). "
+            f"The recording has none of the model's tags ({some(scorer.tags)}). "
             "Give a recording of this plant, map its names under rename, or train a model on it."
         )
     return present
@@ -199,7 +199,7 @@ def _overlap(time: Ints, start: int, end: int) -> list[str]:
 def _missing(tags: list[str]) -> list[str]:
     if not tags:
         return []
-    return [f"The recording lacks {len(tags)} of the model's tags: {_some(tags)}."]
+    return [f"The recording lacks {len(tags)} of the model's tags: {some(tags)}."]
 
 
 def _unknown(tags: list[str]) -> list[str]:
@@ -207,16 +207,18 @@ def _unknown(tags: list[str]) -> list[str]:
         return []
     return [
         f"The model does not know {len(tags)} of the recording's tags, which are not scored: "
-        f"{_some(tags)}. If one has a new name, map it under rename."
+        f"{some(tags)}. If one has a new name, map it under rename."
     ]
 
 
 def _unscored(scores: Scores, period: int) -> list[str]:
     ticks = int(scores.time[-1] - scores.time[0]) // period + 1
     counts = np.bincount(scores.status, minlength=len(Status))
-    share = 1 - counts[Status.OK] / ticks
+    stopped = f"The plant was stopped, and not judged, in {counts[Status.STOPPED]:,} ticks."
+    said = [stopped] if counts[Status.STOPPED] else []
+    share = 1 - (counts[Status.OK] + counts[Status.STOPPED]) / ticks
     if share < _MUCH_UNSCORED:
-        return []
+        return said
     causes = {
         "in gaps": ticks - len(scores.time),
         "with stale or missing readings": counts[Status.STALE],
@@ -225,8 +227,9 @@ def _unscored(scores: Scores, period: int) -> list[str]:
     listed = ", ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
     advice = " If readings come less often than the period, raise period or max_age."
     return [
+        *said,
         f"{share:.0%} of the ticks have no score ({listed}). No fault can be seen there."
-        + (advice if counts[Status.STALE] > _MUCH_UNSCORED * ticks else "")
+        + (advice if counts[Status.STALE] > _MUCH_UNSCORED * ticks else ""),
     ]
 
 
@@ -237,7 +240,3 @@ def _outside(time: Ints, period: int, intervals: Ints | None) -> list[str]:
     if not outside:
         return []
     return [f"{outside} of {len(intervals)} labelled intervals lie outside the recording."]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

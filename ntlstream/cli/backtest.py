@@ -5,7 +5,7 @@ import click
 
 from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
-from ntlstream.cli.train import working_bundle
+from ntlstream.cli.train import kept_bundle, working_bundle
 
 
 @click.command()
@@ -26,8 +26,14 @@ from ntlstream.cli.train import working_bundle
     help="Known faults, in columns start and end. Takes the place of files.label_column.",
 )
 @click.option("--retrain", is_flag=True, help="Retrain along the way, as the daemon would.")
+@click.option("--model", "version", metavar="VERSION", help="Try this kept model instead.")
 def backtest(
-    config_path: Path, files: tuple[Path, ...], out: Path, labels: Path | None, retrain: bool
+    config_path: Path,
+    files: tuple[Path, ...],
+    out: Path,
+    labels: Path | None,
+    retrain: bool,
+    version: str | None,
 ) -> None:
     """Run the active model over a recording, as the daemon would, and write a report.
 
@@ -39,7 +45,8 @@ def backtest(
     config = load_config(config_path)
     intervals = None if labels is None else read_intervals(labels, config)
     recording = read_recording(files, config)
-    bundle = working_bundle(plant_state.to_read(config_path))
+    state = plant_state.to_read(config_path)
+    bundle = working_bundle(state) if version is None else kept_bundle(state, version)
 
     from ntlstream.backtest import run
     from ntlstream.backtest.summary import print_summary

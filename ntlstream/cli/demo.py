@@ -9,6 +9,7 @@ import click
 import numpy as np
 
 from ntlstream.cli.train import train_and_submit
+from ntlstream.cli.train_request import Request
 from ntlstream.detection.features.trailing import streak
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Flags
@@ -84,7 +85,7 @@ def demo(out: Path, watch: bool) -> None:
     _progress(f"1/4 Simulating a water plant: {NORMAL_DAYS} normal days, then a day of attacks")
     attacks = _write_recordings(out)
     _progress("2/4 Training on the normal days")
-    bundle, _ = train_and_submit(config, [out / NORMAL])
+    bundle, _ = train_and_submit(config, Request([out / NORMAL]))
     _progress("3/4 Running the daemon over the day of attacks")
     recording = read_recording([out / ATTACKS], config)
     no_console = config.model_copy(update={"http": HttpSettings()})  # it is over in seconds

@@ -8,10 +8,13 @@ from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option, instant
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Label, Verdict
-from ntlstream.wording import moment
+from ntlstream.wording import moment, printable
 
 if TYPE_CHECKING:
     pass
+
+if TYPE_CHECKING:
+    from ntlstream.config.schema import Config
 
 _EFFECTS = {
     "fault": "is a confirmed incident. No model that misses it will pass the gate",
@@ -28,12 +31,16 @@ _EFFECTS = {
 @click.option("--maintenance", "unfit", is_flag=True, help="Neither: leave it out of training.")
 @click.option("--from", "start", metavar="TIME", help="Judge a span instead, as 2026-03-02T06:00.")
 @click.option("--to", "end", metavar="TIME", help="The span's end. It may lie in the future.")
+@click.option(
+    "--tag", "tags", multiple=True, help="With ID --false: only this tag. Can be repeated."
+)
 @author_option
 def feedback(
     config_path: Path,
     alert_id: str | None,
     start: str | None,
     end: str | None,
+    tags: tuple[str, ...],
     author: str,
     **said: bool,
 ) -> None:
@@ -48,11 +55,16 @@ def feedback(
     chosen = [verdict for verdict in options if said[verdict]]
     if len(chosen) != 1:
         raise UserError("Give one of --true, --false and --maintenance.")
+    if tags and (alert_id is None or chosen != ["normal"]):
+        raise UserError("--tag goes with an alert's id and --false.")
     config = plant_state.to_change(config_path)
+    before = _active(config)
     if alert_id is not None and start is None and end is None:
         alert = find_alert(config, alert_id)
-        verdicts.judge_alert(config, alert, chosen[0], author)
+        verdicts.judge_alert(config, alert, chosen[0], author, tags)
         click.echo(f"Alert {alert.id} {_effect(alert, chosen[0])}.")
+        if chosen == ["normal"] and alert.tags:
+            click.echo(printable(f"That covers what these did: {', '.join(tags or alert.tags)}."))
     elif alert_id is None and start is not None and end is not None:
         label = Label(instant(start, config), instant(end, config), chosen[0])
         if label.end < label.start:
@@ -61,6 +73,16 @@ def feedback(
         click.echo(f"{moment(label.start)} to {moment(label.end)} UTC {_EFFECTS[chosen[0]]}.")
     else:
         raise UserError("Give an alert's id, or else both --from and --to.")
+    if (after := _active(config)) != before:
+        click.echo(f"Model {before} had learned that as normal, so {after} is active again.")
+
+
+def _active(config: "Config") -> str | None:
+    from ntlstream.store import registry
+    from ntlstream.store.database import reading
+
+    with reading(config) as db:
+        return registry.active_version(db)
 
 
 def _effect(alert: Alert, verdict: Verdict) -> str:

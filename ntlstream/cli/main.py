@@ -22,6 +22,7 @@ from ntlstream.cli.replay import replay
 from ntlstream.cli.review import review
 from ntlstream.cli.serve import serve
 from ntlstream.cli.status import status
+from ntlstream.cli.tags import tags
 from ntlstream.cli.train import train
 from ntlstream.errors import UserError
 from ntlstream.wording import printable
@@ -63,6 +64,7 @@ class _Commands(click.Group):
         serve,
         silence,
         status,
+        tags,
         train,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -65,7 +65,7 @@ def show(config_path: Path, version: str | None) -> None:
 
     config, entries, active = _read(plant_state.to_read(config_path))
     # With no active model, `active_bundle` says what to do.
-    entry = _find(entries, version or active or registry.active_bundle(config).version)
+    entry = find_entry(entries, version or active or registry.active_bundle(config).version)
     if manifest := registry.outdated_manifest(config, entry.version):
         lines = _describe_outdated(entry.version, manifest, entry.version == active)
     else:
@@ -85,7 +85,7 @@ def promote(config_path: Path, version: str, author: str) -> None:
     from ntlstream.store import registry
 
     config, entries, _ = _read(plant_state.to_change(config_path))
-    entry = _find(entries, version)
+    entry = find_entry(entries, version)
     held = registry.promote(config, entry.version, author)
     click.echo(f"Model {entry.version} is active.{_HELD if held else ''}")
 
@@ -139,7 +139,7 @@ def _hold(config: "Config") -> "Hold | None":
         return registry.hold(db)
 
 
-def _find(entries: list["Entry"], prefix: str) -> "Entry":
+def find_entry(entries: list["Entry"], prefix: str) -> "Entry":
     found = [entry for entry in entries if entry.version.startswith(prefix)]
     if len(found) != 1:
         raise UserError(

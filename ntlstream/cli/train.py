@@ -2,15 +2,18 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ntlstream.cli import plant_state
+from ntlstream.cli.models import find_entry
 from ntlstream.cli.options import config_option
+from ntlstream.cli.train_request import Request
 from ntlstream.errors import UserError
 from ntlstream.wording import printable
 
@@ -24,12 +27,29 @@ if TYPE_CHECKING:
 @click.command()
 @config_option
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
+@click.option(
+    "--labels",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Known faults, in columns start and end.",
+)
+@click.option(
+    "--exclude",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Spans to leave out, in the same form.",
+)
+@click.option("--from", "start", metavar="TIME", help="Leave out what is earlier than this.")
+@click.option("--to", "end", metavar="TIME", help="Leave out what is later.")
+@click.option("--drop", multiple=True, metavar="TAG", help="Stop watching it. Can be repeated.")
 @click.option("--for", "cause", hidden=True)  # how the daemon runs it
-def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None:
+def train(config_path: Path, cause: str | None, **asked: Any) -> None:
     """Train a model on recordings, or without any on the stored history.
 
     The first model becomes active. A later one does if it passes the gate, where it is replayed
     beside the active one. A running daemon then takes it up.
+
+    Faults that files.label_column marks count as known too. Later retraining heeds all this.
 
     Without FILE, a model from an earlier release is trained anew, with the rows that it keeps.
     """
@@ -40,7 +60,7 @@ def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None
     from ntlstream.config.load import load_config
 
     config = load_config(config_path) if cause else plant_state.to_change(config_path)
-    bundle, entry = train_and_submit(config, files, cause or "command")
+    bundle, entry = train_and_submit(config, Request(**asked), cause or "command")
 
     from ntlstream.detection.describe import describe
 
@@ -52,15 +72,13 @@ def train(config_path: Path, files: tuple[Path, ...], cause: str | None) -> None
 
 
 def train_and_submit(
-    config: "Config", files: Sequence[Path], cause: str = "command"
+    config: "Config", request: Request, cause: str = "command"
 ) -> tuple["Bundle", "Entry"]:
-    from ntlstream.sources.files.read import read_recording
     from ntlstream.store import registry
     from ntlstream.store.database import check_writable
 
     check_writable(config)
-    recorded = read_recording(files, config).rows(config) if files else None
-    bundle, entry, replaced = _train(config, recorded, cause)
+    bundle, entry, replaced = _train(config, request, cause)
     return bundle, registry.submit(config, bundle, entry, replaced)
 
 
@@ -74,14 +92,20 @@ def working_bundle(config: "Config") -> "Bundle":
     if registry.is_outdated(config, version):
         click.echo(f"Model {version} is from an earlier release, so it is trained anew.", err=True)
         if (config.state_dir / BACKUP_MANIFEST).exists():  # which is never changed
-            return _train(config, None, "upgrade")[0]
-        train_and_submit(config, (), "upgrade")
+            return _train(config, Request(), "upgrade")[0]
+        train_and_submit(config, Request(), "upgrade")
     return registry.active_bundle(config)
 
 
-def _train(
-    config: "Config", recorded: "Rows | None", cause: str
-) -> tuple["Bundle", "Entry", str | None]:
+def kept_bundle(config: "Config", prefix: str) -> "Bundle":
+    from ntlstream.store import registry
+    from ntlstream.store.database import reading
+
+    with reading(config) as db:
+        return registry.load_bundle(config, find_entry(registry.entries(db), prefix).version)
+
+
+def _train(config: "Config", request: Request, cause: str) -> tuple["Bundle", "Entry", str | None]:
     """Also returns the version that was active."""
     from ntlstream.store import registry
     from ntlstream.store.database import reading
@@ -94,6 +118,7 @@ def _train(
     with reading(config) as db:
         version = registry.active_version(db)
     active, kept = _loaded(config, version)
+    recorded, told = request.read(config, past, active.tags if active else ())
     if cause == "upgrade" and active:  # another process has upgraded it meanwhile
         with reading(config) as db:
             return active, next(e for e in registry.entries(db) if e.version == version), version
@@ -107,9 +132,11 @@ def _train(
         config = config.trained_with(contamination=estimate)
     with _progress() as progress:
         if kept is not None and recorded is None:
-            bundle = upgrade(config, kept, past, progress)
+            bundle = upgrade(
+                config, kept, replace(past, labels=[*told.labels, *past.labels]), progress
+            )
         else:
-            bundle, decision = retrain(config, active, past, recorded, progress)
+            bundle, decision = retrain(config, active, past, recorded, progress, told)
     if kept is not None:  # the gate cannot replay that model
         decision = Decision(True, f"It replaces {version}, which is from an earlier release.")
     newest = past.last if past.tags else None

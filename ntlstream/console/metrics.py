@@ -17,7 +17,7 @@ from ntlstream.store.overview import MEANINGS
 from ntlstream.times import SECOND
 
 _HELP = {
-    "watching": "1 while rows are arriving and being scored.",
+    "watching": "1 while rows are arriving and being scored, or the plant is stopped.",
     "status": "1 for the plant's present status.",
     "score": "The newest row's score. Absent while the plant is not watched.",
     "newest_row_timestamp_seconds": "The newest row's tick, in event time.",

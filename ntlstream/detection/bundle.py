@@ -66,6 +66,7 @@ class Origin:
     contamination: float = stored("contamination")
     faults: list[tuple[int, int]] = stored("faults")  # stretches that were taken for faults
     routine: list[tuple[int, int]] = stored("routine")  # as odd, but too regular to be faults
+    derived: list[str] = stored("derived")  # tags that the settings worked out from others
     glitchy: list[str] = stored("glitchy")  # tags that had wild or frozen readings left out
     cut_short: bool = stored("cut_short")  # by the time limit
     # Of the faults that were injected into held-out time, the share that each detector caught.

@@ -1,16 +1,18 @@
 """A bundle, in words."""
 
 from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.budget import FEWEST_ALERTS
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.kinds import Kind
 from ntlstream.times import format_duration
-from ntlstream.wording import moment
+from ntlstream.wording import amount, moment, some
 
-_FAULTS_LISTED = 10
-_TAGS_NAMED = 8
+_LISTED = 10
 
 
 def describe(bundle: Bundle, config: Config) -> Iterator[str]:
@@ -23,6 +25,7 @@ def describe(bundle: Bundle, config: Config) -> Iterator[str]:
         yield "training.time_limit cut the training short."
     yield from _tags(bundle)
     yield from _faults(bundle)
+    yield from _routines(bundle, config)
     yield ""
     yield "Detector      Weight  Injected faults caught on held-out time"
     for name, recall in origin.recall.items():
@@ -35,27 +38,59 @@ def _tags(bundle: Bundle) -> Iterator[str]:
     kinds = bundle.ensemble.profile.kinds
     for flags, what in (
         (kinds.are(Kind.CONSTANT), "Constant, so any change is an alert"),
-        (kinds.counting, "Totalisers, judged by their increase"),
+        (kinds.counting & (kinds.turn == 0), "Totalisers, judged by their increase"),
+        (kinds.counting & (kinds.turn > 0), "Angles that point anywhere, judged by their turning"),
         (kinds.are(Kind.UNREAD), "With too few readings, so only their limits are watched"),
     ):
-        if tags := [tag for tag, flag in zip(bundle.tags, flags, strict=True) if flag]:
-            more = f" and {len(tags) - _TAGS_NAMED} more" if len(tags) > _TAGS_NAMED else ""
-            yield f"{what}: {', '.join(tags[:_TAGS_NAMED])}{more}"
+        if tags := list(compress(bundle.tags, flags & kinds.judged)):
+            yield f"{what}: {some(tags)}"
+    if inputs := list(compress(bundle.tags, ~kinds.judged)):
+        yield f"Inputs, which only explain the others: {some(inputs)}"
+    if bundle.origin.dropped:
+        yield f"Dropped: {some(bundle.origin.dropped)}"
 
 
 def _faults(bundle: Bundle) -> Iterator[str]:
     if glitchy := bundle.origin.glitchy:
-        yield f"Left out as glitches: wild or frozen readings of {', '.join(glitchy[:_TAGS_NAMED])}"
+        yield f"Left out as glitches: wild or frozen readings of {some(glitchy)}"
+    for spans, what in (
+        (bundle.origin.known_faults, "Known faults"),
+        (bundle.origin.excluded, "Spans left out"),
+    ):
+        yield from [f"{what}: {len(spans):,}"] * bool(spans)
     faults = bundle.origin.faults
     if not faults:
         return
     total = sum(end - start + bundle.period for start, end in faults)
     yield f"Taken for faults and not learned as normal, {format_duration(total)} in all:"
-    for start, end in faults[:_FAULTS_LISTED]:
-        yield f"  {moment(start)} to {moment(end)}"
-    if len(faults) > _FAULTS_LISTED:
-        yield f"  and {len(faults) - _FAULTS_LISTED} more"
+    yield from _listed([f"{moment(start)} to {moment(end)}" for start, end in faults])
     yield "If the plant ran normally throughout, set training.contamination to 0 and train again."
+
+
+def _routines(bundle: Bundle, config: Config) -> Iterator[str]:
+    routines, period = bundle.ensemble.guards.routines, bundle.period
+    states = []
+    for side, column in np.argwhere(~np.isnan(routines.edge)).tolist():
+        tag, place = bundle.tags[column], (side, column)
+        longest, allowed = (
+            format_duration(each[place] * period) for each in (routines.longest, routines.allowed)
+        )
+        states.append(
+            f"{tag} at {amount(routines.value[place], config.tag(tag).unit)}: "
+            f"{routines.visits[place]:,.0f} times for up to {longest}, last at "
+            f"{moment(routines.newest[place])}. It alerts after {allowed}"
+        )
+    spans = [f"{moment(start)} to {moment(end)}" for start, end in bundle.origin.routine]
+    if states or spans:
+        yield "Taken as routine, and learned as normal:"
+        yield from (*_listed(states), *_listed(spans))
+        yield "If any of that was a fault, list its times in a file, and train again with --labels."
+
+
+def _listed(lines: list[str]) -> Iterator[str]:
+    yield from (f"  {line}" for line in lines[:_LISTED])
+    if len(lines) > _LISTED:
+        yield f"  and {len(lines) - _LISTED:,} more"
 
 
 def _budget(bundle: Bundle, config: Config) -> Iterator[str]:

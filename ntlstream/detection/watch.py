@@ -5,7 +5,6 @@ that end wherever either changes. A row's score follows from the rows before it 
 that row alone, and so does not depend on where else the rows are cut.
 """
 
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.outcome import Outcome
+from ntlstream.detection.alerting.said import Said
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
 from ntlstream.detection.alerting.tracker import Tracker, TrackerState
 from ntlstream.detection.alerting.viterbi import Hmm
@@ -22,7 +22,7 @@ from ntlstream.detection.features.baseline import Baseline, block_ticks
 from ntlstream.detection.outages import Outages
 from ntlstream.detection.profile import WINDOW
 from ntlstream.detection.stored import from_arrays, stored, to_arrays
-from ntlstream.records import Floats, Rows, Scores, Status, Verdict
+from ntlstream.records import Floats, Rows, Scores, Status
 
 CONTEXT = WINDOW + LOOKS_BACK  # rows before the next one that a watch may read
 _CELLS_AT_ONCE = 50_000  # more would leave the processor's cache
@@ -62,21 +62,16 @@ class Watch:
         self._block = block_ticks(config.period) * config.period
 
     def follow(
-        self,
-        state: WatchState,
-        rows: Rows,
-        count: int,
-        verdicts: Mapping[str, Verdict],
-        suspended: Collection[str],
+        self, state: WatchState, rows: Rows, count: int, said: Said
     ) -> tuple[Scores, Outcome]:
         """The last `count` rows are new. With none, it only acts on what operators have said."""
         outcome, version, start = Outcome(), self.model.version, len(rows) - count
         config, ensemble = self._config, self.model.ensemble
-        tracker = Tracker(config, state.tracker, self._hmm, version, verdicts, outcome)
+        tracker = Tracker(config, state.tracker, self._hmm, version, said.verdicts, outcome)
         trends = Trends(
             config, state.wear, ensemble, version, state.tracker.shifts.stepped, outcome
         )
-        self._heed(state, tracker, trends, suspended)
+        self._heed(state, tracker, trends, said)
         score, ddcl, alerting = np.empty(count), np.empty(count), np.empty(count, bool)
         status, first = np.empty(count, np.uint8), start
         if not count:
@@ -117,17 +112,15 @@ class Watch:
         score[status != Status.OK] = np.nan
         return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
 
-    def _heed(
-        self, state: WatchState, tracker: Tracker, trends: Trends, suspended: Collection[str]
-    ) -> None:
-        tracker.suspend(state.outages.suspend(suspended, state.tick or 0, self._config))
-        if state.tick is None or not (verdicts := tracker.verdicts):
+    def _heed(self, state: WatchState, tracker: Tracker, trends: Trends, said: Said) -> None:
+        tracker.suspend(state.outages.suspend(said.suspended, state.tick or 0, self._config))
+        if state.tick is None or not (verdicts := said.verdicts):
             return
-        state.tracker.shifts.accept(verdicts, state.tick, tracker.outcome)
+        state.tracker.shifts.accept(said, state.tick, tracker.outcome)
         state.tracker.trips.accept(verdicts, state.tick, tracker.outcome)
         state.tracker.spending.refund(verdicts, state.baseline, tuple(state.tags))
         if state.model == self.model.version:
-            trends.accept(verdicts, state.tick)
+            trends.accept(said, state.tick)
 
     def _stays(self, baseline: Baseline, rows: Rows, first: int, stop: int) -> Floats:
         """How long each routine state has lasted, up to a row that makes one overdue or ends it."""

@@ -11,10 +11,12 @@ from ntlstream.system.clock import now
 from ntlstream.times import SECOND, format_instant
 from ntlstream.wording import headline
 
-WATCHING = ("ok", "catching_up")
+SCORING = ("ok", "catching_up")
+WATCHING = (*SCORING, "plant_stopped")  # nothing is wrong with the monitor
 MEANINGS = {
     "ok": "Watching",
     "catching_up": "Working through a backlog",
+    "plant_stopped": "The plant is stopped: nothing is judged until it runs, except limits",
     "warming_up": "Not watching yet: warming up",
     "waiting_for_data": "Not watching yet: waiting for data",
     "no_model": "Not watching yet: recording history for the first model",

@@ -3,33 +3,45 @@
 Training takes them as labels, and the monitor heeds those on its alerts.
 """
 
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.records import FOREVER, Alert, Label, Query, Verdict
-from ntlstream.store import alert_bytes, journal
-from ntlstream.store.database import Database, transaction, writing
+from ntlstream.records import FOREVER, Alert, Label, Query, Verdict, taken_back
+from ntlstream.store import alert_bytes, journal, registry
+from ntlstream.store.database import Database, reading, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.wording import moment
 
 
-def judge_alert(config: Config, alert: Alert, verdict: Verdict, author: str) -> None:
-    """A "normal" covers an open anomaly only up to now, as what follows may be a real fault.
+def judge_alert(
+    config: Config, alert: Alert, verdict: Verdict, author: str, tags: Sequence[str] = ()
+) -> None:
+    """A "normal" covers only the tags that the alert shows now, or these among them.
 
-    Any other verdict covers it however long it lasts. A "normal" accepts a change or a trend.
+    It covers an open anomaly only up to now, as what follows may be a real fault. Any other verdict
+    covers it however long it lasts. A "normal" accepts a change or a trend.
     """
     if alert.is_health:
         raise UserError(f"Alert {alert.id} is about the monitor's health, and takes no verdict.")
-    author = journal.checked_author(author)
+    for tag in set(tags) - set(alert.tags):
+        raise UserError(f'Alert {alert.id} does not show "{tag}". It has {", ".join(alert.tags)}.')
+    author, only = journal.checked_author(author), f" for {', '.join(tags)}"[:500] * bool(tags)
+    covered = json.dumps(list(tags or alert.tags)) if verdict == "normal" else None
     with writing(config) as db, transaction(db):
         (newest,) = db.execute("SELECT max(last) FROM chunks").fetchone()
         db.execute(
-            "REPLACE INTO verdicts (alert_id, last, verdict, given_at) VALUES (?, ?, ?, ?)",
-            (alert.id, newest if verdict == "normal" else None, verdict, now()),
+            """REPLACE INTO verdicts (alert_id, last, verdict, tags, given_at)
+            VALUES (?, ?, ?, ?, ?)""",
+            (alert.id, newest if verdict == "normal" else None, verdict, covered, now()),
         )
         if alert.kind != "anomaly" and verdict == "normal":
-            journal.add(db, author, "accepted", alert.id, f"the {alert.kind}")
+            journal.add(db, author, "accepted", alert.id, f"the {alert.kind}{only}")
         else:
-            journal.add(db, author, "judged", alert.id, verdict)
+            journal.add(db, author, "judged", alert.id, verdict + only)
+    _retire_if_misled(config)
 
 
 def judge_span(config: Config, label: Label, author: str) -> None:
@@ -47,16 +59,18 @@ def given(db: Database) -> list[Label]:
     One on a change or a trend gives none: it says nothing of the faults that happened meanwhile.
     """
     found = db.execute(
-        """SELECT first, last, verdict, alert FROM verdicts
+        """SELECT first, last, verdict, tags, alert FROM verdicts
         LEFT JOIN alerts ON alerts.id = alert_id
         WHERE coalesce(kind, 'anomaly') = 'anomaly' ORDER BY verdicts.id"""
     )
     labels = []
-    for first, last, verdict, stored in found:
+    for first, last, verdict, written, stored in found:
+        tags = json.loads(written or "[]")
         if stored is not None:
             alert = alert_bytes.decode(stored)
             first, last = alert.onset, min(last or FOREVER, alert.ended_at or FOREVER)
-        labels.append(Label(first, last, verdict))
+            tags = (tags or alert.tags) if verdict == "normal" else []
+        labels.append(Label(first, last, verdict, tuple(tags)))
     return labels
 
 
@@ -64,11 +78,20 @@ def on_alerts(db: Database) -> dict[str, Verdict]:
     return dict(db.execute("SELECT alert_id, verdict FROM verdicts WHERE alert_id IS NOT NULL"))
 
 
+def tags_on_alerts(db: Database) -> dict[str, list[str]]:
+    """Those that each "normal" covers, of the alerts that are open."""
+    found = db.execute(
+        """SELECT alert_id, tags FROM alerts JOIN verdicts ON alerts.id = alert_id
+        WHERE state = 'firing' AND tags IS NOT NULL"""
+    )
+    return {alert_id: json.loads(tags) for alert_id, tags in found}
+
+
 def last_false_alert(db: Database) -> int:
-    """When an anomaly was last marked normal, by the wall clock; 0 if never."""
+    """When an anomaly was last marked normal, or that was taken back, by the wall clock; or 0."""
     (at,) = db.execute(
-        """SELECT max(given_at) FROM verdicts JOIN alerts ON alerts.id = alert_id
-        WHERE kind = 'anomaly' AND verdict = 'normal'"""
+        """SELECT max(given_at) FROM verdicts LEFT JOIN alerts ON alerts.id = alert_id
+        WHERE (kind = 'anomaly' AND verdict = 'normal') OR corrects"""
     ).fetchone()
     return int(at or 0)
 
@@ -83,3 +106,20 @@ def _judge_span(config: Config, label: Label, author: str, query_id: int | None)
         )
         detail = f"{moment(label.start)} to {moment(label.end)}: {label.verdict}"
         journal.add(db, author, "judged", None, detail)
+    _retire_if_misled(config)
+
+
+def _retire_if_misled(config: Config) -> None:
+    """A model that has learned as normal what is now no longer called so gives way at once."""
+    with reading(config) as db:
+        labels, misled = given(db), list[bool]()
+
+    def unfit(manifest: Mapping[str, Any]) -> bool:
+        origin = manifest["origin"]
+        misled.append(taken_back(origin.get("vouched", []), origin.get("confirmed", []), labels))
+        return misled[-1]
+
+    registry.retire(config, unfit)
+    if any(misled):  # so that the daemon trains another
+        with writing(config) as db, transaction(db):
+            db.execute("UPDATE verdicts SET corrects = 1 WHERE id = (SELECT max(id) FROM verdicts)")

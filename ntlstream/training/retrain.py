@@ -9,24 +9,26 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.budget import steadying
 from ntlstream.detection.bundle import Bundle
+from ntlstream.detection.features.running import while_running, with_stops
 from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import WINDOW
-from ntlstream.records import Flags, Label, Rows, Verdict
+from ntlstream.records import Flags, Label, Rows, taken_back
 from ntlstream.training import gate, suite
-from ntlstream.training.gate import Decision, JudgedRows
+from ntlstream.training.gate import Decision
+from ntlstream.training.gate.data import JudgedRows, TestData
 from ntlstream.training.history import repeats
 from ntlstream.training.history.labels import surroundings
 from ntlstream.training.history.latent import SUSPECT
 from ntlstream.training.history.past import Past
-from ntlstream.training.history.prepared import marked
-from ntlstream.training.history.sampling import joined, rare_spans_among, with_breaks
+from ntlstream.training.history.prepared import marked, usable_values
+from ntlstream.training.history.sampling import joined, rare_spans_among, reader, with_breaks
+from ntlstream.training.history.told import Told
+from ntlstream.training.history.unjudged import unjudged
 from ntlstream.training.limits import MIN_ROWS, max_rows
 
 HELD_BACK = 0.15  # of the rows: they are the newest, so the candidate can spare few
 # The gate needs a quiet run to inject faults into, and more rows only make its replay slower.
 FEWEST_HELD_BACK, MOST_HELD_BACK = 64, 20_000
-# Of each verdict only the newest stretches are replayed, so the gate does not slow over the years.
-_STRETCHES, _STRETCH_ROWS = 20, 2_000
 
 
 def retrain(
@@ -35,37 +37,78 @@ def retrain(
     past: Past,
     recorded: Rows | None = None,
     progress: suite.Progress = suite.quietly,
+    told: Told | None = None,
 ) -> tuple[Bundle, Decision]:
-    """Trains on the `recorded` rows if there are any, and otherwise on the past."""
-    rows = past.sample(config) if recorded is None else recorded
+    """Trains afresh on the `recorded` rows if there are any, and else goes on from the past."""
+    earlier, told = active if recorded is None else None, told or Told()
+    told = told.after(earlier.origin) if earlier else told
+    said = [*told.labels, *past.labels]
+    rows = replace(past, labels=said).sample(config) if recorded is None else recorded
+    rows = with_stops(rows, config)
+    rows = rows.with_tags(tuple(tag for tag in rows.tags if tag not in (told.dropped or [])))
     if active is None:
-        first = suite.train(rows, config, progress, past.labels)
-        return first, Decision(True, "There was no working model.")
+        first = suite.train(rows, config, progress, said)
+        return _noted(first, told, past), Decision(True, "There was no working model.")
 
-    # The plant as it runs now is the best test, also of a model that was trained on a file.
-    recent = past.read(past.last - _most_held_back(past.tags) * config.period, past.last)
-    own = recorded is None or _unlabelled(recent, past.labels).sum() < FEWEST_HELD_BACK
-    later = _newest(rows if own else recent, past.labels, config, all_of_it=not own)
+    labels, remembered = [*said, *unjudged(rows, said, active)], list[Label]()
+    later = _later(rows, past, labels, config, fresh=recorded is not None)
     withheld = [Label(a, b, "unfit") for a, b in later.rows.time[runs(later.judged)].tolist()]
-    labels = list(past.labels)
-    if recorded is None:
-        rows, remembered = _with_memory(rows, active, config.period)
-        labels = remembered + surroundings(labels, rows, config.period) + labels
-    spare = rows.has_reading & ~marked(rows, labels + withheld, "fault", "suspect", "unfit")
+    if earlier:
+        rows, remembered = _with_memory(rows, earlier, config.period)
+        remembered += surroundings(labels, rows, config.period)
+    running = while_running(rows).has_reading
+    spare = running & ~marked(rows, remembered + labels + withheld, "fault", "suspect", "unfit")
     # With too few rows to spare any, it is tried on rows that it has seen.
-    candidate = suite.train(
-        rows, config, progress, labels + withheld * int(spare.sum() >= MIN_ROWS)
-    )
-    if recorded is None:
-        passed = (candidate.origin.end - active.origin.end) / config.alerts.budget.interval
-        raised = steadying(active.hmm(config), candidate.hmm(config), passed)
-        candidate = replace(candidate, origin=replace(candidate.origin, raised=raised))
+    withheld *= int(spare.sum() >= MIN_ROWS)
+    candidate = suite.train(rows, config, progress, remembered + labels + withheld, earlier)
+    candidate = _noted(candidate, told, past)
+    if earlier:
+        candidate = _steadied(candidate, earlier, config)
 
     progress("trying it beside the active model", 1)
-    vouched, incidents = (_stretches(past, each, config.period) for each in ("normal", "fault"))
-    return candidate, gate.judge(
-        candidate, active, gate.TestData(later, vouched, incidents), config
+
+    def read(start: int, end: int) -> Rows:
+        both = joined(past.rows(config, start, end), reader(rows)(start, end))
+        return usable_values(both, config, labels)
+
+    misled = taken_back(active.origin.vouched, active.origin.confirmed, said)
+    data = replace(TestData.of(later, read, labels, config), misled=misled)
+    return candidate, gate.judge(candidate, active, data, config)
+
+
+def _noted(bundle: Bundle, told: Told, past: Past) -> Bundle:
+    confirmed, vouched = (
+        [(each.start, each.end) for each in [*told.labels, *past.labels] if each.verdict == verdict]
+        for verdict in ("fault", "normal")
     )
+    span = bundle.origin.start, bundle.origin.end
+    vouched = [(start, end) for start, end in vouched if start <= span[1] and span[0] <= end]
+    origin = replace(told.noted(bundle.origin), confirmed=confirmed, vouched=vouched)
+    return replace(bundle, origin=origin)
+
+
+def _steadied(candidate: Bundle, earlier: Bundle, config: Config) -> Bundle:
+    """Not if the earlier level rests on time that has since been called a fault."""
+    then, now = earlier.origin, candidate.origin
+    if any(span not in then.confirmed and span[0] <= then.end for span in now.confirmed):
+        return candidate
+    passed = (now.end - then.end) / config.alerts.budget.interval
+    raised = steadying(earlier.hmm(config), candidate.hmm(config), passed)
+    return replace(candidate, origin=replace(now, raised=raised))
+
+
+def _later(
+    rows: Rows, past: Past, labels: Sequence[Label], config: Config, *, fresh: bool
+) -> JudgedRows:
+    """The plant as it runs now is the best test, also of a model that was trained on older rows."""
+    if fresh and past.tags and len(rows):
+        recent = past.rows(
+            config, past.last - _most_held_back(past.tags) * config.period, past.last
+        )
+        recent = usable_values(recent[recent.time > rows.time[-1]], config, labels)
+        if _unlabelled(recent, labels).sum() >= FEWEST_HELD_BACK:
+            return _newest(recent, labels, config, all_of_it=True)
+    return _newest(usable_values(rows, config, labels), labels, config, all_of_it=False)
 
 
 def _with_memory(rows: Rows, active: Bundle, period: int) -> tuple[Rows, list[Label]]:
@@ -107,14 +150,3 @@ def _newest(rows: Rows, labels: Sequence[Label], config: Config, *, all_of_it: b
     part = rows[max(chosen[0] - WINDOW, 0) : chosen[-1] + 1] if len(chosen) else rows[:0]
     part = with_breaks(part, config.period)
     return JudgedRows(part, np.isin(part.time, rows.time[chosen]))
-
-
-def _stretches(past: Past, verdict: Verdict, period: int) -> list[JudgedRows]:
-    found = []
-    for label in [each for each in past.labels if each.verdict == verdict][-_STRETCHES:]:
-        end = min(label.end, label.start + _STRETCH_ROWS * period)
-        rows = past.read(label.start - WINDOW * period, end)
-        judged = (rows.time >= label.start) & marked(rows, past.labels, verdict)
-        if judged.any():
-            found.append(JudgedRows(rows, judged))
-    return found

@@ -8,7 +8,7 @@ from itertools import compress, islice
 import numpy as np
 import torch
 
-from ntlstream.config.calculated import with_calculated
+from ntlstream.config.calculated import derived_tags, with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle, Origin
 from ntlstream.detection.calibration import Calibration
@@ -154,6 +154,7 @@ def fit(
         contamination=share,
         faults=[(first, last) for first, last in ticks[runs(found.faults)].tolist()],
         routine=[(first, last) for first, last in ticks[runs(found.routine & normal)].tolist()],
+        derived=list(derived_tags(config)),
         glitchy=history.glitchy,
         cut_short=taken < steps,
         recall={name: round(trial.recall({name: 1}), 3) for name in detectors},

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from ntlstream.cli.main import main
 from ntlstream.cli.train import train_and_submit
+from ntlstream.cli.train_request import Request
 from ntlstream.times import DAY, SECOND
 from tests.store.releases import Release
 
@@ -59,7 +60,9 @@ def test_a_backtest_upgrades_once_and_the_old_model_stays_listed(release, tmp_pa
     assert "trained anew" in said(release, *arguments)
     assert (tmp_path / "out" / "report.html").exists()
     assert "trained anew" not in said(release, *arguments)
-    train_and_submit(release.config, (), "upgrade")  # as a daemon's would, that began meanwhile
+    train_and_submit(
+        release.config, Request(), "upgrade"
+    )  # as a daemon's would, that began meanwhile
 
     for going_back in (["rollback"], ["promote", release.model]):
         assert "earlier release" in said(release, "models", *going_back, status=1)

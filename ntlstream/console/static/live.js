@@ -1,7 +1,7 @@
 // The list of plants, and one plant as it runs.
 "use strict";
 
-const tone = (plant) => (plant.watching ? "good" : plant.meaning.startsWith("Blind") ? "bad" : "first");
+const tone = (plant) => (plant.watching && plant.status !== "plant_stopped" ? "good" : plant.meaning.startsWith("Blind") ? "bad" : "first");
 
 const alarmsOf = (plant) => plant.firing.filter((alert) => !isShift(alert));
 
@@ -11,7 +11,7 @@ function statusFigures(plant) {
   const alarms = alarmsOf(plant), shifts = plant.firing.length - alarms.length;
   return [
     figure("Monitor", state, plant.shadow ? `${why}; shadow mode, so nobody is notified` : why, tone(plant)),
-    figure("Plant", anomalies ? "Abnormal" : plant.status === "ok" ? "Normal" : "Unknown",
+    figure("Plant", anomalies ? "Abnormal" : { ok: "Normal", plant_stopped: "Stopped" }[plant.status] ?? "Unknown",
       (plant.score === null ? "no score" : `score ${plant.score.toFixed(1)}`)
       + (shifts ? `; ${shifts} standing ${shifts === 1 ? "change or trend" : "changes or trends"}` : ""),
       anomalies ? "bad" : plant.status === "ok" ? "good" : ""),

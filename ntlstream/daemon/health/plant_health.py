@@ -10,7 +10,7 @@ from ntlstream.daemon.health.status_log import StatusLog
 from ntlstream.daemon.health.symptoms import Symptoms, no_data_seconds
 from ntlstream.daemon.plant.worker import Progress
 from ntlstream.records import Scores, Status
-from ntlstream.store.overview import WATCHING
+from ntlstream.store.overview import SCORING
 from ntlstream.store.vitals import Vitals, stored_vitals
 from ntlstream.system.clock import Clock
 from ntlstream.times import SECOND
@@ -63,7 +63,7 @@ class PlantHealth:
             status=status,
             model_version=symptoms.progress.model_version if symptoms.progress else None,
             newest_row=int(scores.time[-1]) if scores else None,
-            score=float(scores.score[-1]) if scores and status in WATCHING else None,
+            score=float(scores.score[-1]) if scores and status in SCORING else None,
             shadow=self._shadow,
             watched_until=at + int((symptoms.watched_until - now) * SECOND),
             trouble=symptoms.trouble(),

@@ -85,14 +85,16 @@ class Symptoms:
 
     def _record_rows(self, step: Step, tags: tuple[str, ...], now: float) -> None:
         self._row_at, self._newest = now, Status(step.scores.status[-1])
-        missing = np.isnan(step.rows.with_tags(tags).values)
+        # Instruments may be switched off with the plant.
+        missing = np.isnan(step.rows.with_tags(tags).values) & (self._newest != Status.STOPPED)
         throughout = np.asarray(missing.all(axis=0))
         self._missing_since = {
             tags[n]: self._missing_since.get(tags[n], now) if throughout[n] else now
             for n in np.flatnonzero(missing[-1])
         }
-        self.watched_until = now + self._no_data_seconds if self._newest == Status.OK else now
-        if self._newest == Status.OK:
+        sound = self._newest in (Status.OK, Status.STOPPED)
+        self.watched_until = now + self._no_data_seconds if sound else now
+        if sound:
             self._stale_since = None
         elif (step.scores.status == Status.STALE).any():  # warming up after a gap is no trouble
             self._stale_at = now
@@ -130,7 +132,7 @@ class Symptoms:
             return "ok" if watched else "waiting_for_data"
         if self._newest == Status.OK and now - self._caught_up_at > 10:
             return "catching_up"
-        return self._newest.name.lower()
+        return "plant_stopped" if self._newest == Status.STOPPED else self._newest.name.lower()
 
     def findings(self, now: float) -> Findings:
         status = self.status(now)

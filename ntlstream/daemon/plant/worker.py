@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from ntlstream.config.calculated import resting_on
 from ntlstream.config.schema import Config
 from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.daemon.plant.swap import ModelWatch
@@ -17,7 +18,7 @@ from ntlstream.errors import UserError
 from ntlstream.monitor import CONTEXT, Monitor
 from ntlstream.records import Step
 from ntlstream.sources.source import Batch, Source, StoredState
-from ntlstream.store import alerts, history, registry, state, verdicts
+from ntlstream.store import alerts, history, registry, state, suspensions, verdicts
 from ntlstream.store.database import Database, StoreError, identity, verify, writing
 
 POLL_SECONDS = 0.2
@@ -36,7 +37,7 @@ class Progress:
     steps: list[Step]
     caught_up: bool
     model_version: str | None
-    model_tags: tuple[str, ...]
+    model_tags: tuple[str, ...]  # but for those that are suspended
     trouble: str | None = None  # what is wrong with the source
     damage: str | None = None  # why the active model does not load
     outdated: str | None = None  # the active model, if input waits for it to be trained anew
@@ -106,7 +107,8 @@ class Worker:
             finished, self._started = False, True
             while not finished and not self._stopping.is_set():
                 models.swap_if_due(monitor, history.newest_tick(db))
-                monitor.verdicts = verdicts.on_alerts(db)  # once a commit, not once a step
+                _tell_of_operators(monitor, db)  # once a commit, not once a step
+                suspended = resting_on(monitor.suspended, self._config)
                 steps, last = self._gather(db, source, monitor, positions)
                 finished = last.finished
                 if identity(self._config) != opened:  # SQLite would write to the deleted file
@@ -125,7 +127,7 @@ class Worker:
                         steps,
                         last.caught_up,
                         models.version,
-                        models.tags,
+                        tuple(tag for tag in models.tags if tag not in suspended),
                         last.trouble,
                         models.damage,
                     )
@@ -156,3 +158,9 @@ class Worker:
         summary = f"Some data was never watched: {'; '.join(list(dict.fromkeys(losses))[:5])}."
         alert, new = alerts.of_incident(db, self._config.plant, "lost_offsets", summary)
         return replace(step, alerts=[*step.alerts, alert], notices=step.notices + [alert] * new)
+
+
+def _tell_of_operators(monitor: Monitor, db: Database) -> None:
+    suspensions.end_expired(db)
+    monitor.verdicts, monitor.judged_tags = verdicts.on_alerts(db), verdicts.tags_on_alerts(db)
+    monitor.suspended = list(suspensions.in_force(db))

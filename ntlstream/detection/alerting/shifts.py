@@ -12,11 +12,12 @@ import numpy as np
 
 from ntlstream.detection.alerting.anomaly import Anomaly
 from ntlstream.detection.alerting.outcome import Outcome, caused_by, new_alert
+from ntlstream.detection.alerting.said import Said
 from ntlstream.detection.alerting.stretch import Stretch
 from ntlstream.detection.features.residuals import BALANCE, LEVEL
 from ntlstream.detection.features.sizes import USUAL
 from ntlstream.detection.stored import stored
-from ntlstream.records import Alert, Evidence, Flags, Resolution, Verdict
+from ntlstream.records import Alert, Evidence, Flags, Resolution
 from ntlstream.wording import amount
 
 _BACK = 1 / 3  # of its shift, within which a tag has returned
@@ -121,9 +122,19 @@ class Shifts:
         for shift in self.standing[:-_MOST]:
             self._close(shift, tick, "accepted", outcome)
 
-    def accept(self, verdicts: Mapping[str, Verdict], tick: int, outcome: Outcome) -> None:
-        for shift in [each for each in self.standing if verdicts.get(each.alert.id) == "normal"]:
-            self._close(shift, tick, "accepted", outcome)
+    def accept(self, said: Said, tick: int, outcome: Outcome) -> None:
+        """It goes on standing for the tags that a verdict leaves out."""
+        for shift in [
+            each for each in self.standing if said.verdicts.get(each.alert.id) == "normal"
+        ]:
+            accepted = said.accepted(shift.alert, shift.steps)
+            shift.steps = {tag: step for tag, step in shift.steps.items() if tag not in accepted}
+            evidence = tuple(item for item in shift.alert.evidence if item.tag in shift.steps)
+            if not evidence:
+                self._close(shift, tick, "accepted", outcome)
+            elif accepted:
+                summary = _changed(evidence, shift.steps)
+                shift.alert = outcome.tell(replace(shift.alert, evidence=evidence, summary=summary))
 
     def start_afresh(self, offsets: Mapping[str, float], tick: int, outcome: Outcome) -> None:
         """A new model has learned these offsets. Changes still count from where they began."""

@@ -12,12 +12,13 @@ import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.outcome import Outcome, caused_by, new_alert
+from ntlstream.detection.alerting.said import Said
 from ntlstream.detection.ensemble import Ensemble
 from ntlstream.detection.features.baseline import block_ticks
 from ntlstream.detection.features.drift import Departure, Drift, sampled
 from ntlstream.detection.features.references import BACK
 from ntlstream.detection.stored import stored
-from ntlstream.records import Alert, Evidence, Floats, Ints, Resolution, Verdict
+from ntlstream.records import Alert, Evidence, Floats, Ints, Resolution
 from ntlstream.times import DAY
 from ntlstream.wording import amount
 
@@ -92,12 +93,15 @@ class Trends:
             state.standing.append(Trend(replace(alert, started_at=self._began(new[0], tick)), {}))
             self._tell(state.standing[-1], new, tick)
 
-    def accept(self, verdicts: Mapping[str, Verdict], tick: int) -> None:
+    def accept(self, said: Said, tick: int) -> None:
+        """Tags that a verdict leaves out keep their references, and get a trend of their own."""
         state = self.state
-        for trend in [each for each in state.standing if verdicts.get(each.alert.id) == "normal"]:
+        for trend in list(state.standing):
+            if not (tags := said.accepted(trend.alert, trend.told)):
+                continue
             for reference, drift in zip(self.ensemble.references, state.drifts, strict=True):
-                drift.accept(reference, np.isin(drift.tags, [*trend.told]), tick)
-            state.departures = {t: d for t, d in state.departures.items() if t not in trend.told}
+                drift.accept(reference, np.isin(drift.tags, tags), tick)
+            state.departures = {t: d for t, d in state.departures.items() if t not in tags}
             self._close(trend, tick, "accepted")
 
     def _departures(self, told: list[str], tick: int) -> list[Departure]:

@@ -24,6 +24,18 @@ def apply(db: sqlite3.Connection) -> None:
             at INTEGER NOT NULL
         )"""
     )
+    db.execute("ALTER TABLE verdicts ADD COLUMN tags TEXT")  # JSON; null for all of its alert's
+    db.execute("ALTER TABLE verdicts ADD COLUMN corrects INTEGER")  # what the active model learned
+    db.execute(
+        """CREATE TABLE suspensions (
+            tag TEXT NOT NULL,
+            ends_at INTEGER NOT NULL,
+            author TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            first INTEGER NOT NULL,  -- the ticks that it has covered
+            last INTEGER  -- null until it is over
+        )"""
+    )
     db.create_function("upgraded", 1, _upgraded)
     for table in ("alerts", "outbox"):  # each notice holds a copy of its alert
         # Damage can turn a blob into text that Python cannot decode.

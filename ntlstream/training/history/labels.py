@@ -25,7 +25,8 @@ def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:
             labels.append(Label(start, FOREVER, "unfit"))
         elif config.training.strategy != "blind":
             clear = alert.severity == "critical"
-            labels.append(Label(start, alert.ended_at, "suspect" if clear else "unfit"))
+            ended = alert.resolution == "recovered"  # what settled is to be learned
+            labels.append(Label(start, alert.ended_at, "suspect" if clear else "unfit", (), ended))
     return labels
 
 
@@ -41,7 +42,7 @@ def surroundings(labels: Sequence[Label], rows: Rows, period: int) -> list[Label
         for each in labels
         if each.verdict == "suspect"
         and rows.time.searchsorted(each.start) < rows.time.searchsorted(each.end, "right")
-        and not any(other.start <= each.end and each.start <= other.end for other in vouched)
+        and not any(other.meets((each.start, each.end)) for other in vouched)
     ]
     room = int(MOST_AROUND * max(len(rows) - 2 * MIN_ROWS, 0))
     reach = min(AROUND, room // (2 * max(len(incidents), 1)) * period)

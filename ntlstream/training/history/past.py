@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
+from ntlstream.detection.features.running import with_stops
 from ntlstream.records import Label, Rows
-from ntlstream.training.history.sampling import Read, gather
+from ntlstream.training.history.sampling import Read, Span, gather
 from ntlstream.training.limits import max_rows
 
 
@@ -17,13 +20,22 @@ class Past:
     last: int
     labels: Sequence[Label]
 
-    def sample(self, config: Config) -> Rows:
-        """Of the training window, and of what has a verdict however old it is."""
-        span = max(self.first, self.last - config.training_window), self.last
+    def rows(self, config: Config, start: int, end: int) -> Rows:
+        """With calculated tags and stops, as the settings have them now."""
+        grace = max((run.grace for run in config.runs.values()), default=0)
+        rows = with_stops(with_calculated(self.read(start - grace, end), config), config)
+        return rows[int(rows.time.searchsorted(start)) :]
+
+    def sample(self, config: Config, span: Span | None = None) -> Rows:
+        """Of a span; or of the training window, and of what has a verdict however old it is."""
         judged = [
             (each.start, min(each.end, self.last))
             for each in self.labels
-            if each.verdict in ("fault", "normal")
+            if each.verdict in ("fault", "normal") and not span
         ]
+        start, end = span or (self.last - config.training_window, self.last)
+        span = max(start, self.first), min(end, self.last)
         most = int(0.9 * max_rows(len(self.tags)))  # the rest is for what a bundle remembers
-        return gather(self.read, span, config.period, most, judged).with_tags(self.tags)
+        return gather(partial(self.rows, config), span, config.period, most, judged).with_tags(
+            self.tags
+        )

@@ -13,7 +13,7 @@ from ntlstream.detection.profile import WINDOW
 from ntlstream.detection.watch import limits_of
 from ntlstream.errors import UserError
 from ntlstream.records import Evidence, Query, Rows
-from ntlstream.store import alerts, chunks, history, reviews, verdicts
+from ntlstream.store import alerts, chunks, history, reviews, suspensions, verdicts
 from ntlstream.store.database import reading
 from ntlstream.training import review
 from ntlstream.training.history import labels
@@ -26,7 +26,7 @@ def stored_past(config: Config) -> Past:
     """It has no tags if nothing is stored."""
     with reading(config) as db:
         first, last = history.oldest_tick(db) or 0, history.newest_tick(db) or 0
-        stored, given = chunks.all_tags(db), verdicts.given(db)
+        stored, given = chunks.all_tags(db), [*verdicts.given(db), *suspensions.as_labels(db)]
     read = config.chosen_tags or [tag for tag in stored if tag not in config.not_tags]
     tags = tuple(dict.fromkeys([*read, *derived_tags(config)]))
     known = [*labels.from_alerts(alerts.list_alerts(config), config), *given]

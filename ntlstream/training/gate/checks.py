@@ -1,21 +1,26 @@
-"""The gate: a candidate is replayed beside the active bundle before it may take its place."""
+"""What a candidate must do as well as the active bundle."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy.stats import poisson
 
+from ntlstream.config.calculated import angle_parts, derived_tags, resting_on
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.ensemble import LINEAR
+from ntlstream.detection.features.kinds import Kind
 from ntlstream.detection.features.trailing import flags, runs, streak
 from ntlstream.detection.profile import WINDOW
 from ntlstream.records import Flags, Ints, Rows
 from ntlstream.times import format_duration
+from ntlstream.training.gate.blind_tags import blind_tags
+from ntlstream.training.gate.data import JudgedRows, TestData
 from ntlstream.training.networks.examples import fault_unit
 from ntlstream.training.networks.faults import SPACING, sprinkle
-from ntlstream.wording import moment
+from ntlstream.wording import moment, some
 
 FAULTS = 150  # injected; enough that chance moves the share caught by only a few points
 _FAULT_ROWS = 32  # that must be quiet where one is injected, so that an alarm there is its own
@@ -25,6 +30,7 @@ FEWER_CAUGHT = 0.1  # of the injected faults; chance alone gives about a third o
 # those faults were others, and the alternative is a model that no longer fits the plant.
 LEAST_OF_ITS_OWN = 0.4
 MOST_IN_ALARM = 0.05  # more of the time than the active one: a count misses one endless alert
+_FEWEST_FAINT = 4  # recent warnings; of fewer, chance may decide half
 _CLEARLY = 0.25  # of a stretch; a smaller difference may only be where an alert starts and ends
 
 
@@ -34,31 +40,16 @@ class Decision:
     reason: str
 
 
-@dataclass(frozen=True)
-class JudgedRows:
-    rows: Rows
-    judged: Flags  # the other rows only lead up to these
-
-
-@dataclass(frozen=True)
-class TestData:
-    """What both bundles are tried on."""
-
-    later: JudgedRows  # time without alerts that the candidate has not learned from
-    vouched: Sequence[JudgedRows]  # that operators have called normal
-    incidents: Sequence[JudgedRows]  # that they have confirmed
-
-
 class _Replay:
     """Configured limits are the same for both bundles, so they are left out."""
 
     def __init__(self, bundle: Bundle, config: Config) -> None:
-        self.bundle, self._hmm = bundle, bundle.hmm(config)
+        self.bundle, self.hmm = bundle, bundle.hmm(config)
 
     def watch(self, rows: Rows) -> tuple[Flags, Flags]:
         """Which rows lie in an anomalous region, and which have a score."""
         score = self.bundle.score(rows)
-        found = np.array(list(self._hmm.regions(np.nan_to_num(score))), np.int64).reshape(-1, 2)
+        found = np.array(list(self.hmm.regions(np.nan_to_num(score))), np.int64).reshape(-1, 2)
         return flags(found, len(rows)), ~np.isnan(score)
 
     def share_in_alarm(self, stretch: JudgedRows) -> float:
@@ -67,6 +58,14 @@ class _Replay:
 
 def judge(candidate: Bundle, active: Bundle, data: TestData, config: Config) -> Decision:
     new, old = _Replay(candidate, config), _Replay(active, config)
+    if lost := _lost(candidate, active, config):
+        return Decision(
+            False,
+            f"It would leave {len(lost)} of the tags unwatched, as its history lacks "
+            f"them: {some(lost)}. Train on data that has them, or name each after --drop.",
+        )
+    if data.misled:  # so that one is no measure
+        return Decision(True, "The active model had learned a verdict that has been taken back.")
     later = data.later
     if later.judged.sum() < _FAULT_ROWS:
         return Decision(False, "Recent time lies under alerts, so too little is left to try it on.")
@@ -74,21 +73,37 @@ def judge(candidate: Bundle, active: Bundle, data: TestData, config: Config) -> 
     if 2 * scored[later.judged].sum() <= was_scored[later.judged].sum():
         return Decision(
             False,
-            "It scores few of the recent rows: they lack its tags. List those in use under tags.",
+            "It scores few of the recent rows: they lack its tags. Use --drop on those that are gone.",
         )
     relief = [old.share_in_alarm(each) - new.share_in_alarm(each) for each in data.vouched]
     if min(relief, default=0) < -_CLEARLY:
         return Decision(False, "It alerts on time that was marked normal, and the active one less.")
     outdated = max(relief, default=0) > _CLEARLY
+    quiet, was_quiet = later.judged & scored & ~loud, was_scored & ~was_loud
     checks = [
         _budget(loud, was_loud, later.judged, config),
-        _injected(
-            new, old, later.rows, later.judged & scored & ~loud, was_scored & ~was_loud, outdated
-        ),
+        _injected(new, old, later.rows, quiet, was_quiet, outdated),
+        _every_tag(new, old, later.rows, quiet & was_quiet, data.excused, config),
         _incidents(new, old, data.incidents),
+        _recent(new, old, data.clear, data.faint),
     ]
     failed = [check for check in checks if not check.promoted]
-    return Decision(not failed, " ".join(check.reason for check in failed or checks).strip())
+    return Decision(not failed, " ".join(filter(None, (each.reason for each in failed or checks))))
+
+
+def _learned(bundle: Bundle) -> dict[str, None]:
+    """Its tags, but for those that had too few readings."""
+    return dict.fromkeys(compress(bundle.tags, ~bundle.ensemble.profile.kinds.are(Kind.UNREAD)))
+
+
+def _lost(candidate: Bundle, active: Bundle, config: Config) -> list[str]:
+    """The tags that it would stop watching, though nobody has named them for that."""
+    derived, kept = derived_tags(config), _learned(candidate)
+    dropped = resting_on([*candidate.origin.dropped, *config.not_tags], config)
+    dropped.update(angle_parts(config).values())  # their parts stand in for them
+    wanted = {*config.chosen_tags, *derived} if config.chosen_tags else set(active.tags)
+    wanted -= set(active.origin.derived) - derived.keys()
+    return [tag for tag in _learned(active) if tag in wanted - dropped and tag not in kept]
 
 
 def _budget(loud: Flags, was_loud: Flags, judged: Flags, config: Config) -> Decision:
@@ -144,7 +159,7 @@ def _with_faults(rows: Rows, calm: Ints, sizer: Bundle) -> Iterator[tuple[int, R
         run = rows[:end][-length - WINDOW :]
         standard = profile.scaler.standardise(run[-length:].with_tags(sizer.tags).values)
         added, spans = sprinkle(standard, fault_unit(profile), profile.residuals.correlation, rng)
-        added *= profile.scaler.unit * ~profile.kinds.counting
+        added *= profile.scaler.unit * (profile.kinds.judged & ~profile.kinds.counting)
         values = run.values.copy()
         values[-length:] += np.nan_to_num(
             Rows(run.time[-length:], sizer.tags, added).with_tags(run.tags).values
@@ -152,11 +167,55 @@ def _with_faults(rows: Rows, calm: Ints, sizer: Bundle) -> Iterator[tuple[int, R
         yield end, replace(run, values=values), spans + len(run) - length
 
 
+def _every_tag(
+    new: _Replay, old: _Replay, rows: Rows, quiet: Flags, excused: frozenset[str], config: Config
+) -> Decision:
+    found = blind_tags(new.bundle, old.bundle, (new.hmm.level, old.hmm.level), rows, streak(quiet))
+    if blind := [tag for tag in found if tag not in excused and config.tag(tag).role != "input"]:
+        return Decision(
+            False,
+            f"It has gone blind on {some(blind)}: it misses a step that the active one sees.",
+        )
+    return Decision(True, "")
+
+
+def _recent(
+    new: _Replay, old: _Replay, clear: Sequence[JudgedRows], faint: Sequence[JudgedRows]
+) -> Decision:
+    """It must raise each critical alert again, and half of the warnings, since some are false.
+
+    Replays have no baseline. So an alert counts only if the active bundle is calm just before it.
+    """
+    clear, faint = (
+        [each for each in stretches if _raises(old, each)] for stretches in (clear, faint)
+    )
+    missed = [each for each in faint if not new.share_in_alarm(each)]
+    missed *= len(faint) >= _FEWEST_FAINT and 2 * len(missed) > len(faint)
+    missed = [each for each in clear if not new.share_in_alarm(each)] + missed
+    if not missed:
+        return Decision(True, "")
+    return Decision(
+        False,
+        f"It misses {len(missed)} of {len(clear) + len(faint)} recent alerts, such as at "
+        f"{_when(missed[0])}. If they were false, say so with `ntlstream feedback`.",
+    )
+
+
+def _raises(replay: _Replay, stretch: JudgedRows) -> bool:
+    loud = replay.watch(stretch.rows)[0]
+    before = loud[: max(int(stretch.judged.argmax()) - _FAULT_ROWS, 0)]
+    return bool(loud[stretch.judged].any() and not before[-1:].any())
+
+
+def _when(stretch: JudgedRows) -> str:
+    return moment(stretch.rows.time[stretch.judged][0])
+
+
 def _incidents(new: _Replay, old: _Replay, incidents: Sequence[JudgedRows]) -> Decision:
     known = [each for each in incidents if old.share_in_alarm(each)]
     missed = [each for each in known if not new.share_in_alarm(each)]
     if missed:
-        when = moment(missed[0].rows.time[missed[0].judged][0])
+        when = _when(missed[0])
         return Decision(
             False,
             f"It misses {len(missed)} of {len(known)} confirmed incidents, such as at {when}.",

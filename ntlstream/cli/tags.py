@@ -1,0 +1,97 @@
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ntlstream.cli import plant_state
+from ntlstream.cli.operators import author_option
+from ntlstream.cli.options import config_option
+from ntlstream.errors import UserError
+from ntlstream.times import parse_duration
+from ntlstream.wording import amount, printable
+
+if TYPE_CHECKING:
+    from ntlstream.config.schema import Config
+
+
+@click.group()
+def tags() -> None:
+    """List the tags, and take one out of service."""
+
+
+@tags.command("list")
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+def list_(config_path: Path, as_json: bool) -> None:
+    """Each tag's kind, its health in the newest stored row, and its drift."""
+    import msgspec
+
+    from ntlstream.console.tag_list import tag_list
+
+    found = tag_list(plant_state.to_read(config_path))
+    if not found:
+        click.echo("No tags are known yet. Train a model, or let `ntlstream serve` run.", err=True)
+    elif as_json:
+        click.echo(msgspec.json.Encoder().encode_lines(found), nl=False)
+    else:
+        table = [["Tag", "Area", "Kind", "Health", "Drift"], *map(list, map(_cells, found))]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for line in table:
+            click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+@tags.command()
+@config_option
+@click.argument("tag")
+@click.option("--for", "duration", required=True, help="Such as 8h or 7d; at most 90d.")
+@click.option("--reason", required=True, help="Why, for those on the next shift.")
+@author_option
+def suspend(config_path: Path, tag: str, duration: str, reason: str, author: str) -> None:
+    """Stop judging TAG, limits included, and judge the other tags without it.
+
+    Its readings are still stored, but no model learns from them.
+    """
+    from ntlstream.store import suspensions
+
+    config = plant_state.to_change(config_path)
+    try:
+        length = parse_duration(duration)
+    except ValueError as error:
+        raise UserError(f"--for: {error}.") from None
+    _check_known(config, tag)
+    made = suspensions.suspend(config, tag, length, author, reason)
+    click.echo(printable(f"{tag} is suspended until {made.to_json()['ends_at']}."))
+
+
+@tags.command()
+@config_option
+@click.argument("tag")
+@author_option
+def resume(config_path: Path, tag: str, author: str) -> None:
+    """Watch a suspended TAG again."""
+    from ntlstream.store import suspensions
+
+    suspensions.resume(plant_state.to_change(config_path), tag, author)
+    click.echo(printable(f"{tag} is watched again."))
+
+
+def _check_known(config: "Config", tag: str) -> None:
+    from ntlstream.store import history, registry
+
+    known = {*config.tags, *registry.active_tags(config), *history.newest_rows(config, 1).tags}
+    if tag not in known:
+        close = difflib.get_close_matches(tag, sorted(known), 1)
+        hint = f'Did you mean "{close[0]}"?' if close else "`ntlstream tags list` shows them."
+        raise UserError(f'No tag is named "{tag}". {hint}')
+
+
+def _cells(tag: dict[str, Any]) -> Iterator[str]:
+    kind = (tag["kind"] or "") + " input" * (tag["role"] == "input")
+    health, drift, unit = tag["health"].replace("_", " "), "", tag["unit"]
+    if out := tag["suspension"]:
+        health += f" until {out['ends_at']}, by {out['author']}: {out['reason']}"
+    if tag["drift"]:
+        drift = f"{amount(tag['drift'], unit)}, at {amount(tag['drift_a_day'], unit)} a day"
+    return map(printable, [tag["tag"], tag["area"] or "", kind.strip(), health, drift])
