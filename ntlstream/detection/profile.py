@@ -11,6 +11,7 @@ from ntlstream.detection.features import residuals as bases
 from ntlstream.detection.features import sizes as lengths
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind, Kinds
+from ntlstream.detection.features.rare_states import RareStates
 from ntlstream.detection.features.residuals import Residuals
 from ntlstream.detection.features.scaling import Scaler
 from ntlstream.detection.features.sizes import FeatureSizes
@@ -52,6 +53,7 @@ class Profile:
     uncertainty: Uncertainty
     sizes: FeatureSizes
     switching: Switching
+    rare: RareStates
     needed: int = stored("needed")  # moving tags with a reading, without which a row is stale
 
     @classmethod
@@ -78,6 +80,7 @@ class Profile:
             Uncertainty.fit(standard, residuals),
             FeatureSizes.fit(held_out, normal, resolution, config.period),
             Switching.none(len(rows.tags)),
+            RareStates.none(len(rows.tags)),
             -(-int(np.median(readings)) // 2),
         )
         return profile, held_out
@@ -129,6 +132,8 @@ class Profile:
         z = self.sizes.features(scaled, min(count + EARLIER, len(rows)))
         if len(self.switching.actuator):
             z /= self.switching.after(rows.values, len(z))[:, None, None]
+        if len(self.rare.actuator):
+            z /= self.rare.during(rows.values, len(z))[:, None]
         if not self.kinds.judged.all():
             z *= self.kinds.judged
         return Features(count, fresh, signal, residuals, z, baseline)

@@ -149,9 +149,12 @@ class Watch:
         z, residuals = (
             each[-stretch.count :][:rows][chosen] for each in (features.z, features.residuals)
         )
-        signal = features.signal[-stretch.count :][:rows][chosen]
+        time, signal = time[chosen], features.signal[-stretch.count :][:rows][chosen]
         stretch.baseline.observe(z, residuals, ~np.isnan(signal))
-        trends.observe(time[chosen], signal)
+        if len((rare := stretch.ensemble.profile.rare).actuator):  # no reference has seen them
+            usual = ~rare.lately(stretch.rows.values)[-stretch.count :][:rows][chosen].any(1)
+            time, signal = time[usual], signal[usual]
+        trends.observe(time, signal)
 
     def _end_block(self, state: WatchState, rows: Rows, start: int, outcome: Outcome) -> None:
         """The next block has this `start`."""

@@ -113,6 +113,7 @@ class Explainer:
         reach = profile.sizes.reach()[:, :JITTER, column] * unit
         reach *= features.baseline.widening[:JITTER, column]
         reach *= profile.switching.after(self.rows.values[:end], 1)[0, column]
+        reach *= profile.rare.during(self.rows.values[:end], 1)[0, :JITTER, column]
         out = np.abs(misses) / np.maximum(reach, 1e-300) * (np.abs(z[:, :JITTER]) > USUAL / 2)
         erratic = z[1:, JITTER].max() > 1.5 * np.abs(z[1:, :JITTER]).max()
         if out.max() <= 1 or (erratic and z[2, JITTER] > USUAL):

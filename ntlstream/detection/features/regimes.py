@@ -4,6 +4,7 @@ Several regimes follow modes, cycles and curves that one linear relation cannot.
 where they predict held-out time clearly better, since on a drifting plant they learn the seasons.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -44,10 +45,16 @@ class Regimes:
             gained = (own < _BETTER * error).sum() - (error < _BETTER * own).sum()
             if gained >= _TAGS_BETTER * (error > 0).sum():
                 best, error = regime, own
-        return [cls._of(rows[fold != each], best[fold != each]) for each in range(-1, folds)]
+        # Rows of no fold are vouched for. A mode that only they show has been seen once or twice.
+        seen_once = 2 * np.bincount(best, fold == folds) > np.bincount(best)
+        parts = (fold != each for each in range(-1, folds))
+        return [
+            cls._of(rows[part], best[part], np.flatnonzero(seen_once).tolist()) for part in parts
+        ]
 
     @classmethod
-    def _of(cls, rows: Floats, regime: Ints) -> Self:
+    def _of(cls, rows: Floats, regime: Ints, seen_once: Collection[int] = ()) -> Self:
+        """A regime that was `seen_once` varies as the commonest does, until it shows otherwise."""
         tags, counts = rows.shape[1], np.bincount(regime)
         kept = np.flatnonzero(counts > min(tags, counts.max() - 1))
         centred = rows - rows.mean(0)
@@ -57,7 +64,11 @@ class Regimes:
             own = rows[regime == each]
             means.append(own.mean(0))
             own -= means[-1]
-            precisions.append(Relations.fit(own.T @ own + pooled, len(own)).precision)
+            products, count = own.T @ own + pooled, len(own)
+            if each in seen_once:
+                usual = np.atleast_2d(np.cov(rows[regime == counts.argmax()].T))
+                products, count = products + _FEWEST_ROWS * usual, count + _FEWEST_ROWS
+            precisions.append(Relations.fit(products, count).precision)
         return cls(np.array(means), np.array(precisions), counts[kept] / counts[kept].sum())
 
     @classmethod

@@ -10,8 +10,10 @@ from ntlstream.detection.detector import pooled
 from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind
+from ntlstream.detection.features.rare_states import RareStates
 from ntlstream.detection.features.residuals import chunks
 from ntlstream.detection.features.switching import Switching
+from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Flags, Floats, Rows, Singles
 from ntlstream.training.history.prepared import History
@@ -35,7 +37,21 @@ class Replay:
         guards = Guards.fit(history.rows, normal, profile.kinds, history.config.period)
         replay = cls(history.rows, profile, guards, residuals)
         replay = replay._with_switching(history.usable & ~history.fault)
-        return replay.covering(normal & history.vouched)
+        vouched = normal & history.vouched
+        rare = RareStates.fit(
+            history.rows.values, profile.kinds.are(Kind.STATE), normal, vouched, replay._peaks
+        )
+        replay = replace(replay, profile=replace(replay.profile, rare=rare))
+        return replay.covering(vouched & ~rare.lately(history.rows.values).any(1))
+
+    def _peaks(self, chosen: Flags) -> Singles:
+        peaks = np.zeros(self.residuals.shape[1:], np.float32)
+        for start, last in runs(chosen).tolist():
+            for first, end in chunks(start, last + 1, 1024):
+                peaks = np.maximum(
+                    peaks, np.abs(self.features(first, end).z[first - end :]).max((0, 1))
+                )
+        return peaks
 
     def _with_switching(self, counted: Flags) -> Self:
         if not (actuators := self.profile.kinds.are(Kind.STATE)).any():
