@@ -70,6 +70,8 @@ def given(db: Database) -> list[Label]:
             alert = alert_bytes.decode(stored)
             first, last = alert.onset, min(last or FOREVER, alert.ended_at or FOREVER)
             tags = (tags or alert.tags) if verdict == "normal" else []
+            if tags and (others := [tag for tag in alert.tags if tag not in tags]):
+                labels.append(Label(first, last, "unfit", tuple(others)))
         labels.append(Label(first, last, verdict, tuple(tags)))
     return labels
 

@@ -198,9 +198,7 @@ def _check(history: History, device: str) -> None:
     if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
         raise UserError(f"training.device is {device}, but torch finds no such GPU. Set it to cpu.")
     if not Kinds.fit(history.rows, history.usable & ~history.fault, history.config).watched.any():
-        raise UserError(
-            "No watched tag changes in the training data. Record the plant while it runs."
-        )
+        raise UserError("No tag changes in the training data. Record the plant while it runs.")
 
 
 def _check_formulas(rows: Rows, config: Config) -> None:

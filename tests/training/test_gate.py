@@ -92,7 +92,7 @@ def test_one_that_has_learned_a_confirmed_incident_is_refused(decide, incident):
 
 def test_one_for_other_tags_is_refused(decide):
     decision = decide(replace(small_plant(400, 3), tags=tuple("abcd")))
-    assert (decision.promoted, "lack its tags" in decision.reason) == (False, True)
+    assert (decision.promoted, "4 of the tags unwatched" in decision.reason) == (False, True)
 
 
 @pytest.mark.parametrize("seed", [4, 7])

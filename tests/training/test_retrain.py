@@ -139,9 +139,9 @@ def test_the_level_falls_gradually_through_retraining_but_at_once_on_a_file(
     active = replace(quick_bundle, origin=replace(quick_bundle.origin, raised=1.5))
     rows = small_plant(1200, 1, START + HOUR)
     past = past_of(rows, [])
-    levels = [
-        retrain(quick_config, active, past, recorded)[0].hmm(quick_config).level
-        for recorded in (None, rows)
-    ]
-    assert levels[0] == pytest.approx(active.hmm(quick_config).level, abs=0.2)
-    assert levels[1] < levels[0] - 1
+    going_on, afresh = (retrain(quick_config, active, past, each)[0] for each in (None, rows))
+    assert going_on.hmm(quick_config).level == pytest.approx(
+        active.hmm(quick_config).level, abs=0.2
+    )
+    assert going_on.origin.raised > 1
+    assert afresh.origin.raised == 0

@@ -73,7 +73,7 @@ def judge(candidate: Bundle, active: Bundle, data: TestData, config: Config) -> 
     if 2 * scored[later.judged].sum() <= was_scored[later.judged].sum():
         return Decision(
             False,
-            "It scores few of the recent rows: they lack its tags. Use --drop on any that are gone.",
+            "It scores few of the recent rows: they lack its tags. Use --drop on those now gone.",
         )
     relief = [old.share_in_alarm(each) - new.share_in_alarm(each) for each in data.vouched]
     if min(relief, default=0) < -_CLEARLY:
