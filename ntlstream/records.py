@@ -4,7 +4,7 @@ Times are microseconds since the epoch. Bulk data travels as arrays, never as an
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Self
@@ -40,13 +40,18 @@ FOREVER = 2**62  # the end of a span that has not ended
 
 @dataclass(frozen=True)
 class Readings:
-    """One partition's readings in their order of arrival: finite, or `VOID` by exception."""
+    """One partition's readings in their order of arrival.
+
+    Values are finite, or by exception also `VOID` or `ALIVE`.
+    """
 
     partition: str
     tags: tuple[str, ...]
     time: Ints
     tag: Ints  # an index into `tags`
     value: Floats
+    received: int | None = None  # by the wall clock, if live. A `Polled` then follows
+    together: Collection[tuple[str, ...]] = ()  # tags that came in one message
 
 
 @dataclass(frozen=True)
@@ -68,18 +73,49 @@ class End:
     """The recording is over: every open row closes."""
 
 
-Input = Readings | Expect | Idle | End
+@dataclass(frozen=True)
+class Polled:
+    """Ends one poll of a live source. It is how the grid learns that time has passed."""
+
+    now: int  # by the wall clock
+    elapsed: int  # since the poll before
+    caught_up: Collection[str]  # the partitions with nothing more to read
+
+
+Input = Readings | Expect | Idle | Polled | End
+
+
+@dataclass(frozen=True)
+class Late:
+    """Readings that missed their rows, in their order of arrival. They are kept as history."""
+
+    tags: tuple[str, ...]
+    time: Ints
+    until: Ints  # it holds no longer than this
+    tag: Ints  # an index into `tags`
+    value: Floats
 
 
 @dataclass(frozen=True)
 class Rejection:
-    """Input that was skipped, with enough of it to find out why."""
+    """Input that was not scored, with enough of it to find out why."""
 
     partition: str
     reason: Literal["unreadable", "late", "future"]
     detail: str
     count: int = 1
     sample: bytes = b""
+    kept: Late | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class SenderTrouble:
+    """A sender, known by its tags, that rows wait for or go without."""
+
+    kind: Literal["awaited", "behind", "ahead", "silent"]
+    tags: tuple[str, ...]
+    partition: str
+    span: int  # by how much it is behind or ahead, or for how long it has been silent
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ and tracks its positions. It leaves the rest to an `Intake`:
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.records import Input, Readings, Rejection
+from ntlstream.records import Input, Polled, Readings, Rejection
 from ntlstream.sources.names import names_in_use
 from ntlstream.sources.pacing import PACING_LIMITS, Pacing, PacingLimits
 from ntlstream.sources.payloads import parser_for
@@ -23,11 +24,11 @@ from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.source import StoredState
 from ntlstream.sources.trouble import Trouble
 from ntlstream.sources.unused_tags import UnusedTagLog
-from ntlstream.stream.watermark import NEVER
+from ntlstream.stream.cells import NEVER
+from ntlstream.stream.watermark import Margins
+from ntlstream.stream.words import ANY_TAG
 from ntlstream.system.clock import SYSTEM_CLOCK, Clock
-from ntlstream.times import MINUTE, SECOND, format_duration, format_instant
-
-LAG_SECONDS = 60.0  # how long a partition's stamps must lag before that is reported
+from ntlstream.times import SECOND, format_instant
 
 
 class Intake:
@@ -46,9 +47,8 @@ class Intake:
         self._parser = parser_for(config.source.payload, config.state_dir, names_in_use=in_use)
         self._decoders: dict[str, MessageDecoder] = {}
         self._unused = UnusedTagLog(stored.active_tags)
-        self._pacing = Pacing(config.source.lateness, limits)
-        self._lag_limit = config.source.lateness + max(5 * MINUTE, 10 * config.period)
-        self._lagging_since: float | None = None
+        self._pacing = Pacing(Margins.of(config), limits)
+        self._paced_at = clock.monotonic()
         self._newest_tick = stored.newest_tick or 0
         self._wall_offset = NEVER  # the furthest that the wall clock has led the monotonic one
 
@@ -58,7 +58,7 @@ class Intake:
         With this machine's clock behind the stored rows, every new reading would be rejected as
         being from the future, and never be read again.
         """
-        if self._not_after() >= self._newest_tick:
+        if self._now() + CLOCK_ALLOWANCE >= self._newest_tick:
             return True
         self.trouble.report(
             "this machine's clock is behind the stored rows; not reading until it is set or, "
@@ -69,9 +69,10 @@ class Intake:
 
     def expect(self, partitions: Iterable[str]) -> list[Input]:
         """Starts reading these partitions. The inputs make rows wait for each of them."""
-        self.paused = set()
+        self.paused, self._paced_at = set(), self._clock.monotonic()
         self._decoders = {
-            name: self._decoders.get(name) or MessageDecoder(self._config, name, self._parser)
+            name: self._decoders.get(name)
+            or MessageDecoder(self._config, name, self._parser, live=True)
             for name in partitions
         }
         return self._pacing.expect(self._decoders, self._clock.monotonic())
@@ -84,16 +85,21 @@ class Intake:
         Raises `UserError` if good messages cannot be decoded for now, as when a schema registry is
         down. The source must then keep its positions, and fetch the same messages again.
         """
-        not_after = self._not_after()
+        now = self._now()
         readings, rejections = [], []
         for partition, own in messages.items():
-            for found in self._decode_or_bisect(partition, own, not_after):
+            # `ntlstream replay` sends a recording in order, and its messages tell of no sender.
+            received = None if own and own[-1].replayed else now
+            for found in self._decode_or_bisect(partition, own, now + CLOCK_ALLOWANCE):
                 if isinstance(found, Rejection):
                     rejections.append(found)
                     continue
-                self._unused.check(found.tags, self._decoders[partition].unused)
+                tags = found.tags
+                if ANY_TAG in tags:
+                    tags = tuple(tag for tag in tags if tag != ANY_TAG)
+                self._unused.check(tags, self._decoders[partition].unused)
                 if len(found.time):
-                    readings.append(found)
+                    readings.append(replace(found, received=received))
         return readings, rejections
 
     def take_losses(self) -> list[str]:
@@ -106,22 +112,23 @@ class Intake:
     def pace(
         self, readings: list[Readings], caught_up: Collection[str], as_of: float
     ) -> list[Input]:
-        """The readings, with the inputs that tell the grid which partitions to wait for.
+        """The readings, with the inputs that tell the grid what to wait for.
 
         `caught_up` are the partitions that had nothing more to read at `as_of`, a time on the
         monotonic clock. Call it in every poll, with readings or without, but not during an outage:
         a partition that cannot be reached must not count as idle.
         """
-        inputs = self._pacing.frame(readings, self._clock.monotonic(), caught_up, as_of)
+        at, now = self._clock.monotonic(), self._now()
+        inputs = self._pacing.frame(readings, at, caught_up, as_of, now)
         self.paused = self._pacing.too_far_ahead()
-        self._report_lag(backlog=bool(self._decoders.keys() - self.paused - set(caught_up)))
-        return inputs
+        elapsed, self._paced_at = round((at - self._paced_at) * SECOND), at
+        return [*inputs, Polled(now, elapsed, frozenset(caught_up))]
 
-    def _not_after(self) -> int:
-        """The latest stamp to accept. It follows a clock that is set forward, but not back."""
+    def _now(self) -> int:
+        """The wall clock. It follows one that is set forward, but not back."""
         elapsed = int(self._clock.monotonic() * SECOND)
         self._wall_offset = max(self._wall_offset, self._clock.now() - elapsed)
-        return self._wall_offset + elapsed + CLOCK_ALLOWANCE
+        return self._wall_offset + elapsed
 
     def _decode_or_bisect(
         self, partition: str, messages: Sequence[RawMessage], not_after: int
@@ -142,17 +149,3 @@ class Intake:
             )
             return [Rejection(partition, "unreadable", detail, 1, messages[0].value[:MAX_SAMPLE])]
         return [readings, *rejections]
-
-    def _report_lag(self, backlog: bool) -> None:
-        """Stamps that lag when there is no backlog to explain it point to a sender's clock."""
-        slowest = self._pacing.slowest()
-        if backlog or not slowest or slowest[1] <= self._lag_limit:
-            self._lagging_since = None
-        elif self._lagging_since is None:
-            self._lagging_since = self._clock.monotonic()
-        elif self._clock.monotonic() - self._lagging_since > LAG_SECONDS:
-            self.trouble.report(
-                "rows wait for a partition whose stamps lag; check its sender's clock",
-                partition=slowest[0],
-                behind=format_duration(slowest[1]),
-            )

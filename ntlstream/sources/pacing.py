@@ -7,6 +7,9 @@ rows. It counts as idle, and is not waited for, once it is caught up and its sta
 - Any other gets `max_wait_seconds` at most. The first still keeps rows open for the whole
   lateness, so an empty partition delays a live plant not at all, and a replay only by seconds.
 
+So does one that is caught up and yet far behind, as when its sender's clock is wrong. The grid
+still waits for a sender that is only resending a backlog (stream/senders.py).
+
 When all are idle and one gets a message, all are waited for again, because a producer that starts
 up reaches its partitions in no fixed order.
 """
@@ -16,7 +19,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from ntlstream.records import Expect, Idle, Input, Readings
-from ntlstream.stream.watermark import NEVER
+from ntlstream.stream.cells import NEVER
+from ntlstream.stream.watermark import Margins
 from ntlstream.times import SECOND
 
 
@@ -40,9 +44,9 @@ class _Partition:
 
 
 class Pacing:
-    def __init__(self, lateness: int, limits: PacingLimits) -> None:
-        self._limits = limits
-        self._wait = max(lateness / SECOND, limits.min_wait_seconds)
+    def __init__(self, margins: Margins, limits: PacingLimits) -> None:
+        self._limits, self._lag = limits, margins.lag
+        self._wait = max(margins.lateness / SECOND, limits.min_wait_seconds)
         self._short_wait = min(self._wait, limits.max_wait_seconds)
         self._partitions: dict[str, _Partition] = {}
 
@@ -55,7 +59,7 @@ class Pacing:
         return [Expect(name) for name in self._partitions]
 
     def frame(
-        self, batch: list[Readings], now: float, caught_up: Collection[str], as_of: float
+        self, batch: list[Readings], now: float, caught_up: Collection[str], as_of: float, wall: int
     ) -> list[Input]:
         """The batch, after an `Expect` for each partition that wakes and before any new `Idle`."""
         moved = [
@@ -68,15 +72,20 @@ class Pacing:
             inputs += self.expect(self._partitions, now)
         for readings in moved:
             partition = self._partitions[readings.partition]
-            partition.moved_at, partition.stamp = now, int(readings.time[-1])
+            partition.stamp = int(readings.time[-1])
             partition.batches.append((partition.stamp, len(readings.time)))
+        front = max((partition.stamp for partition in self._partitions.values()), default=NEVER)
+        for readings in moved:
+            partition = self._partitions[readings.partition]
+            lags = readings.received is not None and partition.stamp < min(front, wall) - self._lag
+            if not lags or readings.partition not in caught_up:
+                partition.moved_at = now
         sending = {readings.partition for readings in batch}
         for name, partition in self._partitions.items():
             if partition.idle and (name in sending or name not in caught_up):
                 partition.idle = False
                 inputs.append(Expect(name))
         inputs += batch
-        front = max((partition.stamp for partition in self._partitions.values()), default=NEVER)
         for name, partition in self._partitions.items():
             wait = self._wait if partition.stamp == front else self._short_wait
             if not partition.idle and name in caught_up and as_of - partition.moved_at >= wait:
@@ -95,15 +104,3 @@ class Pacing:
             if sum(size for _, size in batches) > self._limits.max_ahead:
                 ahead.add(name)
         return ahead
-
-    def slowest(self) -> tuple[str, int] | None:
-        """The slowest partition that rows wait for, and how far it is behind the fastest."""
-        stamps = {
-            name: partition.stamp
-            for name, partition in self._partitions.items()
-            if not partition.idle and partition.stamp != NEVER
-        }
-        if not stamps:
-            return None
-        slowest = min(stamps, key=stamps.__getitem__)
-        return slowest, max(stamps.values()) - stamps[slowest]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 import structlog
 
 from ntlstream.sources.payloads.decode import Unused
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 
 NAMES_SHOWN = 20
 

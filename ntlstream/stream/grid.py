@@ -1,318 +1,375 @@
-"""Turns readings into rows, by event time.
+"""Turns readings into rows, by event time. It decides when a row closes, and fill.py fills it.
 
-1. The row at tick t holds each tag's newest reading at or before t, within the tag's age limit.
-   Of two readings with one tag and stamp the larger counts, so that their order never matters.
-   A value whose reading came before the row's period is marked as held.
-2. A row closes once the watermark of every partition that is not idle is past its tick.
-3. When all are idle, the rows before the newest stamp close. So does the row at that stamp, if
-   every tag has a reading of that very instant. A reading for a closed row is late.
-4. A gap gives `GAP_ROWS` empty rows, then none until readings resume.
-5. By exception, a value's age counts from the newest reading of any tag, unless the tag has an
-   age limit of its own. A `VOID` reading ends the value at once. A late reading misses the rows
-   that had closed, and holds in later ones unless the tag has a newer reading.
+1. A row closes once the watermark of every partition that is not idle is past its tick, and it
+   waits for no sender (senders.py). Live rows close only at the end of a poll.
+2. When all are idle, the rows before the newest stamp close. So does the row at that stamp, if
+   every tag has a reading of that very instant.
+3. A live partition also counts as idle while it sends nothing but late or rejected readings.
+4. A reading is late if its row has closed, or if it is behind its partition's watermark. If live,
+   it must then be as far behind its own sender, since senders can share a partition.
+5. A late reading is handed out as history. By exception it also holds in the rows still to come,
+   unless the tag has a newer reading.
+6. Of two readings with one tag and stamp, the later one counts. Partitions have no order among
+   themselves, so they are taken in the order of their names.
 """
 
-import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-import msgspec
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.errors import UserError
-from ntlstream.records import End, Floats, Idle, Input, Ints, Readings, Rejection, Rows
-from ntlstream.stream.watermark import NEVER, Cells, PartitionClock, run_starts
-from ntlstream.stream.words import VOID
-from ntlstream.times import format_instant
+from ntlstream.records import (
+    End,
+    Expect,
+    Flags,
+    Idle,
+    Input,
+    Ints,
+    Late,
+    Polled,
+    Readings,
+    Rejection,
+    Rows,
+    SenderTrouble,
+)
+from ntlstream.stream.cells import NEVER, Cells, newest_before, rising, tick_numbers
+from ntlstream.stream.columns import Columns
+from ntlstream.stream.fill import Filler
+from ntlstream.stream.grid_state import GridState, Progress
+from ntlstream.stream.senders import Senders
+from ntlstream.stream.watermark import STRAY, Margins, PartitionClock
+from ntlstream.stream.words import ANY_TAG
+from ntlstream.times import SECOND, format_duration, format_instant
 
-GAP_ROWS = 10_000
-MAX_HELD_ROWS = 100_000  # with no reading of any tag, whatever the age limits
-MAX_TAGS = 5_000
 MAX_OPEN_CELLS = 4_000_000
 MAX_STEP_CELLS = 50_000_000  # closed rows beyond this come with the next step
-SNAPSHOT_VERSION = 1
-
-_Packed = tuple[bytes, bytes, bytes]
+STUCK_AFTER = 15 * SECOND  # or the lateness, if that is longer
 
 
-class _Snapshot(msgspec.Struct):
-    tags: list[str]
-    closed: int
-    emitted: int
-    cells: _Packed
-    clocks: dict[str, tuple[int, bool, _Packed]]
-    stamps: bytes = b""  # of the cells, if any came late
+@dataclass
+class _Partition:
+    clock: PartitionClock
+    progress: Progress = field(default_factory=Progress)
+    open: list[Cells] = field(default_factory=list)  # its readings for rows not yet handed out
+
+    def joined(self) -> Cells:
+        if len(self.open) != 1:
+            self.open = [Cells.concat(self.open)]
+        return self.open[0]
 
 
 class Grid:
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._period = config.period
-        self._lateness = config.source.lateness if config.source else 0
-        # A false leap no longer than the age limit leaves no tag without a value.
-        age = min(config.age_limit(tag) for tag in config.chosen_tags or ["", *config.named_tags])
-        self._leap = self._lateness + min(max(age, 5 * self._period), 100 * self._period)
-        self._clear()
+        self._config, self._period, self._margins = config, config.period, Margins.of(config)
+        self._stuck_after = max(STUCK_AFTER, self._margins.lateness)
+        self._start(GridState())
 
-    def _clear(self) -> None:
-        self._columns = {tag: column for column, tag in enumerate(self._config.chosen_tags)}
-        self._tags = tuple(self._columns)
-        self._ages = np.array([self._config.age_limit(tag) for tag in self._columns], np.int64)
-        self._clocks: dict[str, PartitionClock] = {}
-        self._closed = NEVER  # rows up to this instant take no more readings
-        self._emitted = NEVER  # rows up to this instant have been handed out
-        self._held = Cells.empty()  # each tag's newest reading in those rows
-        self._open: list[Cells] = []
+    def _start(self, state: GridState) -> None:
+        self._state, self._columns = state, Columns(self._config)
+        self._senders = Senders(self._config, self._margins)
+        self._filler = Filler(self._config, self._senders)
+        self._partitions: dict[str, _Partition] = {}
+        self._stamps = np.empty(0, np.int64)  # by exception: of each tag's newest reading
         self._compact_at = 0
+        self._widen()
 
     def feed(self, inputs: Sequence[Input]) -> tuple[Rows, list[Rejection]]:
-        """Take inputs in order; return the rows that they close and what was skipped."""
+        """Take inputs in order; return the rows that they close and what was not put in a row."""
         rejections: list[Rejection] = []
-        ended = False
+        parts, ended = [], False
         for item in inputs:
-            if isinstance(item, End):
-                self._end(rejections)
-                ended = True
-                continue
-            clock = self._clock(item.partition)
-            clock.idle = isinstance(item, Idle)
-            if isinstance(item, Readings):
-                cells = clock.admit(self._cells(item, rejections), rejections)
-                self._take(clock, cells, rejections)
-            self._advance(rejections)
+            match item:
+                case Readings():
+                    if item.received is not None and not self._state.polling:
+                        if item is not inputs[0]:  # rows that have closed keep today's senders
+                            parts.append(self._emit(False))
+                        self._state.polling = True
+                    self._admit(item, rejections)
+                case Expect() | Idle():
+                    self._partition(item.partition).clock.idle = isinstance(item, Idle)
+                case Polled():
+                    self._end_poll(item, rejections)
+                case End():
+                    self._end(rejections)
+                    ended = True
+                    continue
+            if not self._state.polling:
+                self._advance(rejections)
         self._bound_open_cells()
-        return self._emit(ended), rejections
+        rows, parts = self._emit(ended), [part for part in parts if len(part)]
+        return Rows.concat([*parts, rows]) if parts else rows, rejections
+
+    @property
+    def troubles(self) -> tuple[SenderTrouble, ...]:
+        return tuple(self._senders.troubles(self._columns.tags, self._filler.silent_for))
 
     def snapshot(self) -> bytes:
-        cells = Cells.concat([self._held, self._compacted()])
-        clocks = {
-            name: (clock.newest, clock.idle, _pack(clock.unconfirmed))
-            for name, clock in self._clocks.items()
+        state, partitions = self._state, self._partitions
+        opened = {name: self._compacted(each.joined()) for name, each in partitions.items()}
+        state.put_cells(self._filler.held, opened)
+        state.tags, state.senders = list(self._columns.tags), self._senders.snapshot()
+        state.progress = {name: each.progress for name, each in partitions.items()}
+        state.habits, state.silent_for = self._filler.habits, self._filler.silent_for.tolist()
+        state.clocks = {
+            name: (each.clock.newest, each.clock.idle, each.clock.unconfirmed.packed())
+            for name, each in partitions.items()
         }
-        state = _Snapshot(list(self._columns), self._closed, self._emitted, _pack(cells), clocks)
-        if (cells.stamp != cells.time).any():
-            state.stamps = cells.stamp.astype("<i8").tobytes()
-        return bytes([SNAPSHOT_VERSION]) + zlib.compress(msgspec.msgpack.encode(state), 1)
+        return state.encode()
 
     def restore(self, snapshot: bytes) -> None:
         """Carry on from a snapshot. The settings may have changed since: tags go by name."""
-        if snapshot[:1] != bytes([SNAPSHOT_VERSION]):
-            raise UserError("The stored state is from another release of ntlstream. Upgrade.")
-        state = msgspec.msgpack.decode(zlib.decompress(snapshot[1:]), type=_Snapshot)
-        self._clear()
-        self._closed, self._emitted = state.closed, state.emitted
-        readings = _unpack(state.cells, state.tags)
-        cells = self._cells(readings, [], np.frombuffer(state.stamps or state.cells[0], "<i8"))
-        self._held = cells[cells.time <= self._emitted]
-        self._open = [cells[cells.time > self._emitted]]
-        for name, (newest, idle, unconfirmed) in state.clocks.items():
-            clock = self._clock(name)
-            clock.newest, clock.idle = newest, idle
-            clock.unconfirmed = self._cells(_unpack(unconfirmed, state.tags), [])
+        self._start(state := GridState.decode(snapshot))
+        columns = self._columns.of(tuple(state.tags))
+        self._widen()
 
-    def _clock(self, partition: str) -> PartitionClock:
-        if partition not in self._clocks:
-            keeps_late = self._config.by_exception
-            self._clocks[partition] = PartitionClock(
-                partition, self._lateness, self._leap, keeps_late
-            )
-        return self._clocks[partition]
+        def placed(cells: Cells) -> Cells:
+            wanted = (columns[cells.column] >= 0) & (self._config.by_exception | _is_value(cells))
+            return replace(cells, column=columns[cells.column])[wanted]
+
+        held, opened = state.take_cells()
+        self._filler.held, self._filler.habits = placed(held), state.habits
+        self._note_stamps(self._filler.held)
+        for name, (newest, idle, unconfirmed) in state.clocks.items():
+            each = self._partition(name)
+            each.clock.newest, each.clock.idle = newest, idle
+            each.clock.unconfirmed = placed(Cells.unpacked(unconfirmed))
+            each.progress = state.progress.get(name, each.progress)
+            each.open = [placed(opened.get(name, Cells.empty()))]
+            self._note_stamps(each.open[0])
+        if state.senders:
+            self._senders.restore(state.senders, columns)
+            self._filler.silent_for[columns[columns >= 0]] = np.array(state.silent_for)[
+                columns >= 0
+            ]
+
+    def _widen(self) -> None:
+        if added := len(tags := self._columns.tags) - len(self._stamps):
+            self._stamps = np.concatenate([self._stamps, np.full(added, NEVER)])
+            self._senders.widen(len(tags))
+            self._filler.widen(tags)
+
+    def _partition(self, name: str) -> _Partition:
+        if name not in self._partitions:
+            added = {name: _Partition(PartitionClock(name, self._margins))}
+            self._partitions = dict(sorted((self._partitions | added).items()))
+        return self._partitions[name]
 
     def _newest(self) -> int:
-        return max((clock.newest for clock in self._clocks.values()), default=NEVER)
+        return max((each.clock.newest for each in self._partitions.values()), default=NEVER)
 
-    def _cells(
-        self, readings: Readings, rejections: list[Rejection], stamps: Ints | None = None
-    ) -> Cells:
-        stamps = readings.time if stamps is None else stamps
-        if readings.tags == self._tags:
-            return Cells(readings.time, readings.tag, readings.value, stamps)
-        unknown = [tag for tag in readings.tags if tag not in self._columns]
-        if unknown and not self._config.chosen_tags:
-            for tag in unknown[: MAX_TAGS - len(self._columns)]:
-                self._columns.setdefault(tag, len(self._columns))
-            self._tags = tuple(self._columns)
-            self._ages = np.array([self._config.age_limit(tag) for tag in self._tags], np.int64)
-        columns = np.array([self._columns.get(tag, -1) for tag in readings.tags], np.int64)
-        cells = Cells(readings.time, columns[readings.tag], readings.value, stamps)
-        if not unknown or (known := cells.column >= 0).all():
-            return cells
-        if not self._config.chosen_tags:
-            detail = f"more than {MAX_TAGS:,} tags. List those to watch, as in tags: [A, B]"
-            rejections.append(
-                Rejection(readings.partition, "unreadable", detail, int((~known).sum()))
+    def _admit(self, readings: Readings, rejections: list[Rejection]) -> None:
+        name, now = readings.partition, readings.received
+        partition = self._partition(name)
+        partition.clock.idle = False
+        if ANY_TAG in readings.tags:
+            readings = self._columns.spread(
+                readings, self._filler.untimed(self._senders.carried_by(name))
             )
-        return cells[known]
+        cells = self._columns.cells(readings, rejections)
+        self._widen()
+        if now is not None:
+            partition.progress.spoke = True
+            self._senders.place(name, self._columns.known(readings.tags))
+            for tags in readings.together:
+                self._senders.link(self._columns.known(tags))
+            if (ahead := self._state.guard.ahead(cells.time, now, self._margins.skew)) is not None:
+                self._reject_future(name, cells[ahead], "this machine's clock", rejections)
+                cells = cells[~ahead]
+        self._judge(partition, cells, rejections, now)
 
-    def _take(self, clock: PartitionClock, cells: Cells, rejections: list[Rejection]) -> None:
-        last_tick = max(self._closed // self._period * self._period, self._emitted)
+    def _judge(
+        self,
+        partition: _Partition,
+        cells: Cells,
+        rejections: list[Rejection],
+        now: int | None = None,
+        patient: bool = True,
+    ) -> None:
+        accepted, future = partition.clock.admit(cells, now, patient)
+        self._take(partition, accepted, rejections)
+        if len(future):
+            name = partition.clock.partition
+            self._reject_future(name, future, "the messages around it", rejections)
+
+    def _reject_future(self, name: str, cells: Cells, of: str, rejections: list[Rejection]) -> None:
+        if len(cells := cells[_is_value(cells)]):
+            detail = f"{self._first(cells)}, far ahead of {of}. Check the sender's clock"
+            rejections.append(Rejection(name, "future", detail, len(cells)))
+            if self._senders.knows(name):
+                self._senders.hear(cells, rejected=True)
+
+    def _first(self, cells: Cells) -> str:
+        return f"{self._columns.tags[cells.column[0]]} stamped {format_instant(cells.stamp[0])}"
+
+    def _take(self, partition: _Partition, cells: Cells, rejections: list[Rejection]) -> None:
+        state, live = self._state, self._senders.knows(partition.clock.partition)
+        last_tick = max(state.closed // self._period * self._period, state.emitted)
         late = cells.time <= last_tick
+        if cells.time is not cells.stamp and (behind := cells.time != cells.stamp).any():
+            if live:
+                own = self._senders.newest_before(cells) - self._margins.lateness
+                behind &= (cells.stamp < own) | (cells.stamp <= last_tick) | _is_stray(cells)
+                cells = replace(cells, time=np.where(behind, cells.time, cells.stamp))
+            late |= behind
+        heard = kept = cells
         if late.any():
-            detail = (
-                f"stamped {format_instant(cells.stamp[late][0])}, but its row had closed while the "
-                "partition was silent. Raise source.lateness"
-            )
-            rejections.append(Rejection(clock.partition, "late", detail, int(late.sum())))
-            if self._config.by_exception:
-                cells = replace(cells, time=np.maximum(cells.time, last_tick + 1))
-            else:
-                cells = cells[~late]
-        self._open.append(cells)
+            cells = replace(cells, time=np.maximum(cells.time, last_tick + 1))
+            restated = self._hand_out_late(partition.clock.partition, cells, late, rejections)
+            heard = cells[~restated & ~_is_stray(cells)]
+            kept = cells if self._config.by_exception else cells[~late]
+        if live:
+            self._senders.hear(heard)
+        self._note_stamps(kept)
+        partition.open.append(kept)
 
-    def _advance(self, rejections: list[Rejection]) -> None:
-        for clock in self._clocks.values():
-            if clock.idle and len(clock.unconfirmed):
+    def _hand_out_late(
+        self, partition: str, cells: Cells, late: Flags, rejections: list[Rejection]
+    ) -> Flags:
+        """Returns those that only restate where a tag stands, and so have missed nothing."""
+        until, restated = cells.stamp + self._filler.ages[cells.column], np.zeros(len(cells), bool)
+        if self._config.by_exception:
+            newest = newest_before(cells.column, _value_stamps(cells), self._stamps)
+            until = np.where(newest > cells.stamp, np.minimum(newest, cells.time), cells.time) - 1
+            first = newest == NEVER
+            if self._senders.knows(partition):
+                first &= self._senders.newest_before(cells) >= cells.time
+            restated = late & (first | (newest == cells.stamp)) & ~_is_stray(cells)
+        late = late & ~restated & _is_value(cells)
+        if (stray := late & _is_stray(cells)).any():
+            detail = (
+                f"{self._first(cells[stray])}, over a year before the messages around it. "
+                "Check the sender's clock"
+            )
+            rejections.append(Rejection(partition, "unreadable", detail, int(stray.sum())))
+        if len(missed := cells[late & ~stray]):
+            detail = (
+                f"{self._first(missed)}, when the data had come to "
+                f"{format_instant(self._newest())}; source.lateness is "
+                f"{format_duration(self._margins.lateness)}"
+            )
+            until = until[late & ~stray]
+            kept = Late(self._columns.tags, missed.stamp, until, missed.column, missed.value)
+            rejections.append(Rejection(partition, "late", detail, len(missed), kept=kept))
+        return restated
+
+    def _note_stamps(self, cells: Cells) -> None:
+        if self._config.by_exception:
+            np.maximum.at(self._stamps, cells.column, _value_stamps(cells))
+
+    def _end_poll(self, poll: Polled, rejections: list[Rejection]) -> None:
+        state, leap = self._state, self._margins.leap
+        for name, partition in self._partitions.items():
+            clock, progress, is_read = partition.clock, partition.progress, name in poll.caught_up
+            if len(clock.unconfirmed) and is_read:
+                # Its witnesses are the other partitions and, once it is idle, the time gone by.
+                newest, earliest = self._newest(), int(clock.unconfirmed.time.min())
+                expected = poll.now + state.lead if clock.idle and state.lead is not None else NEVER
+                if (witness := max(newest, expected)) > clock.newest and earliest >= newest - leap:
+                    self._take(partition, clock.confirm(witness + leap, newest), rejections)
+            if clock.newest > progress.newest:
+                if clock.newest == self._newest():
+                    state.lead = clock.newest - poll.now
+                progress.newest, progress.stuck = clock.newest, 0
+            elif len(clock.unconfirmed) or not is_read:
+                progress.stuck = 0
+            elif progress.spoke or progress.stuck:
+                progress.stuck = min(progress.stuck + poll.elapsed, self._stuck_after)
+            progress.spoke = False
+        self._confirm_idle(rejections)
+        for name, newest in self._senders.end_poll(poll, state.closed).items():
+            clock = self._partitions[name].clock
+            clock.newest = max(clock.newest, newest)
+        state.polling = False
+
+    def _confirm_idle(self, rejections: list[Rejection]) -> None:
+        for partition in self._partitions.values():
+            if (clock := partition.clock).idle and len(clock.unconfirmed):
+                self._judge(partition, Cells.empty(), rejections, patient=False)
                 # A quiet partition's lone reading has the other partitions as its witnesses.
                 newest = self._newest()
-                cells = clock.confirm(newest + self._leap, newest, rejections)
-                self._take(clock, cells, rejections)
-        marks = [clock.watermark for clock in self._clocks.values() if not clock.idle]
+                self._take(
+                    partition, clock.confirm(newest + self._margins.leap, newest), rejections
+                )
+
+    def _advance(self, rejections: list[Rejection]) -> None:
+        self._confirm_idle(rejections)
+        state, partitions = self._state, self._partitions.values()
+        marks = [
+            each.clock.watermark
+            for each in partitions
+            if not each.clock.idle and each.progress.stuck < self._stuck_after
+        ]
         if marks:
-            self._closed = max(self._closed, min(marks) - 1)
-        elif (newest := self._newest()) > self._closed:
-            cells = Cells.concat(self._open)
-            whole = len(np.unique(cells.column[cells.stamp == newest])) == len(self._columns)
-            self._closed = newest if whole else newest - 1
+            complete = min(marks) - 1
+        elif (complete := self._newest()) > state.closed:
+            cells = Cells.concat([each.joined() for each in partitions])
+            at_newest = cells.column[(cells.stamp == complete) & _is_value(cells)]
+            complete -= len(np.unique(at_newest)) < len(self._columns.tags)
+        if complete > state.closed:
+            state.closed = max(state.closed, min(complete, self._senders.ceiling))
 
     def _end(self, rejections: list[Rejection]) -> None:
+        for partition in self._partitions.values():
+            self._judge(partition, Cells.empty(), rejections, patient=False)
         newest = self._newest()
-        for clock in self._clocks.values():
-            self._take(clock, clock.confirm(-NEVER, newest, rejections), rejections)
-        self._closed = max(self._closed, self._newest() + self._period - 1)
+        for partition in self._partitions.values():
+            self._take(partition, partition.clock.confirm(-NEVER, newest), rejections)
+        self._state.closed = max(self._state.closed, self._newest() + self._period - 1)
 
-    def _tick_numbers(self, time: Ints) -> Ints:
-        """The first tick at or after each instant, counted in periods."""
-        return (time + (self._period - 1)) // self._period
-
-    def _compacted(self) -> Cells:
-        """The open readings, less those that another one in the same cell outranks."""
-        cells = Cells.concat(self._open)
-        numbers = self._tick_numbers(cells.time)
-        if _rising(numbers * len(self._tags) + cells.column):
+    def _compacted(self, cells: Cells) -> Cells:
+        """One partition's open readings, less those that another one in the same cell outranks."""
+        place = tick_numbers(cells.time, self._period) * len(self._columns.tags) + cells.column
+        if rising(place):
             return cells
-        order = np.lexsort((cells.value, cells.stamp, cells.column, numbers))
-        last = np.ones(len(cells), bool)
-        last[:-1] = (np.diff(numbers[order]) != 0) | (np.diff(cells.column[order]) != 0)
-        return cells[order[last]]
+        place = 2 * place + _is_value(cells)
+        order = np.lexsort((cells.stamp, place))
+        return cells[order[np.diff(place[order], append=NEVER) != 0]]
 
     def _bound_open_cells(self) -> None:
-        cells = Cells.concat(self._open)
-        self._open = [cells]
-        most = max(self._compact_at, 100_000)
-        if len(cells) <= most or np.count_nonzero(cells.time > self._closed) <= most:
+        state, partitions = self._state, self._partitions.values()
+        opened, most = [each.joined() for each in partitions], max(self._compact_at, 100_000)
+        if (
+            sum(map(len, opened)) <= most
+            or sum(np.count_nonzero(cells.time > state.closed) for cells in opened) <= most
+        ):
             return
-        cells = self._compacted()
-        self._open = [cells]
-        self._compact_at = min(2 * len(cells), 2 * MAX_OPEN_CELLS)
-        if len(cells) > MAX_OPEN_CELLS:  # stop waiting for the partition that lags
-            self._closed = max(self._closed, int(cells.time[-MAX_OPEN_CELLS // 2]))
+        for each in partitions:
+            each.open = [self._compacted(each.joined())]
+        time = np.concatenate([each.joined().time for each in partitions])
+        self._compact_at = min(2 * len(time), 2 * MAX_OPEN_CELLS)
+        if len(time) > MAX_OPEN_CELLS:  # stop waiting for whatever lags
+            state.closed = max(state.closed, int(np.sort(time)[-MAX_OPEN_CELLS // 2]))
+            self._senders.give_up()
 
     def _emit(self, everything: bool) -> Rows:
-        last, ticks = self._closed // self._period, np.empty(0, np.int64)
-        if last * self._period > self._emitted:
-            cells = Cells.concat(self._open)
-            due, later = cells.split(last * self._period)
-            if len(self._held) or len(due):
-                limit = -NEVER if everything else MAX_STEP_CELLS // len(self._tags)
-                ticks = self._ticks(due, last, limit)
+        state, tags, partitions = self._state, self._columns.tags, self._partitions.values()
+        last, ticks = state.closed // self._period, np.empty(0, np.int64)
+        if last * self._period > state.emitted:
+            parts = [each.joined().split(last * self._period) for each in partitions]
+            due = Cells.concat([due for due, _ in parts])
+            if len(self._filler.held) or len(due):
+                limit = -NEVER if everything else MAX_STEP_CELLS // len(tags)
+                ticks = self._filler.ticks(due, state.emitted, last, limit)
         if not len(ticks):
-            return Rows(ticks, self._tags, np.empty((0, len(self._tags))))
-        self._emitted = int(ticks[-1])
-        if self._emitted < last * self._period:
-            due, later = cells.split(self._emitted)
-        self._open = [later]
-        return self._fill(ticks, due)
-
-    def _ticks(self, due: Cells, last: int, limit: int) -> Ints:
-        """The ticks not yet handed out, up to number `last`, that are not deep inside a gap."""
-        if last - int(self._held.time.max(initial=NEVER)) // self._period <= min(GAP_ROWS, limit):
-            return np.arange(self._emitted + self._period, last * self._period + 1, self._period)
-        cells = Cells.concat([self._held, due])
-        starts = run_starts(cells.time)
-        shared = self._config.age_limit("") if self._config.by_exception else 0
-        ages = np.minimum(np.maximum(self._ages, shared), MAX_HELD_ROWS * self._period)
-        time = cells.time[starts]
-        reach = time + np.maximum.reduceat(ages[cells.column], starts)
-        order = np.argsort(time, kind="stable")
-        stop = np.minimum(np.maximum.accumulate(reach[order]) // self._period + GAP_ROWS, last) + 1
-        first = np.maximum(self._tick_numbers(time[order]), self._emitted // self._period + 1)
-        first[1:] = np.maximum(first[1:], stop[:-1])
-        ends = np.minimum(np.cumsum(np.maximum(stop - first, 0)), limit)
-        counts = np.diff(ends, prepend=0)
-        numbers: Ints = np.repeat(first - (ends - counts), counts) + np.arange(ends[-1])
-        return numbers * self._period
-
-    def _fill(self, ticks: Ints, cells: Cells) -> Rows:
-        width = len(self._tags)
-        if self._are_whole_rows(ticks, cells):
-            times, values = cells.stamp.reshape(-1, width), cells.value.reshape(-1, width).copy()
-        else:
-            times, values = self._newest_readings(ticks, cells)
-        newest = times[-1]
-        self._held = Cells(newest, np.arange(width), values[-1], newest)[newest > NEVER]
-        if self._config.by_exception:
-            timed = [self._config.tag(tag).max_age is not None for tag in self._tags]
-            times = np.where(timed, times, times.max(axis=1, keepdims=True))
-        values[(times < ticks[:, None] - self._ages) | (values == VOID)] = np.nan
-        if self._config.by_exception:  # silence says that the value still stands
-            return Rows(ticks, self._tags, values)
-        held = (times <= ticks[:, None] - self._period) & ~np.isnan(values)
-        return Rows(ticks, self._tags, values, held if held.any() else None)
-
-    def _are_whole_rows(self, ticks: Ints, cells: Cells) -> bool:
-        """Whether each tick has one reading of each tag, in the order of the columns."""
-        width = len(self._tags)
-        if len(cells) != len(ticks) * width:
-            return False
-        stamps, ticks = cells.stamp.reshape(-1, width), ticks[:, None]
-        whole = cells.column.reshape(-1, width) == np.arange(width)
-        whole &= stamps <= ticks
-        if cells.stamp is not cells.time:
-            whole &= stamps == cells.time.reshape(-1, width)
-        whole &= stamps > ticks - self._period
-        return bool(whole.all())
-
-    def _newest_readings(self, ticks: Ints, cells: Cells) -> tuple[Ints, Floats]:
-        """The stamp and value of each tag's, at each tick."""
-        width = len(self._tags)
-        time = np.full((len(ticks) + 1) * width, NEVER)  # row 0 is what was held before
-        value = np.full(len(time), -np.inf)
-        time[self._held.column], value[self._held.column] = self._held.stamp, self._held.value
-
-        starts = run_starts(cells.time)
-        rows = np.searchsorted(ticks, cells.time[starts]) + 1
-        place = np.repeat(rows * width, np.diff(starts, append=len(cells))) + cells.column
-        if _rising(place):
-            time[place], value[place] = cells.stamp, cells.value
-        else:
-            np.maximum.at(time, place, cells.stamp)
-            np.maximum.at(value, place, np.where(cells.stamp == time[place], cells.value, -np.inf))
-
-        times = np.maximum.accumulate(time.reshape(-1, width), axis=0)
-        source = np.arange(len(time)).reshape(-1, width)
-        source[1:] *= times[1:] > times[:-1]
-        np.maximum.accumulate(source, axis=0, out=source)
-        return times[1:], value[source[1:]]
+            return Rows(ticks, tags, np.empty((0, len(tags))))
+        state.emitted = int(ticks[-1])
+        if state.emitted < last * self._period:
+            parts = [each.joined().split(state.emitted) for each in partitions]
+            due = Cells.concat([due for due, _ in parts])
+        for each, (_, later) in zip(partitions, parts, strict=True):
+            each.open = [later]
+        return self._filler.rows(ticks, due)
 
 
-def _rising(numbers: Ints) -> bool:
-    return bool((numbers[1:] > numbers[:-1]).all())
+def _is_value(cells: Cells) -> Flags:
+    """As opposed to an `ALIVE` mark."""
+    return ~np.isnan(cells.value)
 
 
-def _pack(cells: Cells) -> _Packed:
-    return (
-        cells.time.astype("<i8").tobytes(),
-        cells.column.astype("<i4").tobytes(),
-        cells.value.astype("<f8").tobytes(),
-    )
+def _value_stamps(cells: Cells) -> Ints:
+    return np.where(_is_value(cells), cells.stamp, NEVER)
 
 
-def _unpack(packed: _Packed, tags: list[str]) -> Readings:
-    return Readings(
-        "",
-        tuple(tags),
-        np.frombuffer(packed[0], "<i8").astype(np.int64),
-        np.frombuffer(packed[1], "<i4").astype(np.int64),
-        np.frombuffer(packed[2], "<f8").astype(np.float64),
-    )
+def _is_stray(cells: Cells) -> Flags:
+    return cells.stamp < cells.time - STRAY

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 
 from ntlstream.config.inputs import Scheme
 
-# The sender says that the tag has no good value. A good reading of the same instant replaces it.
-VOID = -math.inf
+VOID = -math.inf  # the sender says that the tag has no good value
+ALIVE = math.nan  # as a reading: the tag's sender is there, and the value has not changed
+ANY_TAG = ""  # for `ALIVE`: whichever tags the partition carries
 
 _ABSENT = (
     *("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "---", "?"),

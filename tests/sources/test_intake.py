@@ -101,18 +101,6 @@ def test_a_partition_far_ahead_is_paused_until_the_others_catch_up():
     assert feed.intake.paused == set()
 
 
-@pytest.mark.parametrize(("backlog", "reported"), [([], True), (["b"], False)])
-def test_stamps_that_keep_lagging_are_reported_unless_a_backlog_explains_them(backlog, reported):
-    feed, texts = Feed("a", "b"), []
-    with capture_logs() as logs:
-        for second in range(0, 100, 10):
-            feed.poll(10, backlog, a=rows([HOUR_SECONDS + second]), b=rows([second], "y"))
-            texts.append(feed.intake.trouble.text)
-    assert texts[:6] == [None] * 6
-    assert ("check its sender's clock (b, 1h)" in str(texts[-1])) == reported
-    assert [entry["partition"] for entry in logs] == ["b"] * reported
-
-
 def test_nothing_is_read_while_the_clock_is_behind_the_stored_rows():
     feed = Feed("a", stored=StoredState(newest_tick=T0 * SECOND + 3 * DAY))
     with capture_logs() as logs:

@@ -7,8 +7,8 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.records import Floats, Ints
 from ntlstream.sources.recording import Recording
+from ntlstream.stream.cells import run_starts
 from ntlstream.stream.grid import Grid
-from ntlstream.stream.watermark import run_starts
 from ntlstream.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
 MAX_STATES = 8

@@ -19,7 +19,7 @@ from ntlstream.sources.files.tables import files_in, open_tables
 from ntlstream.sources.files.tables.table import Column, Table, quoted
 from ntlstream.sources.files.time_column import StampReader
 from ntlstream.sources.recording import CHUNK_CELLS, Recording
-from ntlstream.stream.grid import GAP_ROWS
+from ntlstream.stream.fill import GAP_ROWS
 from ntlstream.times import format_duration, format_instant
 
 NAMED = 20

@@ -15,7 +15,7 @@ import numpy as np
 
 from ntlstream.records import Flags, Floats, Ints, Readings
 from ntlstream.sources.recording import CHUNK_CELLS, PARTITION, Labels, Recording
-from ntlstream.stream.watermark import run_starts
+from ntlstream.stream.cells import run_starts
 
 
 class Lines(NamedTuple):

@@ -23,7 +23,7 @@ from ntlstream.sources.files.value_columns import (
     read_quality,
 )
 from ntlstream.sources.names import MAX_NAME, TagNames, is_valid
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 from ntlstream.stream.words import VOID
 
 

@@ -13,7 +13,7 @@ from ntlstream.config.inputs import PayloadSettings, SourceSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.client import REPLAYED, connect, unusable
 from ntlstream.sources.recording import Recording
-from ntlstream.stream.watermark import run_starts
+from ntlstream.stream.cells import run_starts
 from ntlstream.stream.words import VOID
 from ntlstream.times import SECOND, format_instant
 

@@ -22,7 +22,7 @@ from ntlstream.sources.payloads import parser_for
 from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MessageDecoder, Unused
 from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.recording import Recording
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 from ntlstream.system import clock
 
 MESSAGES = 10_000

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import compress
-from operator import itemgetter
+from operator import itemgetter, lt
 from typing import Any
 
 import numpy as np
@@ -16,24 +16,17 @@ from ntlstream.config.schema import Config
 from ntlstream.records import Ints, Readings, Rejection
 from ntlstream.sources.names import MAX_NAME, TagNames
 from ntlstream.sources.payloads.flat_rows import MAX_NAMES, FlatRows
+from ntlstream.sources.payloads.liveness import Liveness, Stamped
 from ntlstream.sources.payloads.mapper import NUMBERS, USUAL_QUALITY, Mapper
-from ntlstream.sources.payloads.message import (
-    Historical,
-    LossError,
-    Parser,
-    RawMessage,
-    UnreadableError,
-)
+from ntlstream.sources.payloads.message import LossError, Parser, RawMessage, Sent, UnreadableError
 from ntlstream.sources.stamps import LATEST, from_epoch, from_local
-from ntlstream.stream.grid import MAX_TAGS
-from ntlstream.stream.words import VOID, meanings, squeezed
+from ntlstream.stream.columns import MAX_TAGS
+from ntlstream.stream.words import ALIVE, ANY_TAG, VOID, meanings, squeezed
 from ntlstream.times import HOUR, format_instant, from_datetime
 
 CLOCK_ALLOWANCE = HOUR  # how far a sender's clock may be ahead of ours
 MAX_BYTES = 8 << 20
 MAX_SAMPLE = 512
-
-_Stamped = tuple[int, dict[str, Any]]
 
 
 @dataclass
@@ -45,12 +38,14 @@ class Unused:
 
 
 class MessageDecoder:
-    def __init__(self, config: Config, partition: str, parser: Parser) -> None:
+    def __init__(self, config: Config, partition: str, parser: Parser, live: bool = False) -> None:
+        """Only a `live` decoder gives `ALIVE` marks."""
         self.unused = Unused()
         self.losses: list[str] = []  # messages that never arrived, in words; the caller empties it
         self._config = config
         self._payload = config.source.payload if config.source else PayloadSettings()
-        self._lateness = config.source.lateness if config.source else 0
+        lateness = config.source.lateness if config.source else 0
+        self._liveness = Liveness(lateness) if live and config.by_exception else None
         self._partition = partition
         self._parsers = parser, Mapper(PayloadSettings())
         self._senders = parser.senders if isinstance(parser, Mapper) else None
@@ -58,6 +53,7 @@ class MessageDecoder:
         self._words = meanings(config.states)
         self._previous: int | None = None
         self._problems: dict[str, Rejection] = {}
+        self._rejected = 0
         self._time_field = parser.flat_time_field if isinstance(parser, Mapper) else None
         self._last_names: list[str] = []
         self._flat: tuple[FlatRows, tuple[str, ...], Ints] | None = None
@@ -72,13 +68,17 @@ class MessageDecoder:
         self._problems = {}
         for message in messages:
             try:
-                groups = self._groups(message, not_after)
+                groups, sent = self._groups(message, not_after)
             except UnreadableError as error:
                 self._reject(str(error), str(error), message)
                 continue
-            for time, values in self._in_order(groups) if len(groups) > 1 else groups:
+            for time, values in groups:
                 collector.add(time, values)
                 self._previous = time
+            collector.end_message()
+            if self._liveness and not message.replayed:
+                for time, names in self._marks(self._liveness, message, groups, sent, not_after):
+                    collector.mark(time, names)
         if self._senders:
             self._senders.save()
         if not any(message.replayed for message in messages):
@@ -110,17 +110,24 @@ class MessageDecoder:
             for stamp in found[0]:
                 self._previous = self._instant(stamp, not_after)
                 times.append(self._previous)
-        if len(times) < len(texts) or max(times) > not_after:
+        restated = self._liveness and not all(map(lt, [before or 0, *times], times))
+        if len(times) < len(texts) or max(times) > not_after or restated:
             self._previous = before
             return None
         time, tag = np.array(times, np.int64).repeat(len(places)), np.tile(places, len(times))
-        return _usable(Readings(self._partition, tags, time, tag, found[1]), with_voids=False)
+        readings = Readings(self._partition, tags, time, tag, found[1])
+        whole = places.tolist() == list(range(len(tags))) and np.isfinite(found[1]).all()
+        return readings if whole else _usable(readings, with_voids=False)
 
-    def _groups(self, message: RawMessage, not_after: int) -> list[_Stamped]:
+    def _groups(self, message: RawMessage, not_after: int) -> tuple[list[Stamped], list[Sent]]:
+        """The groups come in order of time, and otherwise as they were written."""
         if len(message.value) > MAX_BYTES:
             raise UnreadableError(f"the message is over {MAX_BYTES:,} bytes. Send smaller batches")
-        groups = []
+        groups, sent, rejected = [], [], self._rejected
         for group in self._parsers[message.replayed](message):
+            if isinstance(group, Sent):
+                sent.append(group)
+                continue
             try:
                 if isinstance(group, UnreadableError):
                     raise group
@@ -138,34 +145,37 @@ class MessageDecoder:
             else:
                 detail = f"stamped {format_instant(time)}, ahead of this machine's clock"
                 self._reject("future", f"{detail}. Check both clocks, and files.timezone", message)
-        return groups
+        if len(groups) > 1:
+            groups.sort(key=itemgetter(0))
+        return groups, sent if rejected == self._rejected else []  # or it passes for a keep-alive
 
-    def _in_order(self, groups: list[_Stamped]) -> list[_Stamped]:
-        """Sorts one message's groups by time.
-
-        A sender that reports by exception may restate a value with the stamp of its last change,
-        hours ago. That would be late, so the value is given the message's newest stamp instead.
-        A historical value is not restated, and keeps its stamp.
-        """
-        groups.sort(key=itemgetter(0))
-        if past := [group for group in groups if type(group[1]) is Historical]:
-            live = [group for group in groups if type(group[1]) is not Historical]
-            return sorted(past + (self._in_order(live) if live else []), key=itemgetter(0))
-        newest = groups[-1][0]
-        if not self._config.by_exception or groups[0][0] >= newest - self._lateness:
-            return groups
-        last = {name: (time, value) for time, values in groups for name, value in values.items()}
-        current = {name: value for name, (_, value) in last.items()}
-        passed = (self._previous or 0) - self._lateness
-        changed = [
-            (time, values)
-            for time, values in groups
-            if time >= passed or any(last[name][0] != time for name in values)
-        ]
-        return [*changed, (newest, current)]
+    def _marks(
+        self,
+        liveness: Liveness,
+        message: RawMessage,
+        groups: list[Stamped],
+        sent: list[Sent],
+        not_after: int,
+    ) -> list[tuple[int, list[str]]]:
+        """When the message shows which names to be unchanged."""
+        stated = None
+        marks: list[tuple[int, list[str]]] = []
+        if sent:
+            with suppress(UnreadableError):
+                stated = self._instant(sent[-1].stamp, not_after)
+        if groups:
+            marks += filter(None, [liveness.restated(groups, stated, message.timestamp)])
+            for each in sent:
+                liveness.note_writer(each.writer, groups)
+        elif sent and (time := stated or liveness.by_broker(message.timestamp)):
+            names = [name for each in sent for name in liveness.kept_alive_by(each.writer)]
+            # It does not restate them, so it does nothing for a tag with an age limit of its own.
+            tags = {name: self._config.tag(self._names.tag(name) or "") for name in names}
+            marks.append((time, [name for name, tag in tags.items() if tag.max_age is None]))
+        return [(time, names) for time, names in marks if time <= not_after]
 
     def _reject(self, kind: str, detail: str, message: RawMessage) -> None:
-        first = self._problems.get(kind)
+        first, self._rejected = self._problems.get(kind), self._rejected + 1
         self._problems[kind] = Rejection(
             self._partition,
             "future" if kind == "future" else "unreadable",
@@ -211,17 +221,22 @@ class MessageDecoder:
         return second if second > first and abs(second - near) <= abs(first - near) else first
 
 
-def _usable(readings: Readings, *, with_voids: bool) -> Readings:
-    """Drops readings that have no number or no tag, and then tags that have no reading."""
+def _usable(readings: Readings, *, with_voids: bool, marks: Sequence[int] = ()) -> Readings:
+    """Drops readings that have no number or no tag, and then tags that have no reading.
+
+    `marks` are the places of those that are `ALIVE`.
+    """
     time, tag, value = readings.time, readings.tag, readings.value
     keep = np.isfinite(value) | (value == VOID) if with_voids else np.isfinite(value)
+    if marks:
+        keep[list(marks)] = True
     keep &= tag >= 0
     if not keep.all():
         time, tag, value = time[keep], tag[keep], value[keep]
     tags, used = readings.tags, np.bincount(tag, minlength=len(readings.tags)) > 0
     if not used.all():
         tags, tag = tuple(compress(tags, used)), (used.cumsum() - 1)[tag]
-    return Readings(readings.partition, tags, time, tag, value)
+    return Readings(readings.partition, tags, time, tag, value, None, readings.together)
 
 
 class _Collector:
@@ -236,6 +251,9 @@ class _Collector:
         self._counts: list[int] = []
         self._tag: list[int] = []
         self._values: list[Any] = []
+        self._marks: list[int] = []  # places in `_values`
+        self._together: set[tuple[int, ...]] = set()
+        self._message_start = 0
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -253,14 +271,33 @@ class _Collector:
         else:
             self._values += [self._number(name, value) for name, value in values.items()]
 
+    def end_message(self) -> None:
+        start, self._message_start = self._message_start, len(self._tag)
+        if self._message_start - start > 1:
+            self._together.add(tuple(self._tag[start:]))
+
+    def mark(self, time: int, names: list[str]) -> None:
+        if ANY_TAG in names:
+            self._indices[ANY_TAG] = self._tags.setdefault(ANY_TAG, len(self._tags))
+        self._times.append(time)
+        self._counts.append(len(names))
+        self._marks += range(len(self._tag), len(self._tag) + len(names))
+        self._tag += map(self._index, names)
+        self._values += [ALIVE] * len(names)
+        self._message_start = len(self._tag)
+        self._indices.pop(ANY_TAG, None)  # as a name in a message, it is no tag
+
     def readings(self, partition: str, with_voids: bool) -> Readings:
         try:
             value = np.array(self._values, np.float64)
         except OverflowError:  # a whole number of hundreds of digits
-            value = np.array([v if abs(v) < 1e308 else VOID for v in self._values], np.float64)
+            value = np.array([VOID if abs(v) >= 1e308 else v for v in self._values], np.float64)
         tag = np.array(self._tag, np.int64)
         time = np.repeat(np.array(self._times, np.int64), self._counts)
-        return _usable(Readings(partition, self.tags, time, tag, value), with_voids=with_voids)
+        tags = self.tags
+        together = [tuple(tags[at] for at in set(each) if at >= 0) for each in self._together]
+        readings = Readings(partition, tags, time, tag, value, together=together)
+        return _usable(readings, with_voids=with_voids, marks=self._marks)
 
     def _index(self, written: str) -> int:
         if written not in self._indices:

@@ -6,11 +6,12 @@ names and values, where a value may be an object with a stamp and a quality of i
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from ntlstream.config.inputs import KEY, TIMESTAMP, PayloadSettings
 from ntlstream.sources.payloads import gateways
-from ntlstream.sources.payloads.message import Group, RawMessage, Sender, UnreadableError
+from ntlstream.sources.payloads.message import Group, RawMessage, Sender, Sent, UnreadableError
 from ntlstream.sources.payloads.senders import Senders
 from ntlstream.stream.words import SCHEMES, VOID, is_good
 
@@ -51,9 +52,11 @@ class Mapper:
         shaped = payload.items_field or payload.row_field or payload.tag_field or self._has_series
         return None if shaped or payload.time_field[0] == TIMESTAMP else payload.time_field[0]
 
-    def __call__(self, message: RawMessage) -> Iterator[Group | UnreadableError]:
+    def __call__(self, message: RawMessage) -> Iterator[Group | Sent | UnreadableError]:
         document = parse_json(message.value)
-        return self.groups(gateways.unwrapped(document) if self._unwraps else document, message)
+        document = gateways.unwrapped(document) if self._unwraps else document
+        groups = self.groups(document, message)
+        return chain(groups, _sent(document)) if self._payload.format == "opc-publisher" else groups
 
     def groups(self, document: object, message: RawMessage) -> Iterator[Group | UnreadableError]:
         for envelope in document if isinstance(document, list) else [document]:
@@ -169,6 +172,15 @@ class Mapper:
                     yield error
         if row and all(isinstance(value, dict | list) for value in row.values()):
             raise UnreadableError("the values are nested. Set source.payload, or its row_field")
+
+
+def _sent(document: object) -> Iterator[Sent]:
+    """When and by which writer each of OPC Publisher's messages was sent."""
+    for envelope in document if isinstance(document, list) else [document]:
+        items = _find(envelope, "Messages")
+        for item in items if isinstance(items, list) else [envelope]:
+            writer = f"{_find(envelope, 'PublisherId')}/{_find(item, 'DataSetWriterId')}"
+            yield Sent(_find(item, "Timestamp") or _find(envelope, "Timestamp"), writer[:300])
 
 
 def _is_quality_word(word: object) -> bool:

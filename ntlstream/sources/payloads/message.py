@@ -33,10 +33,13 @@ class Sender(NamedTuple):
     optional_series: bool = False  # whether a field's name alone may be a tag
 
 
-class Historical(dict[str, Any]):
-    """Values that the sender marks as past. They say nothing of the present."""
+class Sent(NamedTuple):
+    """What a message says of itself. With no values beside it, it is a keep-alive."""
+
+    stamp: object  # as written, or None
+    writer: str  # tells its sender from others on the partition
 
 
 # A stamp and the values under it, all as written. With a sender, `Senders` has yet to name them.
 Group = tuple[object, dict[str, Any]] | tuple[object, dict[str, Any], Sender]
-Parser = Callable[[RawMessage], Iterable[Group | UnreadableError]]
+Parser = Callable[[RawMessage], Iterable[Group | Sent | UnreadableError]]

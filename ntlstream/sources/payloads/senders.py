@@ -18,7 +18,7 @@ from typing import Any
 from ntlstream.sources.names import MAX_NAME, folded
 from ntlstream.sources.payloads.cache import DiskCache
 from ntlstream.sources.payloads.message import Sender
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 
 HOSTS_KEPT = 8  # of a series; beyond these, hosts whose tags another carries on are forgotten
 MAX_NAMES = 2 * HOSTS_KEPT * MAX_TAGS  # a flood of names beyond this is not remembered

@@ -20,7 +20,6 @@ from ntlstream.config.inputs import PayloadSettings
 from ntlstream.sources.payloads.cache import DiskCache
 from ntlstream.sources.payloads.message import (
     Group,
-    Historical,
     LossError,
     RawMessage,
     UnreadableError,
@@ -156,7 +155,7 @@ class Sparkplug:
             tags = {self._tag(node, device, each): value for each, value in values.items()}
             known.update(tags)
             if tags and metric.is_historical:
-                yield metric.timestamp or sent or None, Historical(tags)
+                yield metric.timestamp or sent or None, tags
             elif tags:
                 stamp = max(metric.timestamp or sent, since)
                 newest = max(newest, stamp)

@@ -138,7 +138,7 @@ def test_a_value_restated_under_the_stamp_of_its_last_change_is_not_lost():
     messages = [kepware(("a", n, T0 + n)) for n in range(3)]
     messages.append(kepware(("a", 3, T0 + 3), ("valve", 1, T0 - 86_400)))
     rows, rejections = decoded(settings("kepware"), messages)
-    assert (rows.values[-1].tolist(), len(rows), rejections) == ([3, 1], 4, [])
+    assert (rows.values[-4:].tolist(), rejections) == ([[n, 1] for n in range(4)], [])
 
 
 def test_names_are_mapped_and_what_is_left_out_is_known():

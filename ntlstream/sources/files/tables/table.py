@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Ints
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 
 MAX_COLUMNS = 2 * MAX_TAGS
 

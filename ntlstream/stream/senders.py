@@ -1,0 +1,252 @@
+"""Tells a live plant's senders apart, and decides which of them rows wait for.
+
+A sender is a set of tags: those that have come in one message, or are linked through such
+messages. A tag that always comes alone is its own sender. By exception its silence says nothing,
+so there the lone tags of one partition count as one sender.
+
+1. Rows do not wait for a sender while the plant's time runs like the wall clock.
+2. When it races, as when a gateway resends a backlog, rows wait for each sender that was being
+   heard until then, and for any new one whose rows are still open.
+3. That wait ends after `PATIENCE` with nothing to read, unless the sender is gaining on the wall
+   clock, or keeps sending from only a little behind.
+4. A sender whose stamps stay behind or ahead for as long is in trouble, and is reported.
+"""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from ntlstream.config.schema import Config
+from ntlstream.records import Flags, Ints, Polled, SenderTrouble
+from ntlstream.stream.cells import NEVER, Cells, newest_before
+from ntlstream.stream.watermark import Margins
+from ntlstream.times import MINUTE, SECOND
+
+PATIENCE = MINUTE  # gateways that lose one link come back within seconds of each other
+GAINING = 1.5  # times as fast as the wall clock
+OFF_POLLS = 3  # a straggler or two is no wrong clock
+
+# What is known of each tag. From `reached` on, the tags of one sender have the same values.
+_TAG = np.dtype(
+    [
+        ("partition", "<i8"),  # an index into `_Plant.partitions`; -1 until it is heard
+        ("group", "<i8"),  # the first column among the tags that it is linked with
+        ("sent", "<i8"),  # its newest stamp in this poll, but for rejected ones
+        ("rejected", "<i8"),  # its newest stamp in this poll that was too far ahead
+        ("reached", "<i8"),  # the sender's newest stamp at the last poll
+        ("patience", "<i8"),  # how much longer rows wait for it
+        ("renewed", "<i8"),  # `reached` when its patience was last full
+        ("offset", "<i8"),  # of its stamps from the plant's time, if they are off
+        ("off_for", "<i8"),
+        ("off_polls", "<i8"),
+    ]
+)
+_UNHEARD = np.array([(-1, 0, NEVER, NEVER, NEVER, 0, 0, 0, 0, 0)], _TAG)
+
+
+class _Plant(msgspec.Struct):
+    partitions: list[str] = []
+    tags_move: bool = False  # between partitions, which then tell nothing about senders
+    allowance: int = 0  # how far the plant's time may advance before it counts as racing
+    front: int = NEVER  # the newest stamp at the last poll
+    in_step: bool = True  # no sender is awaited or off
+
+
+class SendersState(msgspec.Struct):
+    plant: _Plant
+    tags: bytes
+
+
+class Senders:
+    def __init__(self, config: Config, margins: Margins) -> None:
+        self._by_exception, self._margins = config.by_exception, margins
+        self._burst = max(margins.lateness, 2 * margins.period + 5 * SECOND)
+        self._recent = max(self._burst, config.age_limit(""))
+        self._plant, self._tags = _Plant(), np.empty(0, _TAG)
+        self._labels: Ints | None = None
+        self._heard = False  # whether this poll brought anything
+        self._placed: dict[str, Ints] = {}  # each partition's columns in its last readings
+
+    def widen(self, width: int) -> None:
+        added = _UNHEARD.repeat(width - len(self._tags))
+        added["group"] = np.arange(len(self._tags), width)
+        self._tags, self._labels = np.concatenate([self._tags, added]), None
+
+    def snapshot(self) -> SendersState | None:
+        return SendersState(self._plant, self._tags.tobytes()) if self._plant.partitions else None
+
+    def restore(self, state: SendersState, columns: Ints) -> None:
+        """`columns` has each stored tag's column now, or -1."""
+        stored = np.frombuffer(state.tags, _TAG)[columns >= 0]
+        self._plant, self._heard, columns = state.plant, True, columns[columns >= 0]
+        self._tags[columns] = stored
+        self._tags["group"][columns] = _first_of_each(stored["group"], columns)
+        self._labels = None
+
+    @property
+    def labels(self) -> Ints:
+        """Each tag's sender, as the first of its columns."""
+        if self._labels is None:
+            labels, partition = self._tags["group"].copy(), self._tags["partition"]
+            if self._by_exception:
+                lone = np.flatnonzero((np.bincount(labels)[labels] == 1) & (partition >= 0))
+                labels[lone] = _first_of_each(partition[lone] * (not self._plant.tags_move), lone)
+            self._labels = labels
+        return self._labels
+
+    @property
+    def is_live(self) -> Flags:
+        """The tags that a live source has sent."""
+        return np.asarray(self._tags["partition"] >= 0)
+
+    def knows(self, partition: str) -> bool:
+        """Whether live readings have come on it."""
+        return partition in self._plant.partitions
+
+    def carried_by(self, partition: str) -> Ints:
+        if not self.knows(partition):
+            return np.empty(0, np.int64)
+        return np.flatnonzero(self._tags["partition"] == self._plant.partitions.index(partition))
+
+    def link(self, columns: Ints) -> None:
+        group = self._tags["group"]
+        if len(linked := set(group[columns].tolist())) > 1:
+            group[np.isin(group, list(linked))], self._labels = min(linked), None
+
+    def place(self, partition: str, columns: Ints) -> None:
+        """Notes that these tags have come on this partition."""
+        if self._placed.get(partition) is columns:
+            return
+        if not self.knows(partition):
+            self._plant.partitions.append(partition)
+        number, known = self._plant.partitions.index(partition), self._tags["partition"]
+        if (moved := known[columns] != number).any():
+            self._plant.tags_move |= bool((known[columns[moved]] >= 0).any())
+            known[columns], self._labels, self._placed = number, None, {}
+        self._placed[partition] = columns
+
+    def hear(self, cells: Cells, rejected: bool = False) -> None:
+        field = self._tags["rejected" if rejected else "sent"]
+        newest = field.copy()  # `at` is several times faster on a contiguous array
+        np.maximum.at(newest, cells.column, cells.stamp)
+        field[:], self._heard = newest, True
+        self._plant.in_step &= not rejected
+
+    def newest_before(self, cells: Cells) -> Ints:
+        """For each reading, the newest stamp that its sender had sent before it."""
+        known = self._by_sender(np.maximum(self._tags["reached"], self._tags["sent"]))
+        return newest_before(self.labels[cells.column], cells.stamp, known)
+
+    @property
+    def ceiling(self) -> int:
+        """Rows after this instant wait for a sender."""
+        if self._plant.in_step:
+            return -NEVER
+        reached = self._tags["reached"][self._tags["patience"] > 0]
+        return int(reached.min()) - self._margins.lateness - 1 if len(reached) else -NEVER
+
+    def give_up(self) -> None:
+        self._tags["patience"] = 0
+
+    def end_poll(self, poll: Polled, closed: int) -> dict[str, int]:
+        """Returns the newest stamp of each partition that a lagging sender must not hold back."""
+        tags, plant = self._tags, self._plant
+        plant.allowance = min(plant.allowance + poll.elapsed, self._burst)
+        if plant.in_step and not self._heard:
+            return {}
+        front_before, self._heard = plant.front, False
+        earliest, latest = min(stamps := tags["sent"].tolist(), default=0), max(stamps, default=0)
+        plant.front = max(plant.front, latest)
+        racing = self._is_racing(plant.front - front_before, poll.now)
+        if plant.in_step and earliest == plant.front:  # the usual case: whole rows
+            tags["reached"], tags["sent"] = earliest, NEVER
+            return {}
+        sent, before = self._by_sender(tags["sent"]), self._by_sender(tags["reached"])
+        tags["reached"] = reached = np.maximum(before, sent)
+        # If one sender agrees with the wall clock, those that are ahead of it are wrong.
+        punctual = (np.abs(reached - poll.now) <= self._margins.skew).any()
+        plant_time = min(plant.front, poll.now) if punctual else plant.front
+        unread = np.array([name not in poll.caught_up for name in plant.partitions] + [False])
+        elapsed = poll.elapsed * (1 - self._by_sender(unread[tags["partition"]].astype(np.int64)))
+        current = before >= front_before - self._recent
+        missed = np.where(before == NEVER, reached > closed, racing & current)
+        near = reached >= plant_time - self._margins.lag
+        self._wait(missed, near & (reached > before), elapsed)
+        self._time_offsets(sent, plant_time, closed, elapsed)
+        tags["sent"] = tags["rejected"] = NEVER
+        plant.in_step = not (tags["patience"].any() or tags["off_polls"].any())
+        lagging = set(tags["partition"][(sent > NEVER) & ~near & (tags["patience"] == 0)].tolist())
+        return {
+            plant.partitions[number]: int(reached[tags["partition"] == number].max())
+            for number in lagging - {-1}
+        }
+
+    def _is_racing(self, advance: int, now: int) -> bool:
+        """A short step to the present, after a quiet spell, is no race."""
+        to_the_present = self._plant.front >= now - self._margins.skew
+        racing = advance > self._plant.allowance and not (to_the_present and advance < self._recent)
+        self._plant.allowance = max(self._plant.allowance - advance, 0)
+        return racing
+
+    def _wait(self, missed: Flags, near: Flags, elapsed: Ints) -> None:
+        tags, margins = self._tags, self._margins
+        left_behind = tags["reached"] < self._plant.front - max(margins.lateness, margins.period)
+        awaited = tags["patience"] > 0
+        gaining = tags["reached"] - tags["renewed"] >= GAINING * PATIENCE
+        renew = np.where(awaited, near | gaining, missed)
+        patience = np.where(renew, PATIENCE, np.maximum(tags["patience"] - elapsed, 0))
+        tags["patience"] = patience * left_behind
+        tags["renewed"][renew] = tags["reached"][renew]
+
+    def _time_offsets(self, sent: Ints, plant_time: int, closed: int, elapsed: Ints) -> None:
+        tags, margins = self._tags, self._margins
+        stamp = np.where(sent > NEVER, sent, self._by_sender(tags["rejected"]))
+        spoke, offset = stamp > NEVER, stamp - plant_time
+        unscored = (offset < -margins.lag) | (stamp <= closed)
+        behind = unscored & (offset < -margins.lateness - 2 * margins.period)
+        off = spoke & (behind | (offset > margins.skew))
+        tags["offset"][off] = offset[off]
+        lasting = (tags["off_polls"] > 0) & (off | ~spoke)
+        tags["off_for"] = np.minimum(tags["off_for"] + elapsed, PATIENCE) * lasting
+        tags["off_polls"] = np.minimum(tags["off_polls"] * lasting + off, OFF_POLLS)
+
+    def troubles(self, names: tuple[str, ...], silent_for: Ints) -> Iterator[SenderTrouble]:
+        """Lone tags of one partition with the same trouble are told as one."""
+        if self._plant.in_step and not silent_for.any():
+            return
+        tags = self._tags
+        awaited = tags["patience"] > 0
+        off = (tags["off_for"] >= PATIENCE) & (tags["off_polls"] >= OFF_POLLS)
+        lag = self._plant.front - tags["reached"]
+        for kind, found, span in (
+            ("awaited", awaited, lag),
+            ("behind", off & ~awaited & (tags["offset"] < 0), -tags["offset"]),
+            ("ahead", off & (tags["offset"] > 0), tags["offset"]),
+            ("silent", ~off & (silent_for > 0), silent_for),
+        ):
+            if len(columns := np.flatnonzero(found & self.is_live)):
+                labels, partition = self.labels[columns], tags["partition"][columns]
+                keys = np.where(np.bincount(labels)[labels] > 1, labels, -1 - partition)
+                for key in np.unique(keys):
+                    own = columns[keys == key].tolist()
+                    place = self._plant.partitions[tags["partition"][own[0]]]
+                    yield SenderTrouble(
+                        kind,  # type: ignore[arg-type]
+                        tuple(names[column] for column in own),
+                        place,
+                        int(span[own].min()),
+                    )
+
+    def _by_sender(self, values: Ints) -> Ints:
+        """For each tag, the largest value among its sender's tags."""
+        largest = np.full(len(values), NEVER)
+        np.maximum.at(largest, self.labels, values)
+        return largest[self.labels]
+
+
+def _first_of_each(keys: Ints, columns: Ints) -> Ints:
+    """For each column, the lowest that has the same key."""
+    first = np.full(int(keys.max(initial=0)) + 1, -NEVER)
+    np.minimum.at(first, keys, columns)
+    return first[keys]
