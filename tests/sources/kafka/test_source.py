@@ -9,7 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
-from kafka.errors import CoordinatorLoadInProgressError, CoordinatorNotAvailableError
+from kafka.errors import (
+    CoordinatorLoadInProgressError,
+    CoordinatorNotAvailableError,
+    NotCoordinatorError,
+)
 from structlog.testing import capture_logs
 
 from ntlstream.errors import UserError
@@ -69,8 +73,10 @@ def test_stored_positions_resume_and_reach_lag_dashboards(topic):
     first.source.committed(first.batch.positions)
     place, group = TopicPartition(topic.name, 0), f"ntlstream.{topic.name}"
 
+    starting = CoordinatorNotAvailableError, CoordinatorLoadInProgressError, NotCoordinatorError
+
     def shown():
-        with suppress(CoordinatorNotAvailableError, CoordinatorLoadInProgressError):  # a new broker
+        with suppress(*starting):
             return topic.admin.list_group_offsets({group: [place]})[group][place].offset
 
     first.until(lambda: shown() == 10)
