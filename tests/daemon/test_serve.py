@@ -27,6 +27,17 @@ from tests.receiver import wait_until
 from tools.broker import free_port
 
 
+def test_a_fleets_open_folder_is_closed_with_the_plants_that_have_left(fleet):
+    state = fleet.folder / "state"
+    (state / "plants" / "gone").mkdir(parents=True)
+    for folder in (state, state / "plants"):
+        folder.chmod(0o755)
+    fleet.add("sound")
+    fleet.serve()
+    fleet.records("sound")
+    assert [folder.stat().st_mode & 0o777 for folder in (state, state / "plants")] == [0o700] * 2
+
+
 def test_each_trouble_is_told_and_stops_no_other_plant(fleet):
     fleet.with_console()
     for name in ("sound", "damaged", "crashing"):
