@@ -6,10 +6,10 @@ from pathlib import Path
 from ntlstream.config.inputs import PayloadSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.payloads.cache import DiskCache
+from ntlstream.sources.payloads.gateway_names import GatewayNames
 from ntlstream.sources.payloads.influx import Influx
 from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.sources.payloads.message import Parser
-from ntlstream.sources.payloads.senders import Senders
 
 
 def parser_for(
@@ -38,4 +38,4 @@ def parser_for(
             f"Install ntlstream[{payload.format}] in the same way as ntlstream."
         ) from None
     kind = Influx if payload.format == "influx" else Mapper
-    return kind(payload, Senders(cache, names_in_use))
+    return kind(payload, GatewayNames(cache, names_in_use))

@@ -48,7 +48,7 @@ class MessageDecoder:
         self._liveness = Liveness(lateness) if live and config.by_exception else None
         self._partition = partition
         self._parsers = parser, Mapper(PayloadSettings())
-        self._senders = parser.senders if isinstance(parser, Mapper) else None
+        self._gateway_names = parser.names if isinstance(parser, Mapper) else None
         self._names = TagNames(config)
         self._words = meanings(config.states)
         self._previous: int | None = None
@@ -79,8 +79,8 @@ class MessageDecoder:
             if self._liveness and not message.replayed:
                 for time, names in self._marks(self._liveness, message, groups, sent, not_after):
                     collector.mark(time, names)
-        if self._senders:
-            self._senders.save()
+        if self._gateway_names:
+            self._gateway_names.save()
         if not any(message.replayed for message in messages):
             self._prepare_flat_rows(*collector.layout, collector.tags)
         readings = collector.readings(self._partition, self._config.by_exception)
@@ -138,8 +138,8 @@ class MessageDecoder:
             except UnreadableError as error:
                 self._reject(str(error), str(error), message)
                 continue
-            if time <= not_after and len(group) == 3 and self._senders:
-                groups.append((time, self._senders.named(group[2], time, group[1])))
+            if time <= not_after and len(group) == 3 and self._gateway_names:
+                groups.append((time, self._gateway_names.named(group[2], time, group[1])))
             elif time <= not_after:
                 groups.append((time, group[1]))
             else:

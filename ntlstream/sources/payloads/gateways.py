@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ntlstream.sources.payloads.message import RawMessage, Sender
+from ntlstream.sources.payloads.message import Prefixes, RawMessage
 
 MAX_PREFIX = 300  # longer than any tag's name
 
@@ -18,7 +18,7 @@ def unwrapped(document: Any) -> Any:
     return document["payload"] if wrapped else document
 
 
-def telegraf_sender(item: _Object) -> Sender:
+def telegraf_prefixes(item: _Object) -> Prefixes:
     """The measurement, and then its tags' values in the order of their keys."""
     tags, name = item.get("tags"), item.get("name")
     series = with_host = f"{name}." if isinstance(name, str) else ""
@@ -30,16 +30,16 @@ def telegraf_sender(item: _Object) -> Sender:
                 host = value
             else:
                 series += f"{value}."
-    return Sender(series[:MAX_PREFIX], host[:MAX_PREFIX], with_host[:MAX_PREFIX])
+    return Prefixes(series[:MAX_PREFIX], host[:MAX_PREFIX], with_host[:MAX_PREFIX])
 
 
-def opc_sender(item: _Object, envelope: _Object) -> Sender:
+def opc_prefixes(item: _Object, envelope: _Object) -> Prefixes:
     """A data set's writer, or in Samples mode the server. A publisher's id may be its host name."""
     server = _text(item.get("EndpointUrl")).rpartition("://")[2].rstrip("/")
     writer = _text(item.get("DataSetWriterName")) or _text(item.get("DataSetWriterId"))
     host = _prefix(_text(envelope.get("PublisherId")), _text(envelope.get("DataSetWriterGroup")))
     series = _prefix(server if "NodeId" in item else writer)
-    return Sender(series, host, host + series, optional_series=True)
+    return Prefixes(series, host, host + series, optional_series=True)
 
 
 def sample_as_data_set(item: _Object, short: bool) -> _Object:
@@ -48,10 +48,10 @@ def sample_as_data_set(item: _Object, short: bool) -> _Object:
     return item | {"Payload": {node: item["Value"]}} if node and "Value" in item else item
 
 
-def plc4x_sender(message: RawMessage) -> Sender:
+def plc4x_prefixes(message: RawMessage) -> Prefixes:
     """One job may read several machines, and only the message's key says which."""
     series = _source_in((message.key or b"")[:4096])
-    return Sender(series, "", series, optional_series=True)
+    return Prefixes(series, "", series, optional_series=True)
 
 
 @lru_cache(256)

@@ -11,8 +11,8 @@ from typing import Any
 
 from ntlstream.config.inputs import KEY, TIMESTAMP, PayloadSettings
 from ntlstream.sources.payloads import gateways
-from ntlstream.sources.payloads.message import Group, RawMessage, Sender, Sent, UnreadableError
-from ntlstream.sources.payloads.senders import Senders
+from ntlstream.sources.payloads.gateway_names import GatewayNames
+from ntlstream.sources.payloads.message import Group, Prefixes, RawMessage, Sent, UnreadableError
 from ntlstream.stream.words import SCHEMES, VOID, is_good
 
 NUMBERS = {float, int, bool}
@@ -31,8 +31,8 @@ def parse_json(text: bytes) -> Any:
 
 
 class Mapper:
-    def __init__(self, payload: PayloadSettings, senders: Senders | None = None) -> None:
-        self.senders = senders  # for the groups that have a sender
+    def __init__(self, payload: PayloadSettings, names: GatewayNames | None = None) -> None:
+        self.names = names  # for the groups that have prefixes
         self._payload = payload
         paths = (payload.items_field, payload.row_field, payload.tag_field, *payload.time_field)
         self._unwraps = "payload" not in {path.partition(".")[0] for path in paths if path}
@@ -68,26 +68,26 @@ class Mapper:
                     stamp = self._stamp(item, envelope, message)
                     if self._payload.tag_field:
                         yield stamp, {self._tag(item, message): self._value(item)}
-                    elif sender := self._sender(item, envelope, message):
+                    elif prefixes := self._prefixes(item, envelope, message):
                         for group in self._row(item, stamp):
-                            yield (group[0], group[1], sender) if type(group) is tuple else group
+                            yield (group[0], group[1], prefixes) if type(group) is tuple else group
                     else:
                         yield from self._row(item, stamp)
                 except UnreadableError as error:
                     yield error
 
-    def _sender(self, item: _Object, envelope: Any, message: RawMessage) -> Sender | None:
+    def _prefixes(self, item: _Object, envelope: Any, message: RawMessage) -> Prefixes | None:
         if self._payload.names == "short":
             return None
         if self._has_series:
-            sender = gateways.telegraf_sender(item)
+            prefixes = gateways.telegraf_prefixes(item)
         elif self._payload.format == "opc-publisher":
-            sender = gateways.opc_sender(item, envelope)
+            prefixes = gateways.opc_prefixes(item, envelope)
         elif self._payload.format == "plc4x":
-            sender = gateways.plc4x_sender(message)
+            prefixes = gateways.plc4x_prefixes(message)
         else:
             return None
-        return sender if sender.with_host else None
+        return prefixes if prefixes.with_host else None
 
     def _stamp(self, item: _Object, envelope: object, message: RawMessage) -> object:
         for path in self._payload.time_field:

@@ -24,7 +24,7 @@ class LossError(UnreadableError):
     """Yielded for messages that never arrived, which raises a health alert."""
 
 
-class Sender(NamedTuple):
+class Prefixes(NamedTuple):
     """Who sent some values. `series` and `with_host` are what may precede a field's name."""
 
     series: str
@@ -40,6 +40,6 @@ class Sent(NamedTuple):
     writer: str  # tells its sender from others on the partition
 
 
-# A stamp and the values under it, all as written. With a sender, `Senders` has yet to name them.
-Group = tuple[object, dict[str, Any]] | tuple[object, dict[str, Any], Sender]
+# A stamp and the values under it, all as written. With prefixes, `GatewayNames` names them.
+Group = tuple[object, dict[str, Any]] | tuple[object, dict[str, Any], Prefixes]
 Parser = Callable[[RawMessage], Iterable[Group | Sent | UnreadableError]]

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ntlstream.sources.intake import Intake
+from ntlstream.sources.payloads.gateway_names import HOSTS_KEPT
 from ntlstream.sources.payloads.message import RawMessage
-from ntlstream.sources.payloads.senders import HOSTS_KEPT
 from ntlstream.sources.source import StoredState
 from tests.messages import T0, as_json, connect_record, iso, opc_sample, settings
 

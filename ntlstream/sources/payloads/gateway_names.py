@@ -17,13 +17,13 @@ from typing import Any
 
 from ntlstream.sources.names import MAX_NAME, folded
 from ntlstream.sources.payloads.cache import DiskCache
-from ntlstream.sources.payloads.message import Sender
+from ntlstream.sources.payloads.message import Prefixes
 from ntlstream.stream.columns import MAX_TAGS
 
 HOSTS_KEPT = 8  # of a series; beyond these, hosts whose tags another carries on are forgotten
 MAX_NAMES = 2 * HOSTS_KEPT * MAX_TAGS  # a flood of names beyond this is not remembered
 
-_ENTRY = "senders"
+_ENTRY = "names"
 _Stored = dict[str, dict[str, dict[str, str]]]  # tags by series, host and field
 
 
@@ -36,7 +36,7 @@ class _Host:
     last: dict[str, tuple[int, dict[str, Any]]] = field(default_factory=dict)  # with its values
 
 
-class Senders:
+class GatewayNames:
     def __init__(self, cache: DiskCache, names_in_use: Collection[str]) -> None:
         self._cache = cache
         self._in_use = {folded(name) for name in names_in_use}
@@ -50,19 +50,19 @@ class Senders:
         self._given, self._count = set(given), len(given)
         self._changed = False
 
-    def named(self, sender: Sender, time: int, values: dict[str, Any]) -> dict[str, Any]:
+    def named(self, prefixes: Prefixes, time: int, values: dict[str, Any]) -> dict[str, Any]:
         """The values under their tags' names."""
-        hosts = self._series.get(sender.series, {})
-        own = hosts.get(sender.host)
+        hosts = self._series.get(prefixes.series, {})
+        own = hosts.get(prefixes.host)
         if not own or not values.keys() <= own.first.keys():
             values = {name: value for name, value in values.items() if len(name) <= MAX_NAME}
             new = [name for name in values if not own or name not in own.first]
             if not values or self._count + len(new) > MAX_NAMES:
-                return {sender.with_host + name: value for name, value in values.items()}
-            hosts = self._series.setdefault(sender.series, hosts)
-            own = own or self._add_host(hosts, sender.host)
+                return {prefixes.with_host + name: value for name, value in values.items()}
+            hosts = self._series.setdefault(prefixes.series, hosts)
+            own = own or self._add_host(hosts, prefixes.host)
             for name in new:
-                self._give(own, name, self._choose(sender, name, own, hosts.values()))
+                self._give(own, name, self._choose(prefixes, name, own, hosts.values()))
                 own.first[name] = time
         last = time, values
         for name in values:
@@ -72,7 +72,7 @@ class Senders:
                 break
             for name in values.keys() & earlier.last.keys():
                 if earlier.tags[name] == own.tags[name] and _clash(earlier, own, name):
-                    self._give(own, name, sender.with_host + name)
+                    self._give(own, name, prefixes.with_host + name)
         return {own.tags[name]: value for name, value in values.items()}
 
     def save(self) -> None:
@@ -84,13 +84,14 @@ class Senders:
             self._cache.save(_ENTRY, json.dumps(stored).encode())
             self._changed = False
 
-    def _choose(self, sender: Sender, name: str, own: _Host, hosts: Collection[_Host]) -> str:
-        with_host, plain, kept = sender.with_host + name, sender.series + name, own.tags.get(name)
+    def _choose(self, prefixes: Prefixes, name: str, own: _Host, hosts: Collection[_Host]) -> str:
+        with_host, plain = prefixes.with_host + name, prefixes.series + name
+        kept = own.tags.get(name)
         if with_host != plain and folded(with_host) in self._in_use:
             return with_host
         if kept and folded(kept) in self._in_use:
             return kept
-        for tag in (plain, name) if sender.optional_series else (plain,):
+        for tag in (plain, name) if prefixes.optional_series else (plain,):
             if folded(tag) in self._in_use and tag not in self._given:
                 return tag
         if kept:
