@@ -149,12 +149,9 @@ class Watch:
         z, residuals = (
             each[-stretch.count :][:rows][chosen] for each in (features.z, features.residuals)
         )
-        time, signal = time[chosen], features.signal[-stretch.count :][:rows][chosen]
+        signal = features.signal[-stretch.count :][:rows][chosen]
         stretch.baseline.observe(z, residuals, ~np.isnan(signal))
-        if len((rare := stretch.ensemble.profile.rare).actuator):  # no reference has seen them
-            usual = ~rare.lately(stretch.rows.values)[-stretch.count :][:rows][chosen].any(1)
-            time, signal = time[usual], signal[usual]
-        trends.observe(time, signal)
+        trends.observe(stretch, features.signal, np.flatnonzero(scored))
 
     def _end_block(self, state: WatchState, rows: Rows, start: int, outcome: Outcome) -> None:
         """The next block has this `start`."""

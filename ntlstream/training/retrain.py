@@ -60,7 +60,7 @@ def retrain(
     spare = running & ~marked(rows, remembered + labels + withheld, "fault", "suspect", "unfit")
     # With too few rows to spare any, it is tried on rows that it has seen.
     withheld *= int(spare.sum() >= MIN_ROWS)
-    candidate = suite.train(rows, config, progress, remembered + labels + withheld, earlier)
+    candidate = suite.train(rows, config, progress, remembered + labels, earlier, withheld)
     candidate = _noted(candidate, told, past)
     if earlier:
         candidate = _steadied(candidate, earlier, config)

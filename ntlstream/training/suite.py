@@ -87,9 +87,13 @@ def train(
     progress: Progress = quietly,
     labels: Sequence[Label] = (),
     earlier: Bundle | None = None,
+    withheld: Sequence[Label] = (),
 ) -> Bundle:
-    """It keeps the `earlier` model's references for wear, and what that knew of stops."""
-    bundle = fit(rows, config, progress, labels, earlier).bundle()
+    """It keeps the `earlier` model's references for wear, and what that knew of stops.
+
+    Of the time that is `withheld` for the gate, it learns only when the plant stopped.
+    """
+    bundle = fit(rows, config, progress, labels, earlier, withheld).bundle()
     progress("done", 1)
     return bundle
 
@@ -100,6 +104,7 @@ def fit(
     progress: Progress = quietly,
     labels: Sequence[Label] = (),
     earlier: Bundle | None = None,
+    withheld: Sequence[Label] = (),
 ) -> Fitted:
     settings = config.training
     deadline = time.monotonic() + settings.time_limit / SECOND
@@ -107,6 +112,7 @@ def fit(
     _check_formulas(rows, config)
     trusted = ~marked(rows, labels, "fault", "suspect", "unfit")
     stops = (earlier.ensemble.stops if earlier else Stops()).extended(rows, config, trusted)
+    labels = [*labels, *withheld]
     history = History.prepare(rows, config, labels)
     _check(history, settings.device)
 

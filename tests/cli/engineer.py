@@ -44,12 +44,13 @@ def row_of(instant, day=0):
 
 
 class Engineer:
-    def __init__(self, folder, settings=""):
-        self.folder, self._files = folder, 0
+    def __init__(self, folder, settings="", period="1m"):
+        self.folder, self._files, self._period = folder, 0, period
         self.set(settings)
 
     def set(self, settings):
-        fixed = "plant: station\nperiod: 1m\ntraining: {members: [lnt]}\n"
+        training = "{members: [lnt], retrain_every: 25d}"
+        fixed = f"plant: station\nperiod: {self._period}\ntraining: {training}\n"
         (self.folder / "plant.yaml").write_text(fixed + settings)
 
     @property

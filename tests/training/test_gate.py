@@ -1,13 +1,17 @@
 import re
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
 
+from ntlstream.records import Label
 from ntlstream.training import gate
 from ntlstream.training.gate import JudgedRows, judge
+from ntlstream.training.history.labels import from_alerts
+from ntlstream.training.history.sampling import reader
 from ntlstream.training.suite import train
-from tests.plants import small_plant
+from tests.plants import small_plant, watch, works
 
 
 def stretch(rows, part=slice(20, None)):
@@ -101,3 +105,35 @@ def test_models_of_like_histories_catch_about_as_many_injected_faults(decide, se
         r"(\d+)% of injected faults, against (\d+)%", decide(small_plant(2000, seed)).reason
     )
     assert int(caught[1]) == pytest.approx(int(caught[2]), abs=5)
+
+
+def deaf_to(bundle, tag):
+    sizes = bundle.ensemble.profile.sizes
+    size = sizes.size * np.where(np.array(bundle.tags) == tag, 30, 1).astype(np.float32)
+    profile = replace(bundle.ensemble.profile, sizes=replace(sizes, size=size))
+    return replace(bundle, ensemble=replace(bundle.ensemble, profile=profile))
+
+
+def test_one_that_is_blind_on_a_single_tag_is_refused_unless_a_verdict_asked_for_it(
+    works_config, works_bundle
+):
+    data, deaf = gate.TestData(stretch(works(1000, 5)), (), ()), deaf_to(works_bundle, "b2")
+    assert judge(works_bundle, works_bundle, data, works_config).promoted
+    assert "gone blind on b2:" in judge(deaf, works_bundle, data, works_config).reason
+    excused = replace(data, excused=frozenset(["b2"]))
+    assert "gone blind" not in judge(deaf, works_bundle, excused, works_config).reason
+
+
+@pytest.mark.parametrize("marked_false", [False, True])
+def test_one_that_misses_a_recent_alert_is_refused_unless_that_was_called_false(
+    works_config, works_bundle, marked_false
+):
+    rows = works(2000, 5)
+    rows.values[500:540, 3:] += np.random.default_rng(0).normal(size=(40, 3))
+    labels = from_alerts(watch(works_config, works_bundle, rows).alerts, works_config)
+    assert [each.verdict for each in labels] == ["suspect"]
+    labels += [Label(labels[0].start, labels[0].end, "normal", ("b1",))] * marked_false
+    data = gate.TestData.of(stretch(rows[1000:]), reader(rows), labels, works_config)
+    deaf = reduce(deaf_to, ("b1", "b2", "b3"), works_bundle)
+    reason = judge(deaf, works_bundle, data, works_config).reason
+    assert ("misses 1 of 1 recent alerts" in reason) != marked_false

@@ -13,10 +13,11 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.outcome import Outcome, caused_by, new_alert
 from ntlstream.detection.alerting.said import Said
+from ntlstream.detection.alerting.stretch import Stretch
 from ntlstream.detection.ensemble import Ensemble
 from ntlstream.detection.features.baseline import block_ticks
 from ntlstream.detection.features.drift import Departure, Drift, sampled
-from ntlstream.detection.features.references import BACK
+from ntlstream.detection.features.references import BACK, smoothed
 from ntlstream.detection.stored import stored
 from ntlstream.records import Alert, Evidence, Floats, Ints, Resolution
 from ntlstream.times import DAY
@@ -63,12 +64,17 @@ class Trends:
         for trend in [each for each in state.standing if not kept.intersection(each.told)]:
             self._close(trend, tick, "model_changed")
 
-    def observe(self, time: Ints, signal: Floats) -> None:
-        if (chosen := sampled(time, self.config.period)).any():
+    def observe(self, stretch: Stretch, signal: Floats, rows: Ints) -> None:
+        """Takes these rows of the stretch, with which the `signal` ends."""
+        period, rare = self.config.period, self.ensemble.profile.rare
+        rows = rows - stretch.count
+        rows = rows[sampled(stretch.rows.time[rows], period)]
+        if len(rows) and len(rare.actuator):  # no reference has seen those states
+            rows = rows[~rare.lately(stretch.rows.values)[rows].any(1)]
+        if len(rows):
+            signal = smoothed(signal, len(signal) + rows, period)
             for reference, drift in zip(self.ensemble.references, self.state.drifts, strict=True):
-                drift.observe(
-                    reference, signal[chosen], self.ensemble.profile.kinds.turn, self.steps
-                )
+                drift.observe(reference, signal, self.ensemble.profile.kinds.turn, self.steps)
 
     def end_block(self, tick: int) -> None:
         """`tick` is its last."""
@@ -86,9 +92,8 @@ class Trends:
                 self._close(trend, tick, "recovered")
             elif grown:
                 self._tell(trend, list(dict.fromkeys(grown + own)), tick)
-        # Tags that are well on their way are named now, and raise no alert of their own.
-        new = [each for each in shown if each.tag not in told]
-        if new and new[0].clearness >= 1 and self._rested(tick):
+        new = [each for each in shown if each.tag not in told and each.clearness >= 1]
+        if new and self._rested(tick):
             alert = new_alert(self.config, "trend", tick, tick, self.model)
             state.standing.append(Trend(replace(alert, started_at=self._began(new[0], tick)), {}))
             self._tell(state.standing[-1], new, tick)

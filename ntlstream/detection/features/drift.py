@@ -1,7 +1,7 @@
 """Measures how far each tag has left its reference, and how fast.
 
 A sample of the rows is set against the reference. At the end of each block, their mean enters a
-fast and a slow average: the fast one gives the departure, and the gap between them its rate.
+fast average, which gives the departure. Two others lag it, which gives the rate.
 `steps` are what the tags have moved at a stroke. A `change` has told of those, so they are no wear.
 """
 
@@ -23,6 +23,7 @@ _SAMPLED = 64  # rows a block
 _GOLDEN = 0.6180339887  # spaces them so that no cycle of the plant keeps step
 _AVERAGED, _FEWEST_BLOCKS = 1.25 * DAY, 4  # in the fast average
 _SLOWER = 4
+_TELLING = 0.25  # of a clear departure: the fast average moves less than this by chance
 _FURTHEST = 3  # clear departures; a block pulls no harder, so that one odd day is no trend
 _PULL, _LEVEL = range(2)
 
@@ -52,15 +53,15 @@ class Drift:
     tags: list[str] = stored("tags")
     accepted: Floats = stored("accepted")  # in each tag's own unit
     departure: Floats = stored("departure")
-    means: Floats = stored("means")  # (fast and slow, pull and level, tags)
-    times: Floats = stored("times")  # that the two averages are for
+    means: Floats = stored("means")  # (averages, pull and level, tags)
+    times: Floats = stored("times")  # that the averages are for
     sums: Floats = stored("sums")  # (pull, level and readings, tags): of the block so far
     rows: int = stored("rows", 0)
 
     @classmethod
     def new(cls, name: str, tags: list[str], steps: Mapping[str, float], tick: int) -> Self:
         count, known = len(tags), np.array([steps.get(tag, 0.0) for tag in tags])
-        means, times = np.zeros((2, 2, count)), np.full(2, float(tick))
+        means, times = np.zeros((3, 2, count)), np.full(3, float(tick))
         return cls(name, tags, -known, np.zeros(count), means, times, np.zeros((3, count)))
 
     def observe(
@@ -85,9 +86,9 @@ class Drift:
         most = _FURTHEST * reference.clear * reference.regimes.mean_precision.diagonal()
         block = self.means[0] + news / max(np.abs(news[_PULL] / most).max(), 1)
         blocks = max(_AVERAGED / (block_ticks(period) * period), _FEWEST_BLOCKS)
-        rates = min(self.rows / _SAMPLED, 1) / np.array([blocks, _SLOWER * blocks])
-        self.means += rates[:, None, None] * (block - self.means)
-        self.times += rates * (middle - self.times)
+        rates = min(self.rows / _SAMPLED, 1) / np.array([blocks, blocks, _SLOWER * blocks])
+        self.means += rates[:, None, None] * (np.stack([block, self.means[0], block]) - self.means)
+        self.times += rates * ([middle, self.times[0], middle] - self.times)
 
     def departures(
         self,
@@ -101,9 +102,7 @@ class Drift:
         pull, mean = self.means[0]
         self.departure, clearness = reference.departures(pull, mean, movable, standing)
         chosen = np.flatnonzero(self.departure).tolist()
-        earlier = reference.offsets(self.means[1, _PULL], chosen)
-        rates = (self.departure - earlier) / max(self.times[0] - self.times[1], 1)
-        unit, now = reference.scaler.unit, self.departure + rates * (tick - self.times[0])
+        unit, (now, rates) = reference.scaler.unit, self._course(reference, tick)
         known, (_, level, readings) = self._known(steps), self.sums
         value = (
             level / np.where(readings, readings, np.nan) * unit + reference.scaler.centre + known
@@ -120,15 +119,25 @@ class Drift:
         ]
 
     def accept(self, reference: Reference, tags: Flags, tick: int) -> None:
-        """Both averages lag, so they start again from where the tags are now."""
+        """The averages lag, so they start again from where the tags are now."""
         chosen = np.flatnonzero(self.departure).tolist()
-        fast, slow = (reference.offsets(each, chosen) * tags for each in self.means[:, _PULL])
-        ahead = (tick - self.times[0]) / max(self.times[0] - self.times[1], 1)
-        self.accepted += (fast + (fast - slow) * ahead) * reference.scaler.unit
-        for means, offsets in zip(self.means, (fast, slow), strict=True):
+        self.accepted += tags * self._course(reference, tick)[0] * reference.scaler.unit
+        for means in self.means:
+            offsets = tags * reference.offsets(means[_PULL], chosen)
             means -= [reference.regimes.mean_precision @ offsets, offsets]
         self.departure = self.departure * ~tags
         self.sums[:], self.rows = 0, 0
+
+    def _course(self, reference: Reference, tick: int) -> tuple[Floats, Floats]:
+        """The departures at this tick, and their rates.
+
+        The shorter look back follows a new rate sooner, but noise hides a slow one from it.
+        """
+        chosen = np.flatnonzero(self.departure).tolist()
+        gaps = [self.departure - reference.offsets(each, chosen) for each in self.means[1:, _PULL]]
+        short, long = np.array(gaps) / np.maximum(self.times[0] - self.times[1:, None], 1)
+        rates = np.where(np.abs(gaps[0]) > _TELLING * reference.clear, short, long)
+        return self.departure + rates * (tick - self.times[0]), rates
 
     def _known(self, steps: Mapping[str, float]) -> Floats:
         return np.asarray(self.accepted + [steps.get(tag, 0.0) for tag in self.tags])

@@ -13,29 +13,45 @@ import numpy as np
 
 from ntlstream.detection.features.kinds import Kinds
 from ntlstream.detection.features.regimes import Regimes
+from ntlstream.detection.features.relations import without_holes
 from ntlstream.detection.features.residuals import FOLDS
 from ntlstream.detection.features.scaling import Scaler
-from ntlstream.detection.features.trailing import held, zeroed
+from ntlstream.detection.features.trailing import zeroed
 from ntlstream.detection.stored import stored
 from ntlstream.records import Flags, Floats, Ints, Rows
-from ntlstream.times import DAY
+from ntlstream.times import DAY, MINUTE
 
 _MOST_ROWS = 20_000
 _WILD = 8  # deviations
+# Noise hides a weak relation, which a season then stretches. So rows are averaged over about this
+# time, and relations are trusted so many times further than a detector's.
+_SMOOTHED, _FINER = 20 * MINUTE, 4
 _FEWEST_DAYS = 3  # a reference that is shorter has not shown how days differ, and is fitted anew
 # A departure is clear beyond so many times the spread of a day's mean, and beyond that of one row.
 _DAYS_SPREADS = 3.0
 _SMALLEST = 0.1  # deviations: less is within any instrument's accuracy
 # Relations that were fitted over a few days understate a season's effect by about this share.
 _EXTRAPOLATED = 0.25
+_ITSELF = 0.6  # of that, for a tag's own move: what drives a season is never wholly explained
 ON_ITS_WAY, BACK = 2 / 3, 1 / 3  # of a clear departure
 _PREFERRED = 1.25  # of two tags that explain a departure about equally, the one that has moved
+_DISTINCT = 0.6  # of a tag's effect, at most, may look like that of the tags already found
 _MOST_CAUSES = 32
 
 
 def day_of(period: int) -> int:
     """Whole days, which hold the plant's daily round, and enough rows to average."""
     return -(-128 * period // DAY) * DAY
+
+
+def smoothed(signal: Floats, chosen: Ints, period: int) -> Floats:
+    """The mean up to each of the chosen rows, for the tags that have a reading there."""
+    sums, counts = np.zeros((2, len(chosen), signal.shape[1]))
+    for back in range(min(max(_SMOOTHED // period, 1), 16)):
+        earlier = signal[np.maximum(chosen - back, 0)]
+        sums += zeroed(earlier)
+        counts += earlier == earlier
+    return np.where(np.isnan(signal[chosen]), np.nan, sums / np.maximum(counts, 1))
 
 
 @dataclass(frozen=True)
@@ -53,11 +69,16 @@ class Reference:
     def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, own: Flags, period: int) -> Self:
         chosen = np.flatnonzero(normal)
         chosen = chosen[:: -(-len(chosen) // _MOST_ROWS)]
-        signal, time = kinds.signal(kinds.fresh(rows))[chosen], rows.time[chosen]
-        scaler = Scaler.fit(signal, kinds.moving & ~np.isnan(signal).all(0))
+        signal = np.where(normal[:, None], kinds.signal(kinds.fresh(rows)), np.nan)
+        scaler = Scaler.fit(signal[chosen], kinds.moving & ~np.isnan(signal[chosen]).all(0))
+        signal, time = smoothed(signal, chosen, period), rows.time[chosen]
         standard = scaler.standardise(signal).clip(-_WILD, _WILD)
         fold = np.arange(len(time)) * FOLDS // len(time)
-        whole, *without = Regimes.fit(zeroed(held(standard)), fold, FOLDS, several=True)
+        filled = without_holes(standard, np.ones(len(time), bool), _WILD)
+        whole, *without = (
+            replace(each, means=each.means / _FINER, precisions=each.precisions * _FINER**2)
+            for each in Regimes.fit(_FINER * filled, fold, FOLDS, several=True)
+        )
         pull = np.concatenate([each.pull(standard[fold == n]) for n, each in enumerate(without)])
         misses, known = pull / whole.mean_precision.diagonal(), ~np.isnan(standard)
 
@@ -82,21 +103,26 @@ class Reference:
     ) -> tuple[Floats, Floats]:
         """Offsets of as few `movable` tags as account for a mean pull, and how clear each is.
 
-        `level` is where the tags have been. Those with a `standing` trend are kept more readily.
+        `level` is where the tags have been. Those with a `standing` trend are chosen first.
         """
         precision = self.regimes.mean_precision
-        own, chosen = precision.diagonal(), list[int]()
-        offsets = np.zeros(len(pull))
+        own, chosen = precision.diagonal(), np.flatnonzero(standing & movable).tolist()
+        offsets = self.offsets(pull, chosen)
         for _ in range(_MOST_CAUSES):
             left = (pull - precision @ offsets) / own
-            enough = np.abs(left) > np.where(standing, BACK, ON_ITS_WAY) * self._bar(left, level)
+            # It must stand out with the chosen tags as they are too: they may have moved for real.
+            least = np.minimum(np.abs(left), np.sign(left) * pull / own)
+            enough = least > ON_ITS_WAY * self._bar(level - offsets)
+            among = precision[chosen]
+            shared = (among * np.linalg.solve(among[:, chosen], among)).sum(0) / own
+            enough &= shared < _DISTINCT
             gain = np.abs(left) * np.sqrt(own) * (enough & movable & (offsets == 0))
-            gain *= _PREFERRED ** (1.0 * standing + (level * left > np.square(left) / 2))
+            gain *= np.where(level * left > np.square(left) / 2, _PREFERRED, 1)
             if not gain.any():
                 break
             chosen.append(int(gain.argmax()))
             offsets = self.offsets(pull, chosen)
-        return offsets, np.abs(offsets) / self._bar(offsets, level)
+        return offsets, np.abs(offsets) / self._bar(level - offsets)
 
     def offsets(self, pull: Floats, tags: list[int]) -> Floats:
         """Those of these tags that best account for the pull."""
@@ -104,8 +130,13 @@ class Reference:
         offsets[tags] = np.linalg.solve(precision[np.ix_(tags, tags)], pull[tags])
         return offsets
 
-    def _bar(self, offsets: Floats, level: Floats) -> Floats:
-        return np.asarray(self.clear + _EXTRAPOLATED * np.maximum(np.abs(level - offsets) - 1, 0))
+    def _bar(self, level: Floats) -> Floats:
+        """A clear departure of each tag, where those that explain it are at this level."""
+        precision = self.regimes.mean_precision
+        weights = precision / precision.diagonal()
+        np.fill_diagonal(weights, _ITSELF)
+        stretched = np.sqrt(np.square(np.maximum(np.abs(level) - 1, 0)) @ np.square(weights))
+        return np.asarray(self.clear + _EXTRAPOLATED * stretched)
 
 
 def carried(

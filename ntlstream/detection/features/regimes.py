@@ -118,8 +118,9 @@ class Regimes:
         return np.asarray(pull / self.precisions.diagonal(axis1=1, axis2=2)[regime])
 
     def pull(self, rows: Floats) -> Floats:
-        """Those times their precision. Offsets of the tags add to it in proportion."""
-        return self._solved(rows)[2]
+        """Each tag's miss times its mean precision. Offsets add to that about in proportion."""
+        misses = np.where(np.isnan(rows), 0, self._misses(self.complete(rows)))
+        return np.asarray(misses * self.mean_precision.diagonal())
 
     @cached_property
     def mean_precision(self) -> Floats:

@@ -5,11 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from ntlstream.records import Floats, Ints
+from ntlstream.detection.features.trailing import held, streak, zeroed
+from ntlstream.records import Flags, Floats, Ints
 
 RIDGE = 0.01  # of a tag's variance: no relation is trusted to better than a tenth of a deviation
 # More holes than these come from a dead feed, which leaves the same ones in many rows.
 _FEW, _FEW_SHARE = 12, 0.03
+_HELD_FOR = 16  # rows
+_FEWEST_WHOLE = 200  # rows, to learn from what a missing tag would have been
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,20 @@ class Relations:
             theirs = self.precision[shared]
             implied = np.linalg.solve(theirs[:, shared], theirs @ filled[own].T)
             filled[own[:, None], shared] = -implied.T
+
+
+def without_holes(standard: Floats, normal: Flags, wild: float) -> Floats:
+    """Rows to fit relations to, none further out than `wild`. A short hole holds the last value.
+
+    A long one, as a suspended tag leaves, takes what the other tags imply: a value that is held
+    while they move on would teach that it has nothing to do with them.
+    """
+    filled = zeroed(held(standard)).clip(-wild, wild)
+    long = (streak(np.isnan(standard)) > _HELD_FOR) & normal[:, None]
+    whole = filled[normal & ~long.any(1)]
+    if long.any() and len(whole) >= _FEWEST_WHOLE:
+        rows, mean = long.any(1), whole.mean(0)
+        relations = Relations.fit((whole - mean).T @ (whole - mean), len(whole))
+        implied = relations.complete(np.where(long[rows], np.nan, filled[rows] - mean))
+        filled[rows] = (implied + mean).clip(-wild, wild)
+    return filled

@@ -16,13 +16,11 @@ from typing import Self, get_args
 import numpy as np
 
 from ntlstream.detection.features.regimes import Regimes
-from ntlstream.detection.features.relations import Relations
+from ntlstream.detection.features.relations import Relations, without_holes
 from ntlstream.detection.features.trailing import (
-    held,
     independent_rows,
     lagged,
     trailing_mean,
-    zeroed,
 )
 from ntlstream.detection.stored import stored
 from ntlstream.records import Basis, Flags, Floats, Singles
@@ -71,7 +69,7 @@ class Residuals:
         steady = _detrended(standard, wandering)
         offset = np.where(wandering, np.nanmean(steady[normal], 0), 0)
         gain = np.where(wandering, 1 / np.fmax(np.nanstd(steady[normal], 0), _QUIETEST), 1)
-        filled = zeroed(held((steady - offset) * gain)).clip(-_WILD, _WILD)
+        filled = without_holes((steady - offset) * gain, normal, _WILD)
         usable = normal & lagged(normal, 1, False) & lagged(normal, LAGS, False)
 
         edges = np.searchsorted(normal.cumsum(), np.linspace(0, normal.sum(), FOLDS + 1), "right")
