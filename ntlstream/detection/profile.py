@@ -1,5 +1,6 @@
 """What normal running looks like, and the features that set new rows against it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -58,16 +59,26 @@ class Profile:
 
     @classmethod
     def fit(
-        cls, rows: Rows, normal: Flags, config: Config, vouched: Flags, *, regimes: bool = True
+        cls,
+        rows: Rows,
+        normal: Flags,
+        config: Config,
+        vouched: Flags,
+        steady: Collection[str],
+        *,
+        regimes: bool = True,
     ) -> tuple[Self, Singles]:
-        """Learns from the `normal` rows. Also gives every row's held-out residuals."""
+        """Learns from the `normal` rows. Also gives every row's held-out residuals.
+
+        The `steady` tags have shown their range before. If one drifts now, it still explains the
+        others, which would go deaf without it.
+        """
         kinds = Kinds.fit(rows, normal, config)
         signal = kinds.signal(kinds.fresh(rows))
         scaler = Scaler.fit(signal[normal], kinds.moving)
         standard = scaler.standardise(signal)
-        residuals, held_out = Residuals.fit(
-            standard, kinds.analogue, normal, vouched, regimes=regimes
-        )
+        may_wander = kinds.analogue & ~np.isin(rows.tags, list(steady))
+        residuals, held_out = Residuals.fit(standard, may_wander, normal, vouched, regimes=regimes)
         steps = np.abs(np.diff(standard, axis=0))
         finest = np.min(steps, 0, where=steps > 1e-6, initial=8)
         # One step of a coarse sensor is no news, but one step of an actuator is all there is.

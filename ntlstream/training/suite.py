@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, islice
 
 import numpy as np
@@ -115,6 +115,10 @@ def fit(
     labels = [*labels, *withheld]
     history = History.prepare(rows, config, labels)
     _check(history, settings.device)
+    if earlier:
+        known = earlier.ensemble.profile
+        steady = compress(earlier.tags, known.kinds.analogue & ~known.residuals.wandering)
+        history = replace(history, steady=tuple(steady))
 
     progress("looking for faults in the history", 0)
     share = 0 if settings.strategy == "blind" else settings.contamination

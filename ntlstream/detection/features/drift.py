@@ -23,7 +23,9 @@ _SAMPLED = 64  # rows a block
 _GOLDEN = 0.6180339887  # spaces them so that no cycle of the plant keeps step
 _AVERAGED, _FEWEST_BLOCKS = 1.25 * DAY, 4  # in the fast average
 _SLOWER = 4
-_TELLING = 0.25  # of a clear departure: the fast average moves less than this by chance
+_TELLING = (
+    0.25  # of the departure, or of a clear one: the fast average moves less than this by chance
+)
 _FURTHEST = 3  # clear departures; a block pulls no harder, so that one odd day is no trend
 _PULL, _LEVEL = range(2)
 
@@ -136,7 +138,8 @@ class Drift:
         chosen = np.flatnonzero(self.departure).tolist()
         gaps = [self.departure - reference.offsets(each, chosen) for each in self.means[1:, _PULL]]
         short, long = np.array(gaps) / np.maximum(self.times[0] - self.times[1:, None], 1)
-        rates = np.where(np.abs(gaps[0]) > _TELLING * reference.clear, short, long)
+        telling = np.abs(gaps[0]) > _TELLING * np.maximum(reference.clear, np.abs(self.departure))
+        rates = np.where(telling, short, long)
         return self.departure + rates * (tick - self.times[0]), rates
 
     def _known(self, steps: Mapping[str, float]) -> Floats:

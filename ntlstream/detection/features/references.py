@@ -77,7 +77,7 @@ class Reference:
         filled = without_holes(standard, np.ones(len(time), bool), _WILD)
         whole, *without = (
             replace(each, means=each.means / _FINER, precisions=each.precisions * _FINER**2)
-            for each in Regimes.fit(_FINER * filled, fold, FOLDS, several=True)
+            for each in Regimes.fit(_FINER * filled, fold, FOLDS, several=True, for_any=True)
         )
         pull = np.concatenate([each.pull(standard[fold == n]) for n, each in enumerate(without)])
         misses, known = pull / whole.mean_precision.diagonal(), ~np.isnan(standard)

@@ -32,8 +32,13 @@ class Regimes:
     shares: Floats = stored("regimes.shares")
 
     @classmethod
-    def fit(cls, rows: Floats, fold: Ints, folds: int, *, several: bool) -> list[Self]:
-        """The model of all rows, then one without each fold."""
+    def fit(
+        cls, rows: Floats, fold: Ints, folds: int, *, several: bool, for_any: bool = False
+    ) -> list[Self]:
+        """The model of all rows, then one without each fold.
+
+        Several regimes must help a good share of the tags, unless they are to be used `for_any`.
+        """
         stride = -(-rows.size // _MOST_CELLS)
         sample, best = rows[::stride], np.zeros(len(rows), np.int64)
         error = cls._held_out_error(sample, best[::stride], fold[::stride], folds)
@@ -43,7 +48,7 @@ class Regimes:
             regime = cls._clustered(sample, count).regime_of(rows)
             own = cls._held_out_error(sample, regime[::stride], fold[::stride], folds)
             gained = (own < _BETTER * error).sum() - (error < _BETTER * own).sum()
-            if gained >= _TAGS_BETTER * (error > 0).sum():
+            if gained >= (1 if for_any else _TAGS_BETTER * (error > 0).sum()):
                 best, error = regime, own
         # Rows of no fold are vouched for. A mode that only they show has been seen once or twice.
         seen_once = 2 * np.bincount(best, fold == folds) > np.bincount(best)

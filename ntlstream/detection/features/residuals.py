@@ -54,7 +54,7 @@ class Residuals:
     def fit(
         cls,
         standard: Floats,
-        analogue: Flags,
+        may_wander: Flags,
         normal: Flags,
         vouched: Flags,
         *,
@@ -65,7 +65,7 @@ class Residuals:
         Rows that are `vouched` for are never held out: they may be all there is of a mode.
         """
         tags, own = standard.shape[1], standard[normal]
-        wandering = (independent_rows(own) < WANDERS) & analogue
+        wandering = (independent_rows(own) < WANDERS) & may_wander
         steady = _detrended(standard, wandering)
         offset = np.where(wandering, np.nanmean(steady[normal], 0), 0)
         gain = np.where(wandering, 1 / np.fmax(np.nanstd(steady[normal], 0), _QUIETEST), 1)

@@ -30,6 +30,7 @@ class History:
     normal: Flags  # vouched for, or familiar: it is not doubted
     suspect: Flags  # as an earlier model has said
     glitchy: list[str]  # tags that had readings left out
+    steady: tuple[str, ...] = ()  # tags that did not wander, as an earlier model has said
 
     @classmethod
     def prepare(cls, rows: Rows, config: Config, labels: Sequence[Label]) -> "History":
