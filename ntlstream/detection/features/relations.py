@@ -79,7 +79,9 @@ def without_holes(standard: Floats, normal: Flags, wild: float) -> Floats:
     while they move on would teach that it has nothing to do with them.
     """
     filled = zeroed(held(standard)).clip(-wild, wild)
-    long = (streak(np.isnan(standard)) > _HELD_FOR) & normal[:, None]
+    if not (holes := np.isnan(standard) & normal[:, None]).any():
+        return filled
+    long = streak(holes) + streak(holes[::-1])[::-1] > _HELD_FOR + 1
     whole = filled[normal & ~long.any(1)]
     if long.any() and len(whole) >= _FEWEST_WHOLE:
         rows, mean = long.any(1), whole.mean(0)
