@@ -15,13 +15,16 @@ source:
 
 files:                      # for train, backtest and replay
   timezone: UTC             # of stamps that have no offset
-  # label_column: fault     # known faults, for a backtest's metrics; never a tag
+  # label_column: fault     # known faults, for training and a backtest's metrics; never a tag
 
 # Every column is a tag, and these are described. `other_tags: ignore` watches only these.
 # tags:
 #   LT101: {unit: m, description: Wet well level, limits: [0.5, 4.8]}
 #   FT201: {unit: m³/h}
 #   AT301: {unit: NTU, max_age: 20m}   # sampled every quarter of an hour
+#   T_AIR: {role: input}               # explains the others, and raises no alert itself
+
+# running: {when: "P101 > 0", grace: 10m}   # stopped time is neither judged nor learned
 
 training:
   contamination: 0.05       # at most this share of the history is taken for unlabelled faults

@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,12 +8,6 @@ from ntlstream.cli.options import config_option, instant
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Label, Verdict
 from ntlstream.wording import moment, printable
-
-if TYPE_CHECKING:
-    pass
-
-if TYPE_CHECKING:
-    from ntlstream.config.schema import Config
 
 _EFFECTS = {
     "fault": "is a confirmed incident. No model that misses it will pass the gate",
@@ -29,6 +22,7 @@ _EFFECTS = {
 @click.option("--true", "fault", is_flag=True, help="A real fault. It will not settle.")
 @click.option("--false", "normal", is_flag=True, help="Normal running. Accepts a change or trend.")
 @click.option("--maintenance", "unfit", is_flag=True, help="Neither: leave it out of training.")
+@click.option("--withdraw", is_flag=True, help="Forget the verdict, or call off maintenance.")
 @click.option("--from", "start", metavar="TIME", help="Judge a span instead, as 2026-03-02T06:00.")
 @click.option("--to", "end", metavar="TIME", help="The span's end. It may lie in the future.")
 @click.option(
@@ -42,6 +36,7 @@ def feedback(
     end: str | None,
     tags: tuple[str, ...],
     author: str,
+    withdraw: bool,
     **said: bool,
 ) -> None:
     """Say what an alert, or a span of time, really was. Retraining heeds it.
@@ -53,36 +48,32 @@ def feedback(
 
     options: tuple[Verdict, ...] = ("fault", "normal", "unfit")
     chosen = [verdict for verdict in options if said[verdict]]
-    if len(chosen) != 1:
-        raise UserError("Give one of --true, --false and --maintenance.")
+    if len(chosen) + withdraw != 1:
+        raise UserError("Give one of --true, --false, --maintenance and --withdraw.")
     if tags and (alert_id is None or chosen != ["normal"]):
         raise UserError("--tag goes with an alert's id and --false.")
     config = plant_state.to_change(config_path)
-    before = _active(config)
+    judged: Alert | tuple[int, int]
     if alert_id is not None and start is None and end is None:
-        alert = find_alert(config, alert_id)
-        verdicts.judge_alert(config, alert, chosen[0], author, tags)
-        click.echo(f"Alert {alert.id} {_effect(alert, chosen[0])}.")
-        if chosen == ["normal"] and alert.tags:
-            click.echo(printable(f"That covers what these did: {', '.join(tags or alert.tags)}."))
+        judged = find_alert(config, alert_id)
     elif alert_id is None and start is not None and end is not None:
-        label = Label(instant(start, config), instant(end, config), chosen[0])
-        if label.end < label.start:
+        if (judged := (instant(start, config), instant(end, config)))[1] < judged[0]:
             raise UserError("--to is before --from. Swap them.")
-        verdicts.judge_span(config, label, author)
-        click.echo(f"{moment(label.start)} to {moment(label.end)} UTC {_EFFECTS[chosen[0]]}.")
     else:
         raise UserError("Give an alert's id, or else both --from and --to.")
-    if (after := _active(config)) != before:
-        click.echo(f"Model {before} had learned that as normal, so {after} is active again.")
 
-
-def _active(config: "Config") -> str | None:
-    from ntlstream.store import registry
-    from ntlstream.store.database import reading
-
-    with reading(config) as db:
-        return registry.active_version(db)
+    if withdraw:
+        lines = ["The verdict is withdrawn.", verdicts.withdraw(config, judged, author)]
+    elif isinstance(judged, Alert):
+        covered = f"That covers what these did: {', '.join(tags or judged.tags)}."
+        lines = [f"Alert {judged.id} {_effect(judged, chosen[0])}.", covered * said["normal"]]
+        lines.append(verdicts.judge_alert(config, judged, chosen[0], author, tags))
+    else:
+        quiet = ", and the plant's alerts in it page nobody" * said["unfit"]
+        lines = [f"{' to '.join(map(moment, judged))} UTC {_EFFECTS[chosen[0]]}{quiet}."]
+        lines.append(verdicts.judge_span(config, Label(*judged, chosen[0]), author))
+    for line in filter(None, lines):
+        click.echo(printable(line))
 
 
 def _effect(alert: Alert, verdict: Verdict) -> str:

@@ -1,6 +1,7 @@
 """Operators' verdicts on alerts and on spans of history.
 
-Training takes them as labels, and the monitor heeds those on its alerts.
+Training takes them as labels, and the monitor heeds those on its alerts. Whatever gives or
+withdraws one returns what that did to the active model, in words, if anything.
 """
 
 import json
@@ -13,12 +14,16 @@ from ntlstream.records import FOREVER, Alert, Label, Query, Verdict, taken_back
 from ntlstream.store import alert_bytes, journal, registry
 from ntlstream.store.database import Database, reading, transaction, writing
 from ntlstream.system.clock import now
+from ntlstream.times import DAY, format_duration
 from ntlstream.wording import moment
+
+_LONGEST_AHEAD = 30 * DAY  # as for a silence
+_TOOK_BACK = "took back what a model had learned"
 
 
 def judge_alert(
     config: Config, alert: Alert, verdict: Verdict, author: str, tags: Sequence[str] = ()
-) -> None:
+) -> str | None:
     """A "normal" covers only the tags that the alert shows now, or these among them.
 
     It covers an open anomaly only up to now, as what follows may be a real fault. Any other verdict
@@ -41,11 +46,31 @@ def judge_alert(
             journal.add(db, author, "accepted", alert.id, f"the {alert.kind}{only}")
         else:
             journal.add(db, author, "judged", alert.id, verdict + only)
-    _retire_if_misled(config)
+    return _retire_if_misled(config, author)
 
 
-def judge_span(config: Config, label: Label, author: str) -> None:
-    _judge_span(config, label, author, None)
+def withdraw(config: Config, judged: Alert | tuple[int, int], author: str) -> str | None:
+    """Forgets an alert's verdict, or those on the spans within a span."""
+    if isinstance(judged, Alert):
+        where, alert_id, what = "alert_id = ?", judged.id, ""
+    else:
+        where, alert_id = "alert_id IS NULL AND first >= ? AND last <= ?", None
+        what = " to ".join(map(moment, judged))
+    fields = [judged.id] if isinstance(judged, Alert) else list(judged)
+    with writing(config) as db, transaction(db):
+        if not db.execute(f"DELETE FROM verdicts WHERE {where}", fields).rowcount:
+            raise UserError("No verdict was given on that. Name its alert, or its whole span.")
+        journal.add(db, author, "withdrew a verdict", alert_id, what)
+    return _retire_if_misled(config, author)
+
+
+def judge_span(config: Config, label: Label, author: str) -> str | None:
+    if label.verdict == "unfit" and label.end - max(label.start, now()) > _LONGEST_AHEAD:
+        raise UserError(
+            "Maintenance does not page, so it is declared for at most "
+            f"{format_duration(_LONGEST_AHEAD)} of the future at a time. Check --to."
+        )
+    return _judge_span(config, label, author, None)
 
 
 def judge_window(config: Config, number: int, query: Query, verdict: Verdict, author: str) -> None:
@@ -92,13 +117,17 @@ def tags_on_alerts(db: Database) -> dict[str, list[str]]:
 def last_false_alert(db: Database) -> int:
     """When an anomaly was last marked normal, or that was taken back, by the wall clock; or 0."""
     (at,) = db.execute(
-        """SELECT max(given_at) FROM verdicts LEFT JOIN alerts ON alerts.id = alert_id
-        WHERE (kind = 'anomaly' AND verdict = 'normal') OR corrects"""
+        """SELECT max(at) FROM (
+            SELECT given_at AS at FROM verdicts JOIN alerts ON alerts.id = alert_id
+            WHERE kind = 'anomaly' AND verdict = 'normal'
+            UNION ALL SELECT at FROM journal WHERE action = ?
+        )""",
+        (_TOOK_BACK,),
     ).fetchone()
     return int(at or 0)
 
 
-def _judge_span(config: Config, label: Label, author: str, query_id: int | None) -> None:
+def _judge_span(config: Config, label: Label, author: str, query_id: int | None) -> str | None:
     author = journal.checked_author(author)
     with writing(config) as db, transaction(db):
         db.execute(
@@ -108,20 +137,23 @@ def _judge_span(config: Config, label: Label, author: str, query_id: int | None)
         )
         detail = f"{moment(label.start)} to {moment(label.end)}: {label.verdict}"
         journal.add(db, author, "judged", None, detail)
-    _retire_if_misled(config)
+    return _retire_if_misled(config, author)
 
 
-def _retire_if_misled(config: Config) -> None:
-    """A model that has learned as normal what is now no longer called so gives way at once."""
+def _retire_if_misled(config: Config, author: str) -> str | None:
+    """A model that has learned as normal what is no longer called so gives way at once."""
     with reading(config) as db:
-        labels, misled = given(db), list[bool]()
+        labels, active, misled = given(db), registry.active_version(db), list[bool]()
 
     def unfit(manifest: Mapping[str, Any]) -> bool:
         origin = manifest["origin"]
-        misled.append(taken_back(origin.get("vouched", []), origin.get("confirmed", []), labels))
+        misled.append(taken_back(origin["vouched"], origin["confirmed"], labels))
         return misled[-1]
 
-    registry.retire(config, unfit)
-    if any(misled):  # so that the daemon trains another
-        with writing(config) as db, transaction(db):
-            db.execute("UPDATE verdicts SET corrects = 1 WHERE id = (SELECT max(id) FROM verdicts)")
+    earlier = registry.retire(config, unfit)
+    if not any(misled):
+        return None
+    instead = f"so {earlier} is active again" if earlier else "and the next training replaces it"
+    said = f"Model {active} had learned that as normal, {instead}."
+    journal.record(config, author, _TOOK_BACK, None, said)
+    return said

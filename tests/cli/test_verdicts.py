@@ -89,3 +89,13 @@ def test_a_tag_that_the_alert_does_not_show_is_refused(engineer):
     said = engineer.run("feedback", alert.id, "--false", "--tag", "TT101", status=1)
     assert 'does not show "TT101"' in said
     assert "goes with" in engineer.run("feedback", alert.id, "--true", "--tag", "P102", status=1)
+
+
+def test_maintenance_has_an_end_and_can_be_called_off(engineer):
+    span = "--from", "2090-01-01", "--to"
+    assert "at most 30d" in engineer.run("feedback", "--maintenance", *span, "2091-01-01", status=1)
+    engineer.run("feedback", "--maintenance", *span, "2090-01-03")
+    assert "No verdict" in engineer.run("feedback", "--withdraw", *span, "2090-01-02", status=1)
+    engineer.run("feedback", "--withdraw", *span, "2090-01-03")
+    with reading(engineer.config) as db:
+        assert verdicts.given(db) == []

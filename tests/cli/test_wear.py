@@ -67,7 +67,8 @@ def test_a_trend_says_how_far_how_fast_and_when_the_limit_is_reached(engineer):
         0.0025 * turbine(0, 60).values[:, 6].mean(),
     )
     assert (far, fast) == pytest.approx((day * rate, rate), rel=0.2)
-    assert day + days == pytest.approx((5 / (0.9 * 3.5) - 1) / 0.0025, rel=0.25)
+    highest = 0.9 * 3.5 * (1 + 0.0025 * day)
+    assert days == pytest.approx((5 - highest) / rate, rel=0.25)
 
 
 def test_a_season_that_other_tags_explain_raises_none(engineer):

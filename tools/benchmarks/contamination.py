@@ -16,7 +16,7 @@ from ntlstream.detection.features.trailing import runs
 from ntlstream.records import Flags, Label, Query, Rows
 from ntlstream.training import review as aloe
 from ntlstream.training.suite import train
-from tools.benchmarks import plants
+from tools.benchmarks import plants, real_sets
 from tools.benchmarks.figures import Figures
 from tools.benchmarks.plants import Case
 from tools.benchmarks.tables import print_table
@@ -42,6 +42,15 @@ def batadal() -> Dirty:
     )
 
 
+def water2018() -> Dirty:
+    """It has no clean history, so the labelled rows are cut out of the real one."""
+    (folder,) = real_sets.folders("water2018")
+    case = real_sets.load(folder)
+    labelled = real_sets.read(folder / "train.parquet")
+    truth = np.asarray(labelled.labels_at(case.training.time) == 1)
+    return Dirty(case, truth, case.training[~truth])
+
+
 def tep(*faults: int) -> Dirty:
     config, parts = plants.tep_config(), np.array_split(plants.tep_file("d00_te"), 4)
     pieces = [
@@ -61,9 +70,9 @@ def tep(*faults: int) -> Dirty:
 
 
 def precision(case: Case, bundle: Bundle) -> float:
-    tests = case.tests.values()
-    labels = np.concatenate([test.labels_at(test.time) for test in tests])
-    scores = np.concatenate([bundle.score(test.rows(case.config)) for test in tests])
+    tests = [(test, test.rows(case.config)) for test in case.tests.values()]
+    labels = np.concatenate([test.labels_at(rows.time) for test, rows in tests])
+    scores = np.concatenate([bundle.score(rows) for _, rows in tests])
     return average_precision(labels, scores) or 0
 
 
@@ -121,6 +130,7 @@ def asked_about(dirty: Dirty, config: Config, default: Bundle) -> Iterator[tuple
 
 
 HISTORIES: dict[str, Callable[[], Dirty]] = {
+    "water2018": water2018,
     "batadal": batadal,
     "tep-4-7-11-14": lambda: tep(4, 7, 11, 14),
     "tep-5-10-17-19": lambda: tep(5, 10, 17, 19),

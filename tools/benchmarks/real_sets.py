@@ -43,14 +43,17 @@ def period_seconds(folder: Path) -> int:
     return int(np.median(np.diff(time) / np.timedelta64(1, "s")))
 
 
+def settings(folder: Path) -> dict[str, object]:
+    return {"plant": folder.parent.name, "period": f"{period_seconds(folder)}s"}
+
+
+def read(path: Path) -> Recording:
+    files = {"label_column": "label"} if "label" in pq.read_schema(path).names else {}
+    return read_recording([path], Config.model_validate(settings(path.parent) | {"files": files}))
+
+
 def load(folder: Path) -> Case:
-    settings = {"plant": folder.parent.name, "period": f"{period_seconds(folder)}s"}
-
-    def read(path: Path) -> Recording:
-        files = {"label_column": "label"} if "label" in pq.read_schema(path).names else {}
-        return read_recording([path], Config.model_validate(settings | {"files": files}))
-
-    config, test = Config.model_validate(settings), read(folder / "test.parquet")
+    config, test = Config.model_validate(settings(folder)), read(folder / "test.parquet")
     if folder.parent.name == "bioreactor":
         test = _RowByRow(test.time, test.tags, test.values, test.labels)
     # Rows carry no labels, so none reaches training.

@@ -25,7 +25,6 @@ def apply(db: sqlite3.Connection) -> None:
         )"""
     )
     db.execute("ALTER TABLE verdicts ADD COLUMN tags TEXT")  # JSON; null for all of its alert's
-    db.execute("ALTER TABLE verdicts ADD COLUMN corrects INTEGER")  # what the active model learned
     db.execute(
         """CREATE TABLE suspensions (
             tag TEXT NOT NULL,
