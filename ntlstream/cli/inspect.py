@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ntlstream.sources.files.read import Export
 
 SHOWN = 5  # tables, and gaps
+NOTES = 20
 
 set_option = click.option(
     "--set",
@@ -44,17 +45,28 @@ def suggesting_set_option() -> Iterator[None]:
     help="The plant's settings.  [default: plant.yaml, if there is one and no --set]",
 )
 @set_option
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.parquet",
+    help="Also write the readings as they were understood: time in UTC, and a column a tag.",
+)
 @click.argument(
     "files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE..."
 )
-def inspect(config_path: Path | None, answers: tuple[str, ...], files: tuple[Path, ...]) -> None:
+def inspect(
+    config_path: Path | None, answers: tuple[str, ...], out: Path | None, files: tuple[Path, ...]
+) -> None:
     """Show how files or folders are read: the period, span, gaps and tags."""
     from ntlstream.cli.proposal.draft import Draft
     from ntlstream.cli.proposal.from_data import suggest_period
     from ntlstream.config.load import load_config
     from ntlstream.sources.files.overview import tag_facts
     from ntlstream.sources.files.read import read_export
+    from ntlstream.sources.files.write import write_readings
 
+    if out:
+        _check_out(out, files)
     if config_path and answers:
         raise UserError("Give --config or --set, not both.")
     if config_path or (not answers and Path("plant.yaml").exists()):
@@ -69,6 +81,16 @@ def inspect(config_path: Path | None, answers: tuple[str, ...], files: tuple[Pat
             config = draft.config()
     for line in (*_tables(export, config), "", *describe(export, facts, config)):
         click.echo(printable(line))
+    if out:
+        write_readings(export.recording, out)
+        click.echo(printable(f"Wrote {len(export.recording.time):,} rows to {out}."))
+
+
+def _check_out(out: Path, files: tuple[Path, ...]) -> None:
+    if out.suffix.lower() != ".parquet":
+        raise UserError(f"{out}: inspect writes Parquet. Give a name that ends in .parquet.")
+    if out.exists() and any(out.resolve().is_relative_to(file.resolve()) for file in files):
+        raise UserError(f"{out}: is one of the recordings. Choose another --out.")
 
 
 def _tables(export: "Export", config: "Config") -> Iterator[str]:
@@ -76,10 +98,14 @@ def _tables(export: "Export", config: "Config") -> Iterator[str]:
         yield f"{table.place}: {table.rows:,} rows; {table.form}"
         spelled = f' as "{table.time_format}"' if table.time_format else ""
         zone = f", taken to be in {config.files.timezone.key}" if table.local else ""
+        zone = f", stated to be in {table.zone}" if table.zone else zone
+        spelled = f", counted from {table.start}" if table.start else spelled
         yield f"  time from {' and '.join(table.time_columns)}{spelled}{zone}"
         if table.long_columns:
             scheme = f" ({table.quality})" if table.quality else ""
             yield f"  one reading a row, in {', '.join(table.long_columns.values())}{scheme}"
+        if table.device_column:
+            yield f"  each row is of the device in {table.device_column}"
     if len(export.tables) > SHOWN:
         yield f"and {len(export.tables) - SHOWN:,} more"
 
@@ -125,6 +151,7 @@ def left_out(export: "Export", config: "Config") -> Iterator[str]:
         "named like labels": sorted(labels),
         "no readings": export.empty,
         "not under tags": export.unlisted,
+        "not readings": sorted({name for table in export.tables for name in table.unused}),
         "ignored": [name for name in config.files.ignore_columns if name not in labels],
     }.items():
         if names:
@@ -132,6 +159,9 @@ def left_out(export: "Export", config: "Config") -> Iterator[str]:
     for tag, words in list(export.text_only.items())[:20]:
         shown = some([word[:30] for word in words])
         yield f"Left out, words with no number under states: {tag} ({shown})"
+    yield from (f"Note: {note}" for note in export.notes[:NOTES])
+    if len(export.notes) > NOTES:
+        yield f"and {len(export.notes) - NOTES:,} more notes"
 
 
 def some(names: list[str], most: int = 12) -> str:

@@ -136,6 +136,8 @@ class FileSettings(Section):
     label_column: str | None = None
     ignore_columns: Names = []
     tag_column: str | None = None
+    device_column: str | None = None
+    same_names: Literal["join", "split"] | None = None
     value_column: str | None = None
     quality_column: str | None = None
     quality: Scheme | None = None

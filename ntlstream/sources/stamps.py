@@ -1,7 +1,6 @@
 """Converts epoch numbers and local times to instants, for both files and messages."""
 
-from datetime import datetime
-from zoneinfo import ZoneInfo
+from datetime import datetime, tzinfo
 
 from ntlstream.times import DAY, MILLISECOND, SECOND, from_datetime
 
@@ -17,7 +16,7 @@ def from_epoch(number: float) -> int:
     return round(number if number < 10**17 else number // 1000)
 
 
-def from_local(moment: datetime, zone: ZoneInfo) -> tuple[int, int]:
+def from_local(moment: datetime, zone: tzinfo) -> tuple[int, int]:
     """The instants by the UTC offsets before and after a clock change. Mostly they are equal.
 
     In the hour that repeats the first is the earlier; in the hour that is skipped, the later.

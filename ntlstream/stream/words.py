@@ -14,11 +14,14 @@ _ABSENT = (
     *("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "---", "?"),
     *("inf", "+inf", "-inf", "infinity", "-infinity", "∞", "-∞"),
     *("#value!", "#div/0!", "#num!", "#ref!", "#name?", "#null!"),
+    *("nil", "n.a.", "n/v", "#nv", "k.a.", "#wert!", "----", "***", "****", "\u2013", "\u2014"),
 )
 _FAILED = (
     *("bad", "badinput", "i/otimeout", "shutdown", "nodata", "commfail", "scanoff", "calcfailed"),
     *("intfshut", "ptcreated", "configure", "notconnect", "outofserv", "badtotal", "noresult"),
     *("overrange", "underrange", "invaliddata", "nosample", "arcoff-line"),
+    *("unavailable", "unknown", "undefined", "invalid", "missing", "notavailable", "outofrange"),
+    *("overflow", "underflow", "+over", "-over", "burnout", "ungültig", "unbekannt", "欠測"),
 )
 _STATES = (
     *(("true", "false"), ("on", "off"), ("running", "stopped"), ("run", "stop")),
@@ -38,6 +41,12 @@ _GOOD: dict[Scheme, Callable[[int], bool]] = {
     "wincc": lambda code: code == 1,
 }
 SCHEMES = ", ".join(_GOOD)
+_GOOD_WORDS = ("good", "ok", "true", "valid", "gut", "gültig", "bueno", "正常")
+_BAD_WORDS = (
+    *("bad", "uncertain", "doubtful", "questionable", "stale", "false", "invalid", "error", "null"),
+    *("down", "fault", "fail", "disabled", "offline", "schlecht", "fehler", "gestört", "mauvais"),
+)
+_GOOD_FLAGS = ("alarm", "unackedalarm", "overridden")  # Niagara's, for a value that is in use
 
 
 def squeezed(word: str) -> str:
@@ -61,7 +70,13 @@ def is_good(quality: object, scheme: Scheme | None) -> bool | None:
         return _GOOD["opc-ua"](int(named[1], 16))
     if code := re.fullmatch(r"(0x[0-9a-f]+)|(-?[0-9]+)([.,]0*)?", text):
         return _GOOD[scheme](int(code[1], 16) if code[1] else int(code[2])) if scheme else None
-    if not text or text.startswith(("good", "ok", "true", "valid")):
+    if found := re.match(r"[{\[(<](.*?)[}\])>]", text):  # a list of flags, such as {down,stale}
+        flags = [_word_is_good(flag.strip(), _GOOD_FLAGS) for flag in re.split("[,;|]", found[1])]
+        return False if False in flags else None if None in flags else True
+    return _word_is_good(text)
+
+
+def _word_is_good(word: str, also_good: tuple[str, ...] = ()) -> bool | None:
+    if not word or word.startswith(_GOOD_WORDS) or word in also_good:
         return True
-    bad = ("bad", "uncertain", "doubtful", "questionable", "stale", "false", "invalid", "error")
-    return False if text.startswith(bad) or text == "null" else None
+    return False if word.startswith(_BAD_WORDS) or _BUILT_IN.get(squeezed(word)) == VOID else None

@@ -43,6 +43,7 @@ def suggest_files(draft: Draft, export: Export) -> None:
             role: shared([table.long_columns.get(role) for table in tables])
             for role in ("tag_column", "value_column", "quality_column")
         },
+        "device_column": shared([table.device_column for table in tables]),
         "quality": shared([table.quality for table in tables]),
     }
     left_out = {

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import pyarrow.compute as pc
 
 from ntlstream.errors import UserError
-from ntlstream.sources.files.tables.header import DATE
+from ntlstream.sources.files.tables.cells import DATE
 from ntlstream.sources.files.tables.table import Column, quoted
 
 ISO = "%Y-%m-%d"

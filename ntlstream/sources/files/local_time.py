@@ -1,18 +1,15 @@
 """Turns a table's local times into instants. The hour that repeats is resolved by row order."""
 
-from zoneinfo import ZoneInfo
+from datetime import tzinfo
 
 import numpy as np
-import structlog
 
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Ints
 from ntlstream.sources.files.spool import Lines
 from ntlstream.sources.files.tables.table import Column
 from ntlstream.sources.stamps import from_local
-from ntlstream.times import DAY, MINUTE, to_datetime
-
-log = structlog.get_logger()
+from ntlstream.times import DAY, HOUR, MINUTE, to_datetime
 
 _QUARTER = 15 * MINUTE  # clocks change on a quarter of an hour
 
@@ -20,8 +17,8 @@ _QUARTER = 15 * MINUTE  # clocks change on a quarter of an hour
 class LocalTime:
     """Give `place` every block in order; the rows of repeated hours come from `finish`."""
 
-    def __init__(self, zone: ZoneInfo) -> None:
-        self._zone = zone
+    def __init__(self, zone: tzinfo, notes: list[str]) -> None:
+        self._zone, self._notes = zone, notes
         self._rows = 0
         self._rises = self._falls = 0
         self._last = np.empty(0, np.int64)
@@ -30,7 +27,7 @@ class LocalTime:
 
     def place(self, lines: Lines, local: Flags, column: Column) -> Lines:
         wall = lines.time
-        if self._zone.key == "UTC" or not local.any():
+        if str(self._zone) == "UTC" or not local.any():
             return lines
         steps = np.diff(np.concatenate([self._last, wall]))
         self._rises += int((steps > 0).sum())
@@ -41,7 +38,7 @@ class LocalTime:
         if (skipped := later < time).any():
             raise column.refuse(
                 int(skipped.argmax()),
-                f"is in the hour that clocks skip in {self._zone.key}. If the logger ignores "
+                f"is in the hour that clocks skip in {self._zone}. If the logger ignores "
                 "summer time, set files.timezone to a fixed zone, such as UTC or Etc/GMT-1.",
             )
         lines, repeats = lines._replace(time=time), later > time
@@ -64,36 +61,46 @@ class LocalTime:
         # Each run of neighbouring rows covers one clock change, for all tags or for one.
         cuts = (np.diff(number) > 1) | (abs(np.diff(lines.time)) > DAY)
         runs = np.split(np.arange(len(number)), np.flatnonzero(cuts) + 1)
-        newest_first, lone = self._falls > self._rises, 0
+        newest_first, doubt = self._falls > self._rises, ""
         for run in (run[::-1] if newest_first else run for run in runs):
-            second = self._second_pass(lines.time[run], lines.tag[run])
-            if second is None:
-                # Only a file that begins in the hour and leaves it can begin in the second pass.
-                edge = self._rows - 1 if newest_first else 0
-                second = 0 if number[run[0]] == edge and len(run) < self._rows else len(run)
-                lone += 1
-            lines.time[run[second:]] += shift[run[second:]]
-        if lone:
-            log.warning(
-                "the hour that repeats when clocks go back is there only once; "
-                "it is taken as the first, unless the file begins in it",
-                place=self._where,
-            )
-        return lines
-
-    def _second_pass(self, time: Ints, tag: Ints) -> int | None:
-        """The index in one run of rows at which the clock was put back, if it shows."""
-        steps = np.diff(time)
-        if steps.any():
-            back = np.flatnonzero(steps < 0) + 1
+            time, tag = lines.time[run], lines.tag[run]
+            back = np.flatnonzero(np.diff(time) < 0) + 1
             if len(back) > 1:
                 raise self._unordered()
-        else:  # hourly rows
-            back = np.setdiff1d(np.arange(len(tag)), np.unique(tag, return_index=True)[1])
-        return int(back[0]) if len(back) else None
+            firsts = np.unique(np.column_stack([time, tag]), axis=0, return_index=True)[1]
+            if len(back):
+                second = run[back[0] :]
+            elif len(firsts) < len(run):  # hourly rows, or rows that were sorted by local time
+                second = np.delete(run, firsts)
+                if time[0] != time[-1]:
+                    doubt = "is sorted; of two rows with one stamp, the order tells the earlier"
+            else:
+                # Only a file that begins in the hour and leaves it can begin in the second pass.
+                edge = self._rows - 1 if newest_first else 0
+                second = run if number[run[0]] == edge and len(run) < self._rows else run[:0]
+                doubt = "is there only once; it is taken as the first, unless the file begins in it"
+            lines.time[second] += shift[second]
+        if doubt:
+            self._notes.append(f"{self._where}: the hour that repeats when clocks go back {doubt}")
+        return lines
 
     def _unordered(self) -> UserError:
         return UserError(
             f"{self._where}: is in the hour that repeats when clocks go back, and the rows are "
             "not in order of time. Export them in order, or in UTC."
         )
+
+
+def check_for_a_repeated_hour(place: str, stamps: Ints, conflicts: Ints) -> None:
+    """Refuses local stamps that were taken as UTC, if they show a night when clocks went back."""
+    hours, counts = np.unique(conflicts // HOUR, return_counts=True)
+    alone = np.diff(hours, prepend=-DAY) > 12
+    alone &= np.diff(hours, append=DAY) > 12
+    for hour, count in zip(hours[alone].tolist(), counts[alone].tolist(), strict=True):
+        moment = to_datetime(hour * HOUR)
+        night = moment.weekday() == 6 and moment.hour < 4 and moment.month in (3, 4, 9, 10, 11)
+        if night and 2 * count > np.ptp(stamps.searchsorted([hour * HOUR, (hour + 1) * HOUR])):
+            raise UserError(
+                f"{place}: the hour from {moment:%Y-%m-%d %H:%M} is there twice, as when clocks go "
+                "back. Set files.timezone, such as Europe/Berlin, or Etc/UTC if they never do."
+            )

@@ -1,8 +1,9 @@
 """Reads files, or folders of them, as one recording."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,13 @@ import structlog
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Ints
-from ntlstream.sources.files.dates import AmbiguousError
-from ntlstream.sources.files.local_time import LocalTime
-from ntlstream.sources.files.spool import Lines, Spool, SpooledRecording
-from ntlstream.sources.files.table_reader import TableReader, TableReport, TagNumbers
-from ntlstream.sources.files.tables import files_in, open_tables
-from ntlstream.sources.files.tables.table import Column, Table, quoted
-from ntlstream.sources.files.time_column import StampReader
+from ntlstream.sources.files.collect import collect
+from ntlstream.sources.files.intervals import names_spans, spans_in
+from ntlstream.sources.files.local_time import check_for_a_repeated_hour
+from ntlstream.sources.files.spool import SpooledRecording
+from ntlstream.sources.files.table_reader import Collected, TableReport
+from ntlstream.sources.files.tables import open_tables
+from ntlstream.sources.files.tables.table import listed, quoted, stacked
 from ntlstream.sources.recording import CHUNK_CELLS, Recording
 from ntlstream.stream.fill import GAP_ROWS
 from ntlstream.times import format_duration, format_instant
@@ -49,6 +50,7 @@ class Export:
     text_only: dict[str, list[str]]  # tags that hold only words, with some of those
     unlisted: list[str]  # names that are not under `tags`
     conflicts: Ints  # instants at which a tag has two different values
+    notes: list[str]  # what else was left out or assumed, each with its place
 
 
 def read_recording(
@@ -71,6 +73,7 @@ def read_recording(
     }.items():
         if names:
             log.warning(problem, file=place, count=len(names), names=names[:NAMED])
+    _warn(export.notes)
     if len(export.conflicts):
         log.warning(
             "some stamps repeat with different values; the larger value counts",
@@ -85,39 +88,14 @@ def read_export(
     paths: Sequence[Path], config: Config, exploring: bool = False, limits: ReadLimits = READ_LIMITS
 ) -> Export:
     """With `exploring`, a label column or quality scheme that a header suggests counts as set."""
-    spool, tag_numbers = Spool(), TagNumbers()
-    tables: list[TableReport] = []
-    spellings: dict[tuple[str, ...], set[str]] = defaultdict(set)  # of the dates, by header
-
-    def read(table: Table, hint: str | None) -> None:
-        reader = TableReader(table, config, tag_numbers, limits.block_cells)
-        if found := reader.read(spool, hint, exploring):
-            tables.append(found)
-            spellings[tuple(table.names)] |= {found.date_spelling} if found.date_spelling else set()
-
-    ambiguous = []
-    for path in files_in(paths, config.state_dir):
-        for table in open_tables(path, config.files):
-            try:
-                read(table, None)
-            except AmbiguousError:
-                ambiguous.append(table)
-    for table in ambiguous:  # a file with the same header may have a day past the 12th
-        known = spellings[tuple(table.names)]
-        read(table, next(iter(known)) if len(known) == 1 else None)
-    if not tables:
+    found = collect(paths, config, exploring, limits.block_cells)
+    if not found.reports:
         raise UserError(f"{_place(paths)}: no rows under the header. Export a span that has data.")
-    return _joined(_place(paths), config, spool, tag_numbers, tables, limits)
+    return _joined(_place(paths), found, limits)
 
 
-def _joined(
-    place: str,
-    config: Config,
-    spool: Spool,
-    tag_numbers: TagNumbers,
-    tables: list[TableReport],
-    limits: ReadLimits,
-) -> Export:
+def _joined(place: str, found: Collected, limits: ReadLimits) -> Export:
+    config, spool, tag_numbers, tables = found.config, found.spool, found.tags, found.reports
     tags = tuple(
         tag for tag, number in tag_numbers.numbers.items() if number in tag_numbers.with_readings
     )
@@ -131,6 +109,8 @@ def _joined(
         such = (
             f", but words such as {quoted(next(iter(text_only.values()))[0])}" if text_only else ""
         )
+        if tag_numbers.unlisted:
+            such += f", and {listed(sorted(tag_numbers.unlisted))} are not under tags"
         raise UserError(
             f"{place}: no tag has a number{such}. Export a span that has data, or check tags, "
             "states and files.quality."
@@ -142,39 +122,42 @@ def _joined(
         for tag in dict.fromkeys([*config.named_tags, *tag_numbers.numbers])
         if tag not in with_readings and tag not in text_only
     ]
-    unlisted = sorted({name for table in tables for name in table.unlisted})
-    compact = recording.compact(limits.memory_cells)
-    return Export(compact, tables, empty, text_only, unlisted, recording.conflicts())
+    conflicts = recording.conflicts()
+    if config.files.timezone.key == "UTC" and any(table.local for table in tables):
+        check_for_a_repeated_hour(place, recording.time, conflicts)
+    for problem in found.problems:
+        raise problem
+    compact, unlisted = recording.compact(limits.memory_cells), sorted(tag_numbers.unlisted)
+    return Export(compact, tables, empty, text_only, unlisted, conflicts, found.notes)
 
 
 def read_intervals(path: Path, config: Config) -> Ints:
     """The start and end of each labelled fault, both inclusive."""
-    settings = config.files.model_copy(update={"time_column": "start", "sheets": []})
-    table = open_tables(path, settings)[0]
-    names = [name.lower() for name in table.names]
-    if not {"start", "end"} <= set(names):
-        raise UserError(f'{path}: needs the columns "start" and "end", with a fault on each line.')
-    blocks = table.blocks(READ_LIMITS.block_cells)
-    pairs = [(block[names.index("start")], block[names.index("end")]) for block in blocks]
-    if not pairs:
-        return np.empty((0, 2), np.int64)
-    stamps = StampReader((column for pair in pairs for column in pair), settings.time_format, None)
-
-    def instants(column: Column) -> Ints:
-        time, local = stamps.read(column)
-        clock, rows = LocalTime(settings.timezone), np.arange(len(time))
-        lines = Lines(time, rows, np.empty((len(time), 0)), np.zeros(len(time), np.int8))
-        for part in filter(None, (clock.place(lines, local, column), clock.finish())):
-            time[part.tag] = part.time
-        return time
-
-    spans = []
-    for start, end in pairs:
-        spans.append(np.column_stack([instants(start), instants(end)]))
-        if (backwards := spans[-1][:, 1] < spans[-1][:, 0]).any():
-            raise end.refuse(int(backwards.argmax()), "is before the start. Mend the line.")
+    settings, notes = (
+        config.files.model_copy(update={"time_column": "start", "sheets": []}),
+        list[str](),
+    )
+    tables = open_tables(path, settings, notes, names_spans)
+    if not any(names_spans(table.heading.names) for table in tables):
+        raise UserError(
+            f'{path}: needs the columns "start" and "end" (or "from" and "to"), with a fault on '
+            "each line."
+        )
+    spans = [np.empty((0, 2), np.int64)]
+    for table in tables:
+        for heading, run in groupby(table.blocks(READ_LIMITS.block_cells), attrgetter("heading")):
+            spans.append(spans_in(heading, stacked([b.columns for b in run]), settings, notes))
+            notes += heading.notes(table.place)
+    _warn(notes)
     intervals = np.concatenate(spans)
     return intervals[np.argsort(intervals[:, 0], kind="stable")]
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes[:NAMED]:
+        log.warning("check how a file was read", note=note)
+    if len(notes) > NAMED:
+        log.warning("more such notes are left out", count=len(notes) - NAMED)
 
 
 def _place(paths: Sequence[Path]) -> str:

@@ -6,7 +6,7 @@ Only a stamp, a label and a count of readings stay in memory for each instant.
 
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -39,11 +39,16 @@ class _Block(NamedTuple):
     columns: Ints
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     time: Ints
     tag: Ints
     values: Floats
     columns: Ints
+
+    @property
+    def tags(self) -> Ints:
+        """The tag of each cell."""
+        return self.columns.take(np.add.outer(self.tag, np.arange(self.values.shape[1])))
 
 
 class Spool:
@@ -55,9 +60,10 @@ class Spool:
         self._unmerged = 0
         self.lines = 0
 
-    def add(self, lines: Lines, columns: Ints) -> None:
+    def add(self, lines: Lines, columns: Ints) -> list[int]:
+        """Returns the number of the new block, unless there are no lines."""
         if not len(lines.time):
-            return
+            return []
         if (lines.time[1:] < lines.time[:-1]).any():
             lines = lines.take(np.argsort(lines.time, kind="stable"))
         time, tag, values, labels = lines
@@ -70,6 +76,7 @@ class Spool:
         self._unmerged += len(time)
         if self._unmerged > max(len(self._index[0][0]), 1_000_000):
             self.index()
+        return [len(self._blocks) - 1]
 
     def index(self) -> tuple[Ints, Labels, Ints]:
         """Each instant once, with its gravest label and its count of readings."""
@@ -82,17 +89,16 @@ class Spool:
             self._index, self._unmerged = [(time[order[starts]], worst, total)], 0
         return self._index[0]  # type: ignore[return-value]
 
-    def between(self, first: int, last: int) -> list[_Span]:
-        """Each block's lines in a span, both ends included."""
-        found = []
-        for block in (b for b in self._blocks if b.first <= last and b.last >= first):
+    def between(self, first: int, last: int, among: Iterable[int] | None = None) -> Iterator[Span]:
+        """Each block's lines in a span, both ends included. Their values can be changed."""
+        blocks = self._blocks if among is None else (self._blocks[number] for number in among)
+        for block in (b for b in blocks if b.first <= last and b.last >= first):
             shape = (2 + block.width) * block.height
-            stored = np.memmap(self._file, np.int64, "r", block.offset, (shape,))
+            stored = np.memmap(self._file, np.int64, "r+", block.offset, (shape,))
             time, tag, values = np.split(np.asarray(stored), [block.height, 2 * block.height])
             span = slice(*time.searchsorted([first, last + 1]))
             cells = values.view(np.float64).reshape(block.height, -1)
-            found.append(_Span(time[span], tag[span], cells[span], block.columns))
-        return found
+            yield Span(time[span], tag[span], cells[span], block.columns)
 
 
 class SpooledRecording(Recording):
@@ -145,7 +151,7 @@ class SpooledRecording(Recording):
         starts = run_starts(np.cumsum(self._spool.index()[2]) // self.chunk_cells)
         return pairwise([*starts.tolist(), len(self.time)])
 
-    def _are_one_table(self, stamps: Ints, blocks: list[_Span]) -> bool:
+    def _are_one_table(self, stamps: Ints, blocks: list[Span]) -> bool:
         """Whether they have a line for each stamp and a column for each tag, all in order."""
         own = np.arange(len(self.tags))
         return all(
@@ -157,7 +163,8 @@ class SpooledRecording(Recording):
     def _merged(self, start: int, stop: int) -> tuple[Readings, Ints]:
         """As on the grid, the larger of two readings of one tag and instant counts."""
         stamps = self.time[start:stop]
-        blocks = self._spool.between(*(stamps[[0, -1]] if len(stamps) else (1, 0)))
+        first, last = stamps[[0, -1]] if len(stamps) else (1, 0)
+        blocks = list(self._spool.between(first, last))
         if blocks and self._are_one_table(stamps, blocks):
             table = Recording(stamps, self.tags, np.concatenate([each.values for each in blocks]))
             return table.readings(0, len(stamps)), stamps[:0]

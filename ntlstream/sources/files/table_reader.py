@@ -1,7 +1,6 @@
-"""Reads one table into the spool, and tells how it was understood."""
+"""Reads the columns that share one clock into the spool, and tells how they were understood."""
 
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
 
 import numpy as np
 import pyarrow.compute as pc
@@ -9,22 +8,29 @@ import pyarrow.compute as pc
 from ntlstream.config.inputs import Scheme
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.records import Floats, Ints
-from ntlstream.sources.files.layout import Layout, LongColumns, find_layout, label_columns
+from ntlstream.records import Flags, Floats, Ints
+from ntlstream.sources.files import title
+from ntlstream.sources.files import vocabulary as words
+from ntlstream.sources.files.layout import Layout, LongColumns, label_columns
 from ntlstream.sources.files.local_time import LocalTime
+from ntlstream.sources.files.marks import Marks
+from ntlstream.sources.files.same_names import Part, labels_of
 from ntlstream.sources.files.spool import Lines, Spool
-from ntlstream.sources.files.tables.table import Column, Table, quoted
-from ntlstream.sources.files.time_column import StampReader
+from ntlstream.sources.files.tables.cells import NUMBER
+from ntlstream.sources.files.tables.table import Column, Heading, Table, quoted
+from ntlstream.sources.files.tag_numbers import TagNumbers
+from ntlstream.sources.files.timing import Timing
 from ntlstream.sources.files.value_columns import (
+    QualityReader,
     ValueReader,
-    holds_labels,
     read_labels,
     read_names,
-    read_quality,
 )
-from ntlstream.sources.names import MAX_NAME, TagNames, is_valid
-from ntlstream.stream.columns import MAX_TAGS
+from ntlstream.sources.names import MAX_NAME, is_valid
+from ntlstream.stream.grid import MAX_TAGS
 from ntlstream.stream.words import VOID
+
+_EVERY_TAG = np.arange(MAX_TAGS)
 
 
 @dataclass
@@ -35,187 +41,216 @@ class TableReport:
     form: str
     time_columns: list[str]
     time_format: str | None
-    date_spelling: str | None
+    zone: str | None  # as the file states it
+    start: str | None  # in the title, from which the times count
     label_column: str | None
     label_like: list[str]  # columns left out because they are named like labels
+    unused: list[str]  # row numbers, and a long table's other numbers
     long_columns: dict[str, str] = field(default_factory=dict)  # by the name of the setting
+    device_column: str | None = None
     quality: Scheme | None = None
-    local: bool = False  # some stamps have no offset
+    local: bool = False  # some stamps have no offset, and the file states no zone
     rows: int = 0
-    unlisted: set[str] = field(default_factory=set)
     text_only: dict[str, list[str]] = field(default_factory=dict)  # tags that hold only words
 
 
 @dataclass
-class TagNumbers:
-    """The tags of all tables, numbered in order of appearance."""
+class Collected:
+    """What the tables of one recording add to."""
 
-    numbers: dict[str, int] = field(default_factory=dict)
-    with_readings: set[int] = field(default_factory=set)
+    config: Config
+    exploring: bool
+    tags: TagNumbers
+    quality: QualityReader
+    spool: Spool = field(default_factory=Spool)
+    parts: list[Part] = field(default_factory=list)
+    reports: list[TableReport] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[UserError] = field(default_factory=list)  # which a repeated hour may explain
 
 
 class TableReader:
+    """Give `add` each block with its times, and then call `finish`."""
+
     def __init__(
-        self, table: Table, config: Config, tag_numbers: TagNumbers, block_cells: int
+        self,
+        table: Table,
+        heading: Heading,
+        sample: list[Column],
+        layout: Layout,
+        timing: Timing,
+        owners: dict[str, str],
+        into: Collected,
     ) -> None:
-        self._table, self._config, self._tag_numbers = table, config, tag_numbers
-        self._block_cells = block_cells
-        self._names = TagNames(config)
-        self._values = ValueReader(config, table.typed)
+        self._layout, self._into, self._config = layout, into, into.config
+        self._values = ValueReader(into.config, typed=bool(table.sheet))
+        self._clock, self._marks = LocalTime(timing.zone, into.notes), Marks(heading, into.config)
+        self._report = _report(table, heading, sample, layout, timing, into)
+        self._other_zone = title.other_zone(heading)
+        numbered = len(layout.keys) == 1 and sample[layout.keys[0]].first.isdigit()
+        self._legend = title.legend(heading) if numbered else {}
+        labels = labels_of(table, heading, owners)
+        self._part = Part(self._report.place, owners, labels, bool(layout.long), self._values.units)
         self._owners: dict[tuple[str, int], object] = {}  # by column and tag
+        self._labels_seen: set[int] = set()
+        self._keys: dict[str, int] = {}  # a long table's tag, or where a device's tags start
+        self._columns, self._chosen = _EVERY_TAG, layout.others
+        if layout.long:
+            return
+        self._chosen = [at for at in layout.others if not into.tags.is_excluded(sample[at].name)]
+        vague = [at for at in self._chosen if words.VALUE.are(sample[at].name)]
+        numeric = {at for at in self._chosen if NUMBER.fullmatch(sample[at].first)}
+        self._vague = vague[0] if len(vague) == 1 and numeric <= set(vague) else None
+        self._part.vague = self._vague is not None
+        self._columns = np.empty(0, np.int64)
+        if not layout.keys:
+            numbers = {at: self._number(sample[at].name, at) for at in self._chosen}
+            self._chosen = [at for at, number in numbers.items() if number >= 0]
+            self._columns = np.array([numbers[at] for at in self._chosen], np.int64)
 
-    def read(self, spool: Spool, hint: str | None, exploring: bool) -> TableReport | None:
-        """None for a table with no rows. `hint` is the date spelling of files with this header."""
-        table, config = self._table, self._config
-        blocks = table.blocks(self._block_cells)
-        if (first := next(blocks, None)) is None:
-            return None
-        label_like = label_columns(table.names, config)
-        if exploring and not config.files.label_column:
-            readable = (name for name in label_like if holds_labels(first[table.names.index(name)]))
-            files = config.files.model_copy(update={"label_column": next(readable, None)})
-            config = config.model_copy(update={"files": files})
-        layout = find_layout(first, config)
-        # The table is read again from its top only if its first block's dates are ambiguous.
-        ahead = chain([first], islice(table.blocks(self._block_cells), 1, None))
-        stamps = StampReader(map(layout.stamps, ahead), config.files.time_format, hint)
-        found = TableReport(
-            table.place,
-            table.form,
-            [table.names[index] for index in layout.time],
-            stamps.time_format,
-            stamps.spelling,
-            None if layout.label is None else table.names[layout.label],
-            [table.names[index] for index in layout.others if table.names[index] in label_like],
-        )
-        if long := layout.long:
-            roles = {
-                "tag_column": long.tag,
-                "value_column": [long.value],
-                "quality_column": [] if long.quality is None else [long.quality],
-            }
-            found.long_columns = {
-                role: ", ".join(table.names[at] for at in own) for role, own in roles.items() if own
-            }
-            found.quality = config.files.quality or (long.usual_scheme if exploring else None)
-            columns = np.arange(MAX_TAGS)
+    def _number(self, name: str, at: int) -> int:
+        return self._into.tags.number(name, self._part, vague=at == self._vague)
+
+    def add(self, block: list[Column], time: Ints, local: Flags, stamps: Column) -> None:
+        layout, report = self._layout, self._report
+        labels = np.full(len(time), -1, np.int8)
+        if layout.label is not None:
+            labels = read_labels(block[layout.label])
+            self._labels_seen.update(np.unique(labels).tolist())
+        report.rows += len(time)
+        report.local |= bool(local.any()) and not report.zone
+        if layout.long:
+            tag, values = self._long(block, layout.long)
         else:
-            chosen, columns = self._wide_tags(first, layout.others, found)
+            self._check_unnamed(block)
+            if not self._chosen:
+                return
+            tag, values = self._wide(block)
+        self._marks.see(values)
+        lines = Lines(time, tag, values, np.maximum(labels, -1))
+        self._keep(self._clock.place(lines, local, stamps))
 
-        clock, labels_seen = LocalTime(config.files.timezone), set()
-        for block in chain([first], blocks):
-            column = layout.stamps(block)
-            time, local = stamps.read(column)
-            labels = np.full(len(time), -1, np.int8)
-            if layout.label is not None:
-                labels = read_labels(block[layout.label])
-                labels_seen.update(np.unique(labels).tolist())
-            if long:
-                tag, values = self._long(block, long, found)
-            else:
-                tag = np.zeros(len(time), np.int64)
-                values = self._wide(block, layout, chosen, columns)
-                self._check_unnamed(block, layout.others)
-            lines = Lines(time, tag, values, np.maximum(labels, -1))
-            if not found.rows:
+    def _keep(self, lines: Lines) -> None:
+        part = self._part
+        if len(lines.time):
+            if not part.blocks:
                 self._check_stamps_are_whole(lines)
-            spool.add(clock.place(lines, local, column), columns)
-            found.rows += len(time)
-            found.local |= bool(local.any())
-        if repeated := clock.finish():
-            spool.add(repeated, columns)
-        self._finish(found, labels_seen)
-        return found
+            part.blocks += self._into.spool.add(lines, self._columns)
+            part.first = min(part.first, int(lines.time.min()))
+            part.last = max(part.last, int(lines.time.max()))
 
-    def _finish(self, found: TableReport, labels_seen: set[int]) -> None:
+    def finish(self) -> None:
+        into, report = self._into, self._report
+        if repeated := self._clock.finish():
+            self._keep(repeated)
         self._values.finish()
-        self._tag_numbers.with_readings |= self._values.with_readings
-        tags = list(self._tag_numbers.numbers)
-        found.text_only = {tags[tag]: words for tag, words in self._values.words.items()}
-        if labels_seen == {-2, 1}:
+        into.tags.with_readings |= self._values.with_readings
+        tags = list(into.tags.numbers)
+        report.text_only = {tags[tag]: some for tag, some in self._values.words.items()}
+        if self._labels_seen == {-2, 1}:
             raise UserError(
-                f"{found.place}: among its labels, -1 could mean normal, a fault or unknown. "
+                f"{report.place}: among its labels, -1 could mean normal, a fault or unknown. "
                 "Write 0 for normal and 1 for a fault."
             )
+        notes = list(self._marks.remove(into.spool, self._part.blocks, tags))
+        if report.local and self._other_zone and self._config.files.timezone.key == "UTC":
+            notes.append(
+                f"its title names {self._other_zone}; if the rows are in it, set files.timezone"
+            )
+        into.notes += [f"{report.place}: {note}" for note in notes]
+        self._part.tags &= self._values.with_readings
+        into.parts.append(self._part)
+        into.reports.append(report)
 
     def _check_stamps_are_whole(self, lines: Lines) -> None:
-        """Refuses stamps that lost their seconds: only one reading of each minute would be kept."""
-        rows = lines.take(np.lexsort((lines.time, lines.tag)))
-        repeats = (np.diff(rows.time) == 0) & (np.diff(rows.tag) == 0)
-        after, before = rows.values[1:], rows.values[:-1]
-        differ = repeats & ((after != before) & np.isfinite(after) & np.isfinite(before)).any(
-            axis=1
+        """Refuses rows that share stamps, where only one reading of each would be kept."""
+        order = np.lexsort((lines.time, lines.tag))
+        repeats = np.flatnonzero(
+            (np.diff(lines.time[order]) == 0) & (np.diff(lines.tag[order]) == 0)
         )
-        steps = np.diff(np.unique(rows.time))
-        if differ.sum() >= max(3, len(rows.time) / 3) and (steps > self._config.period).all():
-            raise UserError(
-                f"{self._table.place}: many rows share each stamp. Export it again with the whole "
-                "time of each row; spreadsheets drop seconds and digits unless told to show them. "
-                "If each row is one reading, set files.tag_column and files.value_column."
+        after, before = lines.values[order[repeats + 1]], lines.values[order[repeats]]
+        differ = ((after != before) & np.isfinite(after) & np.isfinite(before)).any(axis=1)
+        if differ.sum() < max(3, len(order) / 3):
+            return
+        coarse = (np.diff(np.unique(lines.time)) > self._config.period).all()
+        steps = np.diff(lines.time[np.argsort(lines.tag, kind="stable")])
+        again = 2 * (steps == 0).sum() < len(repeats) and self._config.files.same_names != "join"
+        if again:
+            problem = (
+                "its stamps start again with other values, and nothing says whose they are. "
+                'Save each device\'s rows as a file of its own, or set files.same_names to "join" '
+                "to keep the larger values."
             )
-
-    def _number(self, written: str, found: TableReport) -> int:
-        tag, numbers = self._names.tag(written), self._tag_numbers.numbers
-        if tag is None:
-            if len(found.unlisted) < MAX_TAGS and written and not self._names.is_excluded(written):
-                found.unlisted.add(written[:MAX_NAME])
-            return -1
-        if numbers.setdefault(tag, len(numbers)) >= MAX_TAGS:
-            raise UserError(
-                f"{found.place}: brings the tags to over {MAX_TAGS:,}. "
-                "List the ones to watch under tags, and set other_tags to ignore."
+        elif coarse:
+            problem = (
+                "many rows share each stamp. If a column says which device or sensor a row is of, "
+                "set files.device_column. If not, export it again with the whole time of each "
+                "row; spreadsheets drop seconds and digits unless told to show them."
             )
-        return numbers[tag]
+        else:
+            return
+        self._into.problems.append(UserError(f"{self._report.place}: {problem}"))
 
-    def _wide_tags(
-        self, block: list[Column], others: list[int], found: TableReport
-    ) -> tuple[list[int], Ints]:
-        numbers = {index: self._number(block[index].name, found) for index in others}
-        chosen = [index for index, number in numbers.items() if number >= 0]
-        if not chosen:
-            self._check_unnamed(block, others)
-            raise UserError(
-                f"{found.place}: no column is a tag. "
-                "Check its header against tags, rename and files.ignore_columns."
-            )
-        return chosen, np.array([numbers[index] for index in chosen])
-
-    def _check_unnamed(self, block: list[Column], others: list[int]) -> None:
-        for column in (block[index] for index in ([] if self._config.chosen_tags else others)):
+    def _check_unnamed(self, block: list[Column]) -> None:
+        for column in (
+            block[at] for at in ([] if self._config.chosen_tags else self._layout.others)
+        ):
             if not is_valid(column.name) and column.cells.null_count < len(column.cells):
                 raise UserError(
                     f"{column.place}: a column with data has no name, or one of over {MAX_NAME} "
-                    "characters. Give each tag a name in a single header line."
+                    "characters. Give each tag a name in the header."
                 )
 
-    def _wide(self, block: list[Column], layout: Layout, chosen: list[int], tags: Ints) -> Floats:
-        values = self._read([block[index] for index in chosen], tags)
-        for index, judged in layout.qualities.items():
-            if (watched := np.isin(chosen, judged)).any():
-                bad = ~read_quality(block[index], self._config.files.quality)
+    def _row_names(self, block: list[Column]) -> tuple[list[str], Ints]:
+        names, which = read_names([block[at] for at in self._layout.keys])
+        return [self._legend.get(name, name) for name in names], which
+
+    def _wide(self, block: list[Column]) -> tuple[Ints, Floats]:
+        chosen = [block[at] for at in self._chosen]
+        start, tags = np.zeros(len(block[0].cells), np.int64), self._columns
+        if self._layout.keys:
+            devices, which = self._row_names(block)
+            for device in (each for each in devices if each not in self._keys):
+                self._keys[device] = len(self._columns)
+                own = [self._number(f"{device}.{c.name}", -1) if c.name else -1 for c in chosen]
+                self._columns = np.append(self._columns, own)
+            start = np.array([self._keys[device] for device in devices])[which]
+            tags = self._columns[start[:, None] + np.arange(len(chosen))]
+            chosen = [
+                replace(column, cells=pc.if_else(tags[:, n] >= 0, column.cells, None))
+                for n, column in enumerate(chosen)
+            ]
+        values = self._read(chosen, tags)
+        for index, judged in self._layout.qualities.items():
+            if (watched := np.isin(self._chosen, judged)).any():
+                bad = ~self._into.quality.read(block[index], self._config.files.quality)
                 values[np.ix_(bad, watched)] = VOID if self._config.by_exception else np.nan
-        return values
+        if self._layout.keys:
+            values[tags < 0] = np.nan
+        return start, values
 
     def _check_owners(self, block: list[Column], long: LongColumns, tag: Ints) -> None:
         """Refuses two devices' sensors of the same name, which would be mixed into one tag."""
-        for owner in (block[index].as_text() for index in long.owners):
-            coded = owner.cells.fill_null("").dictionary_encode()
-            pairs = tag * len(coded.dictionary) + np.asarray(coded.indices)
-            for row in np.sort(np.unique(pairs, return_index=True)[1]).tolist():
-                name, key = owner.cells[row].as_py(), (owner.name, int(tag[row]))
+        for owner in (block[at] for at in long.owners if at not in self._layout.keys):
+            names, which = owner.distinct()
+            for row in np.sort(np.unique(tag * len(names) + which, return_index=True)[1]).tolist():
+                name, key = names[which[row]], (owner.name, int(tag[row]))
                 if name and tag[row] >= 0 and self._owners.setdefault(key, name) != name:
-                    both = ", ".join([owner.name, *(block[index].name for index in long.tag)])
+                    both = ", ".join([owner.name, *(block[at].name for at in self._layout.keys)])
                     raise owner.refuse(
                         row,
                         f"has a tag that {quoted(self._owners[key])} has too. Set files.tag_column "
-                        f"to {quoted(both)}, or add the column to files.ignore_columns.",
+                        f"to {quoted(both)}, or if they are one device, add the column to "
+                        "files.ignore_columns.",
                     )
 
-    def _long(
-        self, block: list[Column], long: LongColumns, found: TableReport
-    ) -> tuple[Ints, Floats]:
-        names, which = read_names([block[index] for index in long.tag])
-        tag = np.array([self._number(name, found) for name in names], np.int64)[which]
+    def _long(self, block: list[Column], long: LongColumns) -> tuple[Ints, Floats]:
+        names, which = self._row_names(block)
+        if len(self._keys) > MAX_TAGS * 2:  # of a file with very many that are not watched
+            self._keys.clear()
+        for name in (each for each in names if each not in self._keys):
+            self._keys[name] = self._into.tags.number(name, self._part)
+        tag = np.array([self._keys[name] for name in names], np.int64)[which]
         self._check_owners(block, long, tag)
         column = block[long.value]
         if long.text is not None and column.is_text and block[long.text].is_text:
@@ -223,7 +258,8 @@ class TableReader:
             column = replace(column, cells=pc.if_else(empty, block[long.text].cells, column.cells))
         good = tag >= 0
         if long.quality is not None and good.any():
-            good[tag >= 0] = read_quality(block[long.quality].where(tag >= 0), found.quality)
+            codes = block[long.quality].where(good)
+            good[tag >= 0] = self._into.quality.read(codes, self._report.quality)
         values = np.full((len(tag), 1), np.nan)
         if good.any():
             values[good] = self._read([column.where(good)], tag[good, None])
@@ -234,3 +270,43 @@ class TableReader:
     def _read(self, columns: list[Column], tags: Ints) -> Floats:
         values = self._values.read(columns, tags)
         return values if self._config.by_exception else np.where(values == VOID, np.nan, values)
+
+
+def _report(
+    table: Table,
+    heading: Heading,
+    sample: list[Column],
+    layout: Layout,
+    timing: Timing,
+    into: Collected,
+) -> TableReport:
+    def names(columns: list[int]) -> list[str]:
+        return [sample[at].name for at in columns]
+
+    unit = sample[0].unit
+    later = heading.line > table.heading.line
+    report = TableReport(
+        table.place + f", from {unit} {heading.line}" * later,
+        table.form + f", header on {unit} {heading.line}" * bool(heading.line),
+        names(list(layout.clock.parts)),
+        timing.stamps.time_format,
+        timing.stated,
+        " ".join(timing.start[1:]) if timing.start else None,
+        None if layout.label is None else sample[layout.label].name,
+        label_columns(names(layout.others), into.config),
+        [name for name in names(layout.row_numbers) if name],
+    )
+    if long := layout.long:
+        roles = {
+            "tag_column": layout.keys,
+            "value_column": [long.value],
+            "quality_column": [] if long.quality is None else [long.quality],
+        }
+        report.long_columns = {role: ", ".join(names(own)) for role, own in roles.items() if own}
+        report.quality = into.config.files.quality or (
+            long.usual_scheme if into.exploring else None
+        )
+        report.unused += names([at for at in layout.others if NUMBER.fullmatch(sample[at].first)])
+    else:
+        report.device_column = ", ".join(names(layout.keys)) or None
+    return report

@@ -1,6 +1,7 @@
 """Reads a table's readings, labels and quality codes as numbers, or refuses to guess."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +13,8 @@ from ntlstream.config.inputs import Scheme
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Floats, Ints
-from ntlstream.sources.files.tables.table import Column, flags
+from ntlstream.sources.files.tables.table import Column, flags, quoted
+from ntlstream.sources.files.vocabulary import UNIT
 from ntlstream.sources.recording import Labels
 from ntlstream.stream.words import SCHEMES, is_good, meanings, squeezed
 
@@ -27,7 +29,8 @@ _PLAIN = r"^[-+]?(\d+[{0}]?\d*|[{0}]\d+)([eE][-+]?\d+)?$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+([{1}]\d*)?$"
 _SPACES = " '\u00a0\u202f\u2019"  # between thousands, whatever the decimal mark
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
-# Such as (1.5), 1.5- or 45 %, but no date with dots. These are refused, not left out as text.
+_WITH_UNIT = r"^(?P<number>[-+]?[\d.,' ]*\d)[ \x{a0}\x{202f}]?(?P<unit>[^\d\s.,].{0,11}|1/.+)$"
+# Such as (1.5), 1.5- or 1.2 K, but no date with dots. These are refused, not left out as text.
 _ALMOST = re.compile(r"(?!\d+(\.\d+){2,}$)[(<>~$€£]? ?[-+]?\d[\d.,]{0,40}\D{0,8}")
 _BOTH = {".": r"^[-+]?\d{1,3}(,\d{3})+\.\d+$", ",": r"^[-+]?\d{1,3}(\.\d{3})+,\d+$"}
 
@@ -45,6 +48,8 @@ class ValueReader:
         self.with_readings: set[int] = set()
         self._word_errors: dict[int, UserError] = {}
         self.words: dict[int, list[str]] = {}  # by tag, those that have no meaning yet
+        self.units: dict[int, str] = {}  # by tag, where cells hold one
+        self._mixed_units: UserError | None = None
 
     def read(self, columns: list[Column], tags: Ints) -> Floats:
         """One column of numbers each. `tags` is, or broadcasts to, the tag of every cell."""
@@ -68,6 +73,8 @@ class ValueReader:
 
     def finish(self) -> None:
         """Refuses ambiguous commas, and unknown words in a tag that has numbers or is listed."""
+        if self._mixed_units:
+            raise self._mixed_units
         if self._comma and (self._points or not self._certain):
             raise self._comma
         for tag, error in self._word_errors.items():
@@ -88,6 +95,8 @@ class ValueReader:
                 return values
         text = pc.replace_substring(text, "\u2212", "-")
         numbers, spelled = self._numbers(text)
+        if (bare := self._without_units(text, spelled, columns, tags)) is not None:
+            text, (numbers, spelled) = bare, self._numbers(bare)
         commas = spelled & _has(text, ",")
         self._points = self._points or bool((spelled & _has(text, ".")).any())
         if not self._decimal and commas.any():
@@ -108,6 +117,32 @@ class ValueReader:
         for place in np.sort(rest[unknown][firsts]).tolist():
             self._record_word(int(tags[place]), columns[place // height], place % height)
         return numbers
+
+    def _without_units(
+        self, text: pa.Array, spelled: Flags, columns: list[Column], tags: Ints
+    ) -> pa.Array | None:
+        """The cells with their units taken off, if any has one. A tag must keep to one unit."""
+        parts = pc.extract_regex(text.filter(~spelled), _WITH_UNIT)
+        rest = np.flatnonzero(~spelled)[flags(parts.is_valid())]
+        number, unit = parts.drop_null().flatten()
+        coded = unit.dictionary_encode()
+        units, which = coded.dictionary.to_pylist(), np.asarray(coded.indices)
+        known = np.array([bool(UNIT.fullmatch(each)) for each in units], bool)[which]
+        if not known.any():
+            return None
+        rest, which = rest[known], which[known]
+        for at in np.sort(np.unique(tags[rest] * len(units) + which, return_index=True)[1]):
+            column, row = divmod(int(rest[at]), len(columns[0].cells))
+            usual = self.units.setdefault(int(tags[rest[at]]), units[which[at]])
+            if usual != units[which[at]]:
+                self._mixed_units = self._mixed_units or columns[column].refuse(
+                    row,
+                    f"is not in {quoted(usual)}, as the tag's other readings are. Export plain "
+                    "numbers, or add the tag to files.ignore_columns.",
+                )
+        chosen = np.zeros(len(text), bool)
+        chosen[rest] = True
+        return pc.replace_with_mask(text, pa.array(chosen), number.filter(known))
 
     def _numbers(self, text: pa.Array) -> tuple[Floats, Flags]:
         marks = self._decimal or ".,"
@@ -142,7 +177,7 @@ class ValueReader:
 
 def read_labels(column: Column) -> Labels:
     """1 for a fault, 0 for normal, and -1 or -2 for unknown; -2 where the cell itself says -1."""
-    words, which = _distinct(column)
+    words, which = column.distinct()
     labels = np.empty(len(words), np.int8)
     for index, word in enumerate(words):
         try:
@@ -155,30 +190,50 @@ def read_labels(column: Column) -> Labels:
     return labels[which]
 
 
-def holds_labels(column: Column) -> bool:
-    try:
-        read_labels(column)
-    except UserError:
-        return False
-    return True
+class QualityReader:
+    """Tells good rows from bad. A code of no known scheme passes only if no row has another."""
 
+    def __init__(self, states: Mapping[str, float | None]) -> None:
+        self._own = {squeezed(word): number is not None for word, number in states.items()}
+        self._codes: dict[str, UserError | None] = {}  # with the error, if its meaning is unknown
+        self._rows = 0
 
-def read_quality(column: Column, scheme: Scheme | None) -> Flags:
-    """Which rows are good."""
-    words, which = _distinct(column)
-    good = [is_good(word, scheme) for word in words]
-    if None in good:
-        raise column.refuse(
-            int((which == good.index(None)).argmax()),
-            f"is a quality code that could be good or bad. Set files.quality to one of {SCHEMES}, "
-            "or add the column to files.ignore_columns, or to tags if it is a measurement.",
-        )
-    return np.array(good, bool)[which]
+    def read(self, column: Column, scheme: Scheme | None) -> Flags:
+        words, which = column.distinct()
+        good = [is_good(word, scheme) for word in words]
+        self._rows += len(which)
+        for index, word in enumerate(words):
+            error, is_code = None, is_good(word, "opc-ua") is not None
+            if good[index] is None and not is_code and squeezed(word) in self._own:
+                good[index] = self._own[squeezed(word)]
+            if good[index] is None:
+                way = (
+                    f"Set files.quality to one of {SCHEMES}"
+                    if is_code
+                    else "Under states, give the word null if it is bad and 1 if it is good"
+                )
+                error = column.refuse(
+                    int((which == index).argmax()),
+                    f"is a quality code that could be good or bad. {way}, or add the column to "
+                    "files.ignore_columns, or to tags if it is a measurement.",
+                )
+                if not is_code:
+                    raise error
+            if word and (error or len(self._codes) < 2):
+                self._codes.setdefault(word, error)
+            if len(self._codes) > 1:
+                self._refuse_unknown()
+        return np.array([each is not False for each in good], bool)[which]
 
+    def finish(self) -> str | None:
+        """The code that was taken as good because every row has it."""
+        if self._rows < 2:
+            self._refuse_unknown()
+        return next((code for code, error in self._codes.items() if error), None)
 
-def _distinct(column: Column) -> tuple[list[str], Ints]:
-    coded = column.as_text().cells.fill_null("").dictionary_encode()
-    return coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64)
+    def _refuse_unknown(self) -> None:
+        for error in filter(None, self._codes.values()):
+            raise error
 
 
 def read_names(parts: list[Column]) -> tuple[list[str], Ints]:
@@ -188,7 +243,7 @@ def read_names(parts: list[Column]) -> tuple[list[str], Ints]:
             first = int(flags(column.cells.is_null()).argmax())
             raise column.refuse(first, "names no tag. Fill it in or remove the line.")
     names = pc.binary_join_element_wise(*(column.as_text().cells for column in parts), ".")
-    return _distinct(replace(parts[0], cells=names))
+    return replace(parts[0], cells=names).distinct()
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

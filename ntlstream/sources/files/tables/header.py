@@ -1,130 +1,190 @@
-"""Finds the table among rows of text: its header below any title, and its rows below any units."""
+"""Finds a table's header among rows of text: the words that stand above its first stamped rows."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from enum import Enum, auto
+from typing import NamedTuple
 
 from ntlstream.errors import UserError
-from ntlstream.sources.files.tables.table import Column, trimmed
+from ntlstream.sources.files import vocabulary
+from ntlstream.sources.files.tables.cells import NUMBER, TIME_OF_DAY, is_stamp, is_unit
+from ntlstream.sources.files.tables.column_names import heading_from
+from ntlstream.sources.files.tables.table import Heading, Line
 from ntlstream.sources.names import folded
 
 HEAD_ROWS = 200
-# Only the names of months, or a tag such as 10-FIC-101 would be a date.
-_MONTH = "(?i:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6})"
-DATE = (
-    rf"\d{{1,4}}[-/.](?:\d\d?|{_MONTH})[-/.]\d{{1,4}}"
-    rf"|\d\d? {_MONTH} \d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
-)
+HEAD_CELLS = 50_000  # of a title, which may list every tag
 TIME_NAME = re.compile(
     r"(?i)(date[ _/]?time|time[ _]?(stamp|string)|_?time|date|ts|t_stamp|datum|(uhr)?zeit)"
     r"([ _(\[]+utc[)\]]?)?"
 )
 
-Line = tuple[int, list[str]]
-Unsplit = tuple[int, str]  # a row of data, with as many cells as the header
 
-_STAMP = re.compile(rf"({DATE})([ T_,][-+\d:., APMZUTCGapm]{{1,40}})?|\d{{9,19}}")
-_NUMBER = re.compile(r"[-+]?[\d.,]{1,40}([eE][-+]?\d+)?")
-_FIGURES = re.compile(r"[-+]?[\d.,]+$|\d\d.?\d\d.{4}")  # a number, or the start of any stamp
-_NOT_DATA = ("$RT_", "```", "#")  # WinCC's notes of its own running, a code fence, a comment
+class Kind(Enum):
+    BLANK = auto()
+    WORDS = auto()  # a header, units or a title
+    FACT = auto()  # a word with numbers or a date, such as "Serial,1234"
+    DATA = auto()
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    kind: Kind
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
 
 
 @dataclass(frozen=True)
 class Header:
-    line: int
-    names: list[str]
-    body: int | None  # the line of the first row
+    heading: Heading
+    last: int  # the line of its last row
+    stamps: list[int]  # the columns that have a stamp in the first rows
+    rows: list[list[str]]  # the first rows of data
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.rows)
+
+    @property
+    def names_time(self) -> bool:
+        names = self.heading.names
+        return any(_says_time(names[at]) for at in self.stamps or [0] if at < len(names))
 
 
-def is_stamp(cell: str) -> bool:
-    return bool(_STAMP.fullmatch(cell))
+def head_of(lines: Iterable[Line], enough: int = HEAD_ROWS) -> list[Row]:
+    """The rows up to and with `enough` rows of data."""
+    rows, other_cells = [], 0
+    for line, written in lines:
+        cells = [cell.strip().lstrip("\ufeff") for cell in written]
+        rows.append(Row(line, cells, _kind(cells)))
+        if rows[-1].kind is Kind.DATA:
+            enough -= 1
+        else:
+            other_cells += min(len(cells), 10) or 1
+        if not enough or other_cells > HEAD_CELLS:
+            break
+    return rows
 
 
-def find_header(place: str, lines: Iterator[Line], time_column: str | None) -> Header | None:
-    """The row of words above the data with the most cells, preferring one that names the time."""
-    data: list[tuple[int, int]] = []
-    words: list[tuple[tuple[bool, int], Line]] = []
-    for line, row in islice(((n, row) for n, row in lines if "".join(row).strip()), HEAD_ROWS):
-        cells = [cell.strip() for cell in row if cell.strip()]
-        timed = any(TIME_NAME.fullmatch(c) or folded(c) == folded(time_column or "") for c in cells)
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-        numeric = not timed and 2 * numbers >= len(cells)
-        if len(row) > 1 and (numeric or any(map(is_stamp, cells))):
-            data.append((line, len(cells)))
-        elif len(row) > 1 and (len(cells) > 1 or not row[0].strip()):
-            words.append(((timed, len(cells)), (line, row)))
-    last, width = max(data, default=(np.inf, 0))[0], max((n for _, n in data), default=0)
-    words = [(rank, row) for rank, row in words if row[0] < last and 2 * rank[1] >= width]
+def _kind(row: list[str]) -> Kind:
+    cells = [cell for cell in row if cell][:50]
+    if len(row) < 2 or not cells:
+        return Kind.WORDS if cells else Kind.BLANK
+    stamps = [cell for cell in cells if is_stamp(cell)]
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+    if not stamps:
+        if 2 * numbers < len(cells) or _says_time(cells[0]) or any(map(TIME_NAME.fullmatch, cells)):
+            return Kind.WORDS
+        return Kind.DATA if NUMBER.fullmatch(cells[0]) else Kind.FACT
+    if is_stamp(cells[0]) or NUMBER.fullmatch(cells[0]):
+        return Kind.DATA
+    if TIME_NAME.fullmatch(cells[0]) and len(set(filter(TIME_OF_DAY.fullmatch, stamps))) > 2:
+        return Kind.WORDS  # a column for each hour of the day
+    return Kind.FACT if len(set(cells[1:])) == 1 else Kind.DATA
+
+
+def _says_time(name: str) -> bool:
+    return bool(TIME_NAME.fullmatch(name)) or vocabulary.TIME.in_(name)
+
+
+def find_header(place: str, rows: list[Row], time_column: str | None) -> Header | None:
+    """The header of the first table of readings. Small tables of other things are its title."""
+    tables = headers_in(place, rows, time_column)
+    if not any(table.stamps for table in tables):  # stamps may be numbers, after a tag's name
+        facts = [row._replace(kind=Kind.DATA) if row.kind is Kind.FACT else row for row in rows]
+        tables = tables or headers_in(place, facts, time_column)
+    if not tables:
+        words = [row for row in rows if row.kind is Kind.WORDS]
+        return None if _bodies(rows) else _header(place, rows, words, [], time_column)
+    main = max(tables[::-1], key=lambda t: (bool(t.stamps), min(len(t.rows), 3), t.names_time))
+    first = next(table for table in tables if table is main or _holds_readings(table, main))
+    for row in rows:
+        if row.kind is Kind.DATA and row.line < first.heading.line and row.filled > 2:
+            first.heading.skip(row.line, row.cells)
+    return first
+
+
+def _holds_readings(table: Header, main: Header) -> bool:
+    shared = set(table.heading.names) & set(main.heading.names)
+    numbers = any(NUMBER.fullmatch(cell) for row in table.rows for cell in row)
+    if not numbers or bool(table.stamps) != bool(main.stamps):
+        return False
+    if len(table.rows) > 1 and table.names_time and (table.stamps or [0])[0] == 0:
+        return True
+    return len(table.rows) >= 10 or 2 * len(shared) > len(table.heading.names)
+
+
+def _bodies(rows: list[Row]) -> list[tuple[int, int]]:
+    """Where each run of data starts and stops."""
+    runs: list[tuple[int, int]] = []
+    broken = True
+    for at, row in enumerate(rows):
+        if row.kind is Kind.DATA:
+            runs.append((at if broken else runs.pop()[0], at + 1))
+        broken = row.kind is not Kind.DATA and (broken or row.kind is not Kind.BLANK)
+    return runs
+
+
+def headers_in(place: str, rows: list[Row], time_column: str | None) -> list[Header]:
+    """The header of each run of data that has one."""
+    headers, top = [], 0
+    for start, stop in _bodies(rows):
+        body = [row.cells for row in rows[start:stop] if row.kind is Kind.DATA]
+        width = max(sum(map(bool, cells)) for cells in body)
+        words = [row for row in rows[top:start] if row.kind is Kind.WORDS]
+        words = [row for row in words if 2 * row.filled >= width or _is_timed(row, time_column)]
+        # Words that facts part from the data are more likely a title.
+        fact = max((row.line for row in rows[top:start] if row.kind is Kind.FACT), default=0)
+        near = [row for row in words if row.line > fact]
+        header = _header(place, rows[:start], near, body, time_column)
+        if header := header or _header(place, rows[:start], words, body, time_column):
+            headers.append(header)
+            top = stop
+    return headers
+
+
+def _is_timed(row: Row, time_column: str | None) -> bool:
+    wanted = folded(time_column or "")
+    return any(TIME_NAME.fullmatch(cell) or folded(cell) == wanted for cell in row.cells if cell)
+
+
+def _header(
+    place: str, above: list[Row], words: list[Row], body: list[list[str]], time_column: str | None
+) -> Header | None:
+    """Of the rows of words, the one that names the time, or else has the most cells."""
+    words = [row for row in words if len(row.cells) > 1 and (row.filled > 1 or not row.cells[0])]
     if not words:
         return None
-    best = max(rank for rank, _ in words)
-    tied = [row for rank, row in words if rank == best]
-    if not best[0] and data and len(tied) > 1 and tied[-2][0] + 1 == tied[-1][0]:
-        raise UserError(
-            f"{place}: the header could be line {tied[-2][0]} or {tied[-1][0]}. "
-            "Set files.time_column to the name of the time column."
-        )
-    line, row = tied[0 if best[0] else -1]
-    names = [name.strip() for name in row]
-    while not names[-1]:
-        names.pop()
-    return Header(line, names, next((at for at, _ in data if at > line), None))
+    stamps = sorted({at for cells in body[:3] for at, cell in enumerate(cells) if is_stamp(cell)})
+
+    def rank(row: Row) -> tuple[bool, bool, int, bool]:
+        wide = 2 * row.filled >= sum(map(bool, body[0])) if body else True
+        return wide, _is_timed(row, time_column), row.filled, any(map(_says_time, row.cells[:3]))
+
+    best = max(map(rank, words))
+    tied = [row for row in words if rank(row) == best]
+    if not best[1]:
+        tied = [row for row in tied if not all(map(is_unit, row.cells[1:]))] or tied
+        if body and len(tied) > 1 and tied[-2].line + 1 == tied[-1].line:
+            raise UserError(
+                f"{place}: the header could be line {tied[-2].line} or {tied[-1].line}. "
+                "Set files.time_column to the name of the time column."
+            )
+    first = last = chosen = above.index(tied[0 if best[1] else -1])
+    while first and _is_header_row(above[first - 1]):
+        first -= 1
+    while last + 1 < len(above) and _is_header_row(above[last + 1]):
+        last += 1
+    group = [row.cells for row in above[first : last + 1]]
+    heading = heading_from(above[chosen].line, group, chosen - first, body, stamps)
+    heading.title = [(row.line, row.cells) for row in above[:chosen] if row.filled]
+    return Header(heading, above[last].line, stamps, body)
 
 
-def blocks_under(
-    place: str,
-    header: Header,
-    lines: Callable[[], Iterator[Line | Unsplit]],
-    unit: str,
-    separator: str,
-    block_cells: int,
-) -> Iterator[list[Column]]:
-    width = len(header.names)
-    rows = _rows(place, header, lines(), unit)
-    while block := list(islice(rows, max(block_cells // width, 1))):
-        count, numbers = len(block), np.array([line for line, _ in block])
-        cells = trimmed(_cells([row for _, row in block], separator))
-        cells = cells.take(np.arange(count * width).reshape(count, width).T.ravel())
-        yield [
-            Column(place, name, cells.slice(index * count, count), numbers, unit)
-            for index, name in enumerate(header.names)
-        ]
-
-
-def _cells(rows: list[list[str] | str], separator: str) -> pa.Array:
-    if all(isinstance(row, str) for row in rows):
-        return pc.split_pattern(pa.array(rows, pa.string()), separator).flatten()
-    split = (row.split(separator) if isinstance(row, str) else row for row in rows)
-    return pa.array(list(chain.from_iterable(split)), pa.string())
-
-
-def _rows(
-    place: str, header: Header, lines: Iterator[Line | Unsplit], unit: str
-) -> Iterator[Line | Unsplit]:
-    width, first = len(header.names), header.names[0]
-    for line, row in lines:
-        if isinstance(row, str):
-            yield line, row
-            continue
-        lead = row[0].strip().lstrip("\ufeff") if row else ""
-        if line <= header.line or not (lead or "".join(row).strip()):
-            continue
-        if lead == first and [cell.strip() for cell in row[1:width]] == header.names[1:]:
-            continue  # files that were joined end to end
-        if lead.startswith(_NOT_DATA) and (lead[0] == "$" or len(row) < width):
-            continue
-        if line < (header.body or 0) and not any(_FIGURES.match(cell.strip()) for cell in row):
-            continue  # units or descriptions
-        if len(row) != width:
-            if len(row) < width or "".join(row[width:]).strip():
-                raise UserError(
-                    f"{place}, {unit} {line}: has {len(row)} fields, but the header on {unit} "
-                    f"{header.line} names {width}. Mend or remove the {unit}, or name every column."
-                )
-            row = row[:width]
-        yield line, row
+def _is_header_row(row: Row) -> bool:
+    caption = row.filled == 1 and vocabulary.OWNER.in_(row.cells[0])
+    return row.kind is Kind.WORDS and len(row.cells) > 1 and not caption

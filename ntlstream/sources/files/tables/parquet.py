@@ -10,13 +10,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ntlstream.errors import UserError
-from ntlstream.sources.files.tables.table import Column, Table, flags, quoted, trimmed
+from ntlstream.sources.files.tables.table import (
+    Block,
+    Column,
+    Heading,
+    Table,
+    flags,
+    quoted,
+    trimmed,
+)
 
 
 def parquet_table(path: Path) -> Table:
     with _opened(path) as file:
         names = [name.strip() for name in file.schema_arrow.names]
-    return Table(str(path), "Parquet", names, partial(_blocks, path, names))
+    return Table(path, str(path), "Parquet", Heading(0, names), partial(_blocks, path, names))
 
 
 @contextmanager
@@ -28,7 +36,8 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
         raise UserError(f"{path}: is damaged ({quoted(error)}). Export it again.") from None
 
 
-def _blocks(path: Path, names: list[str], block_cells: int) -> Iterator[list[Column]]:
+def _blocks(path: Path, names: list[str], block_cells: int) -> Iterator[Block]:
+    heading = Heading(0, names)
     first, size = 1, max(block_cells // max(len(names), 1), 1)
     with _opened(path) as file:
         for batch in file.iter_batches(size, use_threads=False):
@@ -40,11 +49,11 @@ def _blocks(path: Path, names: list[str], block_cells: int) -> Iterator[list[Col
                 for name, cells in zip(names, batch.columns, strict=True)
             ]
             if any(len(column.cells) and not column.cells.null_count for column in columns):
-                yield columns
+                yield Block(heading, columns)
                 continue
             filled = np.any([flags(column.cells.is_valid()) for column in columns], axis=0)
             if filled.any():
-                yield columns if filled.all() else [column.where(filled) for column in columns]
+                yield Block(heading, [column.where(filled) for column in columns])
 
 
 def _plain(cells: pa.Array) -> pa.Array:

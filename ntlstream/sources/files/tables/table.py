@@ -1,8 +1,12 @@
 """A table is read a block at a time, as named columns that can say where each of their cells is."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +17,8 @@ from ntlstream.records import Flags, Ints
 from ntlstream.stream.columns import MAX_TAGS
 
 MAX_COLUMNS = 2 * MAX_TAGS
+
+Line = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,19 @@ class Column:
     @property
     def is_text(self) -> bool:
         return bool(pa.types.is_string(self.cells.type))
+
+    @cached_property
+    def first(self) -> str:
+        """The first cell that is not empty, as text."""
+        cells = self.cells.drop_null() if self.cells.null_count else self.cells
+        with suppress(pa.ArrowException, IndexError, UnicodeError):
+            return str(cells[:1].cast(pa.string())[0].as_py())
+        return ""
+
+    def distinct(self) -> tuple[list[str], Ints]:
+        """The different cells as text, and which of them each row has."""
+        coded = self.as_text().cells.fill_null("").dictionary_encode()
+        return coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64)
 
     def as_text(self) -> "Column":
         try:
@@ -45,25 +64,68 @@ class Column:
         return UserError(f"{place}: {shown} {problem}")
 
 
+@dataclass(eq=False)
+class Heading:
+    """What stands above a run of rows. A file has several if it holds several tables."""
+
+    line: int
+    names: list[str]
+    above: list[list[str]] = field(default_factory=list)  # the header's other rows
+    below: list[list[str]] = field(default_factory=list)
+    title: list[Line] = field(default_factory=list)  # the file's, then this table's own
+    skipped: int = 0  # lines among or after the rows that hold no readings
+    first_skipped: str = ""
+    skipped_row: int = 0  # the first of them, under the header, that has several cells
+
+    def skip(self, line: int, cells: list[str]) -> None:
+        self.skipped += 1
+        if line > self.line and sum(map(bool, cells)) > 1:
+            self.skipped_row = self.skipped_row or line
+        self.first_skipped = self.first_skipped or f"{line}: {quoted(' '.join(cells).strip())}"
+
+    def notes(self, place: str) -> list[str]:
+        first = f"the first is line {self.first_skipped}"
+        return [f"{place}: skipped {self.skipped:,} lines with no readings; {first}"][
+            : self.skipped
+        ]
+
+
+class Block(NamedTuple):
+    heading: Heading
+    columns: list[Column]
+
+
 @dataclass(frozen=True)
 class Table:
+    path: Path
     place: str
     form: str  # how it is written, for people
-    names: list[str]
+    heading: Heading  # the first
     # The rows in blocks of about so many cells: from the top at each call, without blank rows.
-    blocks: Callable[[int], Iterator[list[Column]]]
-    typed: bool = False  # some numbers were stored as numbers, whatever the text around them
+    blocks: Callable[[int], Iterator[Block]]
+    sheet: str = ""
+    stamped: bool = True  # its first rows have dates or times of day
 
     def __post_init__(self) -> None:
-        if len(self.names) > MAX_COLUMNS:
+        if (width := len(self.heading.names)) > MAX_COLUMNS:
             raise UserError(
-                f"{self.place}: has {len(self.names):,} columns. Export at most {MAX_TAGS:,} tags."
+                f"{self.place}: has {width:,} columns. Export at most {MAX_TAGS:,} tags."
             )
-        for name, count in Counter(self.names).items():
-            if name and count > 1:
-                raise UserError(
-                    f"{self.place}: {count} columns are named {quoted(name)}. Rename them."
-                )
+
+
+def stacked(blocks: Sequence[list[Column]]) -> list[Column]:
+    """Blocks of the same columns as one."""
+    if len(blocks) == 1:
+        return blocks[0]
+    lines = np.concatenate([block[0].lines for block in blocks])
+    return [
+        replace(parts[0], cells=pa.concat_arrays([part.cells for part in parts]), lines=lines)
+        for parts in zip(*blocks, strict=True)
+    ]
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    return ", ".join(map(quoted, islice(names, most)))
 
 
 def quoted(value: object) -> str:

@@ -3,7 +3,7 @@
 import csv
 import gzip
 import io
-import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,8 +15,9 @@ import charset_normalizer
 
 from ntlstream.config.inputs import FileSettings
 from ntlstream.errors import UserError
-from ntlstream.sources.files.tables.header import Header, Line, Unsplit, blocks_under, find_header
-from ntlstream.sources.files.tables.table import Table
+from ntlstream.sources.files.tables.header import Header, Kind, find_header, head_of
+from ntlstream.sources.files.tables.rows import Rows, Unsplit
+from ntlstream.sources.files.tables.table import Line, Table
 
 MAX_LINE = 2 << 20
 _LONGEST_UNSPLIT = csv.field_size_limit()
@@ -24,6 +25,7 @@ _LONGEST_UNSPLIT = csv.field_size_limit()
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 # A few column names cannot tell other code pages from cp1252, so those need files.encoding.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")  # no Western word has four such letters in a row
 
 
 def text_table(path: Path, zipped: bool, settings: FileSettings) -> Table:
@@ -31,25 +33,31 @@ def text_table(path: Path, zipped: bool, settings: FileSettings) -> Table:
         head = file.read(MAX_LINE)
     encoding = settings.encoding or _encoding(path, head)
     text = head.decode(encoding, errors="replace").lstrip("\ufeff")
-    headers = {
-        separator: header
-        for separator in SEPARATORS
-        if (header := find_header(str(path), _head_lines(text, separator), settings.time_column))
-    }
-    if not headers:
+    found = _separated(path, text, settings.time_column)
+    if not found:
         raise UserError(
             f"{path}: {'holds no table' if text.strip() else 'is empty'}. It needs a header line "
             "and rows, with a time column and tags, separated by commas, semicolons or tabs. "
             f"It was read as {encoding}; another is set under files.encoding."
         )
-    separator = max(headers, key=lambda each: headers[each].body is not None)
-    header, lines = (
-        headers[separator],
-        partial(_lines, path, zipped, encoding, separator, headers[separator]),
-    )
-    form = f"text in {encoding}, with {SEPARATORS[separator]}, header on line {header.line}"
-    blocks = partial(blocks_under, str(path), header, lines, "line", separator)
-    return Table(str(path), form, header.names, blocks)
+    separator, header = found
+    lines = partial(_lines, path, zipped, encoding, separator)
+    rows = Rows(str(path), header, lines, "line", separator, settings.time_column)
+    form = f"text in {encoding}, with {SEPARATORS[separator]}"
+    return Table(path, str(path), form, header.heading, rows.blocks)
+
+
+def _separated(path: Path, text: str, time_column: str | None) -> tuple[str, Header] | None:
+    """The first separator that makes a table of most of the text, with that table's header."""
+    heads = {separator: head_of(_head_lines(text, separator)) for separator in SEPARATORS}
+    data = {each: sum(row.kind is Kind.DATA for row in rows) for each, rows in heads.items()}
+    bare = None
+    for separator in sorted(heads, key=lambda each: 2 * data[each] < max(data.values())):
+        if header := find_header(str(path), heads[separator], time_column):
+            if header.has_rows:
+                return separator, header
+            bare = bare or (separator, header)
+    return bare
 
 
 def _encoding(path: Path, head: bytes) -> str:
@@ -59,10 +67,11 @@ def _encoding(path: Path, head: bytes) -> str:
     found = charset_normalizer.from_bytes(
         whole, steps=1, chunk_size=1, cp_isolation=ENCODINGS, preemptive_behaviour=False
     ).best()
-    if found is None:
+    if found is None or (found.encoding == "cp1252" and _NOT_WESTERN.search(whole)):
         raise UserError(
-            f"{path}: is not text in a usual encoding, a workbook or Parquet. "
-            "Set files.encoding, or save it as CSV UTF-8."
+            f"{path}: is not text in a usual encoding, a workbook or Parquet. Set files.encoding, "
+            "such as cp932 (Japanese), gbk (Chinese), cp1251 (Cyrillic) or cp1252 (Western), "
+            "or save it as CSV UTF-8."
         )
     return found.encoding
 
@@ -82,12 +91,9 @@ def _head_lines(text: str, separator: str) -> Iterator[Line]:
         yield from ((reader.line_num, row) for row in reader)
 
 
-def _lines(
-    path: Path, zipped: bool, encoding: str, separator: str, header: Header
-) -> Iterator[Line | Unsplit]:
-    """A full row that starts with a figure and has no quotes is left for Arrow to split."""
-    read, body, separators = 0, header.body or math.inf, len(header.names) - 1
-    figures = "" if header.names[0][:1].isdigit() else "0123456789"
+def _lines(path: Path, zipped: bool, encoding: str, separator: str) -> Iterator[Line | Unsplit]:
+    """A row with no quotes is left for Arrow to split."""
+    read = 0
     waiting: list[str] = []
 
     def next_line() -> str:
@@ -105,8 +111,7 @@ def _lines(
         line = 0
         try:
             for row in source:
-                plain = row[0] in figures and '"' not in row and len(row) < _LONGEST_UNSPLIT
-                if plain and read >= body and row.count(separator) == separators:
+                if '"' not in row and len(row) < _LONGEST_UNSPLIT:
                     yield (line := read), row
                 else:
                     waiting.append(row)

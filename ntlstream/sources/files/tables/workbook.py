@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from functools import partial, reduce
 from pathlib import Path
@@ -12,23 +12,29 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from ntlstream.config.inputs import FileSettings
 from ntlstream.errors import UserError
-from ntlstream.sources.files.tables.header import Line, blocks_under, find_header
-from ntlstream.sources.files.tables.table import Table, quoted
+from ntlstream.sources.files.tables.header import find_header, head_of
+from ntlstream.sources.files.tables.rows import Rows
+from ntlstream.sources.files.tables.table import Line, Table, listed, quoted
 
 # A sheet is loaded whole, as one rectangle of about 32 bytes a cell.
 MAX_CELLS = 100_000_000
 MAX_UNPACKED_BYTES = 4 << 30
 
+Wanted = Callable[[list[str]], bool]  # chooses sheets by their columns' names
 
-def sheet_tables(path: Path, settings: FileSettings) -> list[Table]:
+
+def sheet_tables(
+    path: Path, settings: FileSettings, notes: list[str], wanted: Wanted | None
+) -> list[Table]:
     try:
         _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
             for name in set(settings.sheets) - set(book.sheet_names):
                 raise UserError(
-                    f"{path}: has no sheet {quoted(name)}. Set files.sheets to {_listed(shown)}."
+                    f"{path}: has no sheet {quoted(name)}. Set files.sheets to {listed(shown)}."
                 )
+            hidden = [name for name in book.sheet_names if name not in shown]
             sheets = [book.get_sheet_by_name(name) for name in settings.sheets or shown]
     except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError):
         raise UserError(
@@ -36,18 +42,25 @@ def sheet_tables(path: Path, settings: FileSettings) -> list[Table]:
             "Unpack it, or save it again as xlsx or CSV."
         ) from None
     tables = {sheet.name: table for sheet in sheets if (table := _table(path, sheet, settings))}
+    if wanted:
+        return [table for table in tables.values() if wanted(table.heading.names)]
+    if not settings.sheets and any(table.stamped for table in tables.values()):
+        tables = {name: table for name, table in tables.items() if table.stamped}
     if len(tables) < max(len(settings.sheets), 1):
         raise UserError(f"{path}: a sheet holds no table. It needs a header row, and rows below.")
-    if not settings.sheets and len({tuple(table.names) for table in tables.values()}) > 1:
+    if not settings.sheets and not set.intersection(
+        *(set(t.heading.names) for t in tables.values())
+    ):
         raise UserError(
             f"{path}: its sheets hold different tables. "
-            f"Set files.sheets to one or more of {_listed(list(tables))}."
+            f"Set files.sheets to one or more of {listed(tables)}."
+        )
+    others = hidden + [sheet.name for sheet in sheets if sheet.height and sheet.name not in tables]
+    if others and not settings.sheets:
+        notes.append(
+            f"{path}: sheets that are hidden or hold no readings are left out: {listed(others)}"
         )
     return list(tables.values())
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(quoted, names[:8]))
 
 
 def _check_size(path: Path) -> None:
@@ -71,11 +84,13 @@ def _check_size(path: Path) -> None:
 def _table(path: Path, sheet: CalamineSheet, settings: FileSettings) -> Table | None:
     place = f"{path}, sheet {quoted(sheet.name)}"
     lines = partial(_lines, sheet, settings.decimal or ".")
-    header = find_header(place, lines(), settings.time_column) if sheet.height else None
-    if header is None or header.body is None:
+    header = find_header(place, head_of(lines()), settings.time_column) if sheet.height else None
+    if header is None or not header.has_rows:
         return None
-    blocks = partial(blocks_under, place, header, lines, "row", "")
-    return Table(place, f"workbook, header on row {header.line}", header.names, blocks, typed=True)
+    rows = Rows(place, header, lines, "row", "", settings.time_column)
+    return Table(
+        path, place, "workbook", header.heading, rows.blocks, sheet.name, bool(header.stamps)
+    )
 
 
 def _lines(sheet: CalamineSheet, decimal: str) -> Iterator[Line]:

@@ -1,0 +1,201 @@
+"""Walks the rows under a header. Each is read, refused or counted as skipped, or starts a table."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ntlstream.errors import UserError
+from ntlstream.sources.files import vocabulary
+from ntlstream.sources.files.tables.cells import NUMBER, is_stamp
+from ntlstream.sources.files.tables.header import Header, Kind, Row, head_of, headers_in
+from ntlstream.sources.files.tables.table import Block, Column, Line, trimmed
+
+Unsplit = tuple[int, str]  # a line with no quotes
+
+_RUNTIME_NOTE = "$RT_"  # WinCC's notes of its own running, which are stamped like readings
+_ROWS_AHEAD = 3
+
+
+@dataclass(frozen=True)
+class Rows:
+    place: str
+    header: Header
+    lines: Callable[[], Iterator[Line | Unsplit]]
+    unit: str
+    separator: str
+    time_column: str | None
+
+    def blocks(self, block_cells: int) -> Iterator[Block]:
+        walk = _Walk(self)
+        while header := walk.following:
+            heading, rows = header.heading, walk.rows(header)
+            width = len(heading.names)
+            while block := list(islice(rows, max(block_cells // width, 1))):
+                count, numbers = len(block), np.array([line for line, _ in block])
+                cells = trimmed(_cells([row for _, row in block], self.separator))
+                cells = cells.take(np.arange(count * width).reshape(count, width).T.ravel())
+                columns = [
+                    Column(self.place, name, cells.slice(index * count, count), numbers, self.unit)
+                    for index, name in enumerate(heading.names)
+                ]
+                yield Block(heading, columns)
+
+
+def _cells(rows: list[list[str] | str], separator: str) -> pa.Array:
+    if all(isinstance(row, str) for row in rows):
+        return pc.split_pattern(pa.array(rows, pa.string()), separator).flatten()
+    split = (row.split(separator) if isinstance(row, str) else row for row in rows)
+    return pa.array(list(chain.from_iterable(split)), pa.string())
+
+
+class _Walk:
+    """One pass over a file. When `rows` ends, `following` is the next table's header, if any."""
+
+    def __init__(self, table: Rows) -> None:
+        self._table, self._source = table, table.lines()
+        self._waiting: deque[Line] = deque()  # read ahead, and put back
+        self._started = False
+        self.following: Header | None = replace(table.header, heading=replace(table.header.heading))
+
+    def _lines(self) -> Iterator[Line | Unsplit]:
+        while True:
+            while self._waiting:
+                yield self._waiting.popleft()
+            for each in self._source:
+                yield each
+                if self._waiting:
+                    break
+            else:
+                return
+
+    def _split(self, row: list[str] | str) -> list[str]:
+        return row.split(self._table.separator) if isinstance(row, str) else row
+
+    def rows(self, header: Header) -> Iterator[Line | Unsplit]:
+        self.following, self._started = None, False
+        separator, width = self._table.separator, len(header.heading.names)
+        stamps = header.stamps or _first_number(header)
+        # Most rows are known at a glance: they have every field, and a figure starts their stamp.
+        field = f"[^{re.escape(separator or ',')}]*{re.escape(separator)}"
+        is_plain = re.compile(rf"(?![$#])(?:{field}){{{stamps[0]}}} *\d").match
+        for line, row in self._lines():
+            if line <= header.last:
+                continue
+            if isinstance(row, str):
+                if is_plain(row) and row.count(separator) == width - 1:
+                    self._started = True
+                    yield line, row
+                    continue
+                row = row.split(separator)
+            if row and row[0].startswith(_RUNTIME_NOTE):
+                header.heading.skip(line, row)
+            elif _is_stamped(row, stamps, width):
+                self._started = True
+                yield line, row if len(row) == width else self._fitted(header, line, row)
+            elif "".join(row).strip():
+                yield from self._other_rows(header, stamps, (line, row))
+                if self.following:
+                    return
+
+    def _other_rows(self, header: Header, stamps: list[int], first: Line) -> Iterator[Line]:
+        """Deals with the rows up to the next stamped one. Yields those that must be refused."""
+        table, heading, width = self._table, header.heading, len(header.heading.names)
+        rest = ((line, self._split(row)) for line, row in self._lines())
+        ahead = head_of(chain([first], rest), _ROWS_AHEAD)
+        count = next(
+            (n for n, row in enumerate(ahead) if n and _is_stamped(row.cells, stamps, width)),
+            len(ahead),
+        )
+        found = headers_in(table.place, ahead, table.time_column) if self._started else []
+        if (
+            found
+            and found[0].heading.line <= ahead[count - 1].line
+            and _is_new(found[0], header, ahead)
+        ):
+            self.following = found[0]
+            for row in ahead:
+                if row.line < found[0].heading.line and _could_be_readings(row, stamps, width):
+                    heading.skip(row.line, row.cells)
+            found[0].heading.title[:0] = table.header.heading.title
+            count = 0
+        others = [row for row in ahead[:count] if row.kind is not Kind.BLANK]
+        closing = count == len(ahead) and others[0].kind is Kind.WORDS and self._started
+        for row in others:
+            if row.cells in heading.below or (row.kind is Kind.WORDS and not self._started):
+                continue  # units or descriptions
+            if closing or not _could_be_readings(row, stamps, width):
+                heading.skip(row.line, row.cells)
+            else:
+                yield row.line, self._fitted(header, row.line, row.cells)
+        self._waiting.extendleft((row.line, row.cells) for row in reversed(ahead[count:]))
+        captions = [(r.line, r.cells) for r in others if vocabulary.OWNER.in_(r.cells[0])]
+        if captions and not self._started:
+            heading.title = heading.title + captions
+        elif captions and count < len(ahead):  # the same columns, perhaps of another device
+            title = [each for each in heading.title if each[0] < header.last] + captions
+            again = replace(heading, line=captions[0][0], title=title, skipped=0, first_skipped="")
+            self.following = replace(header, heading=again)
+
+    def _fitted(self, header: Header, line: int, row: list[str]) -> list[str]:
+        """A row may leave off columns of remarks, and tags whose own stamps have run out."""
+        names, unit = header.heading.names, self._table.unit
+        lacking = range(len(row), len(names))
+        spare = len(row) > min(header.stamps, default=0) + 1 and (
+            len(row) in header.stamps[1:]
+            or all(vocabulary.REMARK.in_(names[at]) or _holds_words(header, at) for at in lacking)
+        )
+        if (lacking and not spare) or "".join(row[len(names) :]).strip():
+            raise UserError(
+                f"{self._table.place}, {unit} {line}: has {len(row)} fields, but the header on "
+                f"{unit} {header.heading.line} names {len(names)}. Mend or remove the {unit}, or "
+                "name every column."
+            )
+        return row[: len(names)] + [""] * len(lacking)
+
+
+def _first_number(header: Header) -> list[int]:
+    cells = header.rows[0] if header.rows else []
+    return [next((at for at, cell in enumerate(cells) if NUMBER.fullmatch(cell)), 0)]
+
+
+def _holds_words(header: Header, at: int) -> bool:
+    """Whether the column is mostly left off, and otherwise holds no numbers."""
+    cells = [row[at] for row in header.rows if at < len(row)]
+    return 0 < 2 * len(cells) <= len(header.rows) and not any(map(NUMBER.fullmatch, cells))
+
+
+def _is_stamped(row: list[str], stamps: list[int], width: int) -> bool:
+    for at in stamps:
+        cell = row[at].strip() if at < len(row) else ""
+        if len(row) == width and cell[:1].isdigit() and row[-1]:
+            return True
+        if (is_stamp(cell) or NUMBER.fullmatch(cell)) and (at == stamps[0] or len(row) >= width):
+            return at == stamps[0] or not row[stamps[0]].strip()
+    return False
+
+
+def _is_new(header: Header, before: Header, ahead: list[Row]) -> bool:
+    """Whether these words are a header, and not a remark such as "Pump,restarted"."""
+    names = header.heading.names
+    whole = all(len(names) >= len(row) or not any(row[len(names) :]) for row in header.rows)
+    titled = header.heading.line > ahead[0].line
+    return whole and (header.names_time or not names[0] or titled or header.stamps != before.stamps)
+
+
+def _could_be_readings(row: Row, stamps: list[int], width: int) -> bool:
+    """Such a row has a spoilt stamp, or is a header that is not understood."""
+    lead = row.cells[0]
+    if row.kind is Kind.BLANK or vocabulary.SUMMARY.in_(lead):
+        return False
+    if lead.startswith(("#", "```")) and len(row.cells) < width:
+        return False
+    if row.kind is Kind.WORDS:
+        return row.filled >= max(width, 2)
+    values = [cell for at, cell in enumerate(row.cells) if at not in stamps]
+    return row.kind is Kind.DATA or (len(row.cells) >= width and any(map(NUMBER.fullmatch, values)))
