@@ -19,6 +19,7 @@ from ntlstream.sources.names import folded
 Columns = dict[int, Column]
 
 _CALENDAR = ("year|jahr", "month|monat", "day|tag", "hour|stunde", "minute|min", "second|sekunde")
+_UNIVERSAL = words.Words("utc gmt")
 _SPAN_END = (
     rf"(:\d\d(?: ?[AP]M)?) ?[-\x{{2013}}] ?(?:(?:{DATE}) )?\d\d?:\d\d(?::\d\d)?(?: ?[AP]M)?$"
 )
@@ -53,7 +54,8 @@ class Clock:
         if self.spans:
             cells = pc.replace_substring_regex(cells, _SPAN_END, r"\1")
         if self.zone is not None:
-            cells = _join([cells, block[self.zone].as_text().cells], " ")
+            zones = pc.replace_substring_regex(block[self.zone].as_text().cells, r"^(\d)", r"+\1")
+            cells = _join([cells, zones], " ")
         return replace(first, cells=cells)
 
 
@@ -89,16 +91,13 @@ def completed(parts: tuple[int, ...], columns: Columns) -> Clock:
     clock, last = Clock(parts), columns[parts[-1]]
     for at, column in columns.items():
         beside = 0 < at - max(parts) <= 1 + len(clock.columns) - len(parts)
-        if at in parts or not (beside or (column.is_text and not NUMBER.fullmatch(column.first))):
+        if at in parts:
             continue
-        says_zone = words.ZONE.in_(column.name) and (beside or not _is_number(column))
-        is_zone = bool(column.first) and stated_in(column.first) == column.first
-        signed = says_zone and stated_in(column.name) and re.fullmatch(r"[-+]\d+", column.first)
-        if clock.zone is None and ((is_zone and (beside or says_zone)) or signed):
-            clock = clock if _has_zone(last) else replace(clock, zone=at)
+        if clock.zone is None and _holds_zones(column, beside) and not _has_zone(last):
+            clock = replace(clock, zone=at)
         elif beside and words.MILLISECONDS.are(column.name) and _is_number(column):
             whole = re.search(r":\d\d:\d\d( [AP]M)?$", last.first)
-            small = all(re.fullmatch(r"\d{1,3}", cell) for cell in column.distinct()[0])
+            small = all(re.fullmatch(r"\d{1,3}(\.0+)?", cell) for cell in column.distinct()[0])
             clock = replace(clock, milliseconds=at) if whole and small else clock
     if last.is_text and pc.match_substring_regex(pa.scalar(last.first), _SPAN_END).as_py():
         # 06:00-06:15 could end in an offset, but a file has at most two of those.
@@ -106,6 +105,20 @@ def completed(parts: tuple[int, ...], columns: Columns) -> Clock:
         spaced = re.search(r" [-\u2013] |\u2013", last.first)
         clock = replace(clock, spans=len(ends) > 2 or bool(spaced))
     return clock
+
+
+def _holds_zones(column: Column, beside: bool) -> bool:
+    if not beside and not words.ZONE.in_(column.name):
+        return False
+    name, first = column.name, column.first
+    certain = words.ZONE.in_(name) and bool(re.search("(?i)utc|gmt|time|zeit|tz", name))
+    if certain and _is_number(column) and words.ZONE.are(name, words.TIME, _UNIVERSAL):
+        if not re.fullmatch(r"[-+]?(0?\d|1[0-4])|[-+][01]\d[0-5]\d", first):
+            problem = "is no offset in hours. Set files.timezone, and add the column to "
+            raise column.refuse(0, f"{problem}files.ignore_columns.")
+        return True
+    a_place = first in ("WEST", "WET") or words.OWNER.in_(name)
+    return bool(first) and stated_in(first) == first and (certain or not a_place)
 
 
 def _is_number(column: Column) -> bool:
@@ -119,12 +132,11 @@ def _has_zone(column: Column) -> bool:
 def find_clocks(columns: Columns, config: Config) -> dict[Clock, list[int]]:
     """One clock for the table, or one for each of its parts, with the columns that it is for."""
     wanted, ignored = config.files.time_column, {*config.files.ignore_columns, *config.named_tags}
-    every = clocks_in(columns)
-    clocks = [each for each in every if columns[each.parts[0]].name not in ignored]
+    free = {at: c for at, c in columns.items() if c.name not in ignored or c.name == wanted}
+    clocks = clocks_in(free)
     telling = {at for clock in clocks for at in clock.columns}
     if own := _own_clocks(clocks, columns, telling):
         return own
-    free = {at: c for at, c in columns.items() if c.name not in ignored}
     if wanted is not None:
         found = named(columns, wanted)
     else:
@@ -132,7 +144,8 @@ def find_clocks(columns: Columns, config: Config) -> dict[Clock, list[int]]:
         found = [at for at in found if at in telling] or found
     choices = list(
         dict.fromkeys(
-            next((each for each in every if at in each.parts), None) or completed((at,), columns)
+            next((each for each in clocks if at in each.parts), None)
+            or completed((at,), free | {at: columns[at]})
             for at in found
         )
     )

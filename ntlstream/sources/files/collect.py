@@ -132,7 +132,7 @@ class _Pass:
         hint: str | None,
         search: bool,
     ) -> str | None:
-        """Returns the spelling of the dates, if it is certain. `search` may read the file for it."""
+        """Returns the spelling of the dates, if it is certain. `search` reads on for it."""
         names, first = tuple(heading.names), _first_blocks(blocks)
         sample, config = stacked(first), self._config(heading)
         layouts = find_layouts(sample, config)

@@ -15,7 +15,7 @@ from ntlstream.errors import UserError
 from ntlstream.records import Floats, Ints
 from ntlstream.sources.files import vocabulary as words
 from ntlstream.sources.files.layout import Layout
-from ntlstream.sources.files.tables.cells import NUMBER, is_stamp
+from ntlstream.sources.files.tables.cells import NUMBER, WHOLE_NUMBER, is_stamp
 from ntlstream.sources.files.tables.table import Column, quoted, stacked
 from ntlstream.sources.names import is_label
 from ntlstream.stream.words import meanings, squeezed
@@ -50,7 +50,9 @@ class Devices:
             and (layout.long or not words.VALUE.are(sample[at].name))
         ]
         self._texts = [at for at in free if _is_name(sample[at], known)][:_MOST_COLUMNS]
-        self._counts = [at for at in free if sample[at].first.isdigit()][:_MOST_COLUMNS]
+        self._counts = [at for at in free if WHOLE_NUMBER.fullmatch(sample[at].first)][
+            :_MOST_COLUMNS
+        ]
         if not layout.long:
             self._values = [at for at in layout.others if at not in self._texts]
         self._steady = [
@@ -120,19 +122,25 @@ class Devices:
             return False
         vague = not self._layout.long and any(words.VALUE.are(each.name) for each in values)
         named, is_text = _is_named(column.name), at in self._texts
+        owns = words.OWNER.are(column.name, words.IDENTIFIER)
+        even = 5 * turns.minority >= turns.rows
         if turns.parted >= 2 and turns.shared >= min(turns.minority, len(self._time)):
-            sure = is_text or named or (vague and turns.unique)
+            # A few rows that restate their stamp's values are events.
+            differ = even or any(turns.differ(_numbers(each)) for each in values[:5])
+            sure = named or (differ and (is_text or (vague and turns.unique)))
             likely = turns.unique and turns.few and 3 * turns.parted >= len(self._time)
         elif column.name in self._config.not_tags or not _may_name(column, is_text):
             return False
         elif turns.count < max(turns.minority / 2, 4):  # runs
             sure = is_text and vague and named
-            owns = words.OWNER.are(column.name, words.IDENTIFIER)
             likely = is_text and owns and not self._layout.long
         else:
-            even = 5 * turns.minority >= turns.rows
             apart = any(turns.jump(_numbers(each)) for each in values[:5])
-            sure = named or (vague and even) or (turns.strict and apart)
+            sure = (
+                owns
+                or (even and (vague or (named and (is_text or turns.strict))))
+                or (turns.strict and apart)
+            )
             likely = turns.strict or (apart and (vague or even))
         if likely and not sure:
             raise _question(column)
@@ -154,19 +162,26 @@ class _Turns:
         in_group = np.diff(group[self._order]) == 0
         self._changes = in_group & (np.diff(code[self._order]) != 0)
         self.count = int(self._changes.sum())
-        self.strict = bool(self.count >= 0.9 * in_group.sum())
+        self._own = np.argsort(self._finer[self._order], kind="stable")
+        self._in_own = np.diff(self._finer[self._order][self._own]) == 0
+        rounds = np.diff(self._own)[self._in_own]
+        regular = len(rounds) and (rounds == np.median(rounds)).mean() >= 0.8
+        self.strict = bool(regular and self.count >= 0.9 * in_group.sum())  # one after the other
 
         stamp = _within(group, time)
         distinct = int(_within(stamp, code).max())
         self.parted = distinct - int(stamp.max())  # rows that it tells from others of their stamp
         self.unique = distinct + 1 >= 0.9 * self.rows  # so that no other column is needed
-        mixed = stamp[self._order][1:][self._changes & (np.diff(time[self._order]) == 0)]
+        self._at_once = self._changes & (np.diff(time[self._order]) == 0)
+        mixed = stamp[self._order][1:][self._at_once]
         self.shared = int(np.isin(stamp, mixed).sum())  # rows of stamps with several values
+
+    def differ(self, values: Floats) -> bool:
+        return bool((np.abs(np.diff(values[self._order]))[self._at_once] > 0).any())
 
     def jump(self, values: Floats) -> bool:
         """Whether values move much further at a change than between rows of the same value."""
-        own = self._order[np.argsort(self._finer[self._order], kind="stable")]
-        within = np.abs(np.diff(values[own]))[np.diff(self._finer[own]) == 0]
+        within = np.abs(np.diff(values[self._order][self._own]))[self._in_own]
         between = np.abs(np.diff(values[self._order]))[self._changes]
         within, between = within[~np.isnan(within)], between[~np.isnan(between)]
         return bool(len(within) and len(between) and between.mean() > 3 * within.mean() > 0)
@@ -193,7 +208,8 @@ def _may_name(column: Column, is_text: bool) -> bool:
     """Whether it may name devices that never share a stamp."""
     if words.REMARK.in_(column.name) or words.STATUS.in_(column.name):
         return False
-    return is_text or words.IDENTIFIER.in_(column.name)
+    numbers_owners = words.OWNER.in_(column.name) and words.IDENTIFIER.in_(column.name)
+    return is_text or numbers_owners or words.words_of(column.name)[-1:] == ["id"]
 
 
 def _is_name(column: Column, known: dict[str, float]) -> bool:

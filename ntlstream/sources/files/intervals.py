@@ -38,19 +38,18 @@ def spans_in(
     clocks = [_clock(columns, edge) for edge in (words.START, words.END)]
     start, end = (clock.stamps(rows) for clock in clocks)
     if end.cells.null_count:
-        first = int(flags(end.cells.is_null()).argmax())
-        raise end.refuse(first, "has no time. Give the incident an end, or remove the line.")
-    edges = []
-    for clock in clocks:  # the dates of both settle together whether day or month comes first
-        timing = Timing(clock, heading, rows, partial(iter, [start, end]), settings, None)
-        (time, local), column = timing.read(rows)
-        edges.append((time, local, column, timing.zone))
-    (first, *_), (last, *_) = edges
+        row = int(flags(end.cells.is_null()).argmax())
+        raise end.refuse(row, "has no time. Give the incident an end, or remove the line.")
+    # The dates of both settle together whether day or month comes first.
+    both = partial(iter, [start, end])
+    timings = [Timing(clock, heading, rows, both, settings, None) for clock in clocks]
+    (first, first_local), (last, last_local) = (timing.read(rows)[0] for timing in timings)
     if clocks[0].parts[0] == clocks[1].parts[0]:  # one date for both, so it may end the day after
-        last[last < first] += DAY
-    if all(_are_dates(column) for column in (start, end)):
-        last[:] += DAY - MILLISECOND
-    first, last = (_instants(*edge, notes) for edge in edges)
+        last = np.where(last < first, last + DAY, last)
+    if _are_dates(start) and _are_dates(end):
+        last = last + DAY - MILLISECOND
+    first = _instants(first, first_local, start, timings[0].zone, notes)
+    last = _instants(last, last_local, end, timings[1].zone, notes)
     if (backwards := last < first).any():
         raise end.refuse(int(backwards.argmax()), "is before the start. Mend the line.")
     return np.column_stack([first, last])

@@ -224,13 +224,13 @@ def label_columns(names: list[str], config: Config) -> list[str]:
 
 
 def _is_row_number(column: Column, index: int, config: Config) -> bool:
-    leading = _INDEX.fullmatch(column.name) and (not index or column.name == "__index_level_0__")
+    leading = _INDEX.fullmatch(column.name) and (not index or column.name[:1] in ("_", "#"))
     counted = not re.search(r"\d", column.name) and words.ROW_NUMBER.are(column.name)
     settings = (*config.named_tags, config.files.tag_column, config.files.device_column)
     if not leading and (not counted or column.name in settings):
         return False
     try:
-        steps = np.diff(column.cells.cast(pa.int64()).to_numpy())
+        steps = np.diff(column.cells.cast(pa.float64()).cast(pa.int64()).to_numpy())
     except pa.ArrowException:
         return False
     if leading:

@@ -54,7 +54,7 @@ class LocalTime:
         if not self._held:
             return None
         parts, numbers, shifts = zip(*self._held, strict=True)
-        lines = Lines(*map(np.concatenate, zip(*parts, strict=True)))
+        lines = Lines.joined(parts)
         number, shift = np.concatenate(numbers), np.concatenate(shifts)
         if min(self._rises, self._falls) > 2 + (self._rises + self._falls) / 4:
             raise self._unordered()

@@ -29,7 +29,9 @@ class Marks:
         for word, number in config.states.items():
             with suppress(ValueError):
                 own[float(word)] = number
-        is_toa5 = any(cells[0] == "TOA5" for _, cells in heading.title[:1])
+        is_toa5 = any("TOA5" in cells for _, cells in heading.title) or any(
+            "RN" in row for row in heading.below
+        )
         self._makers = _CAMPBELL if is_toa5 else ()
         self._declared = [mark for mark, number in own.items() if number is None]
         usual = [mark for mark in (*_USUAL, *self._makers, *_DOUBTFUL) if mark not in own]

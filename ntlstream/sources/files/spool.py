@@ -26,6 +26,10 @@ class Lines(NamedTuple):
     values: Floats
     labels: Labels
 
+    @staticmethod
+    def joined(parts: Iterable["Lines"]) -> "Lines":
+        return Lines(*map(np.concatenate, zip(*parts, strict=True)))
+
     def take(self, which: Flags | Ints) -> "Lines":
         return Lines(self.time[which], self.tag[which], self.values[which], self.labels[which])
 

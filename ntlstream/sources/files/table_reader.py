@@ -14,9 +14,10 @@ from ntlstream.sources.files import vocabulary as words
 from ntlstream.sources.files.layout import Layout, LongColumns, label_columns
 from ntlstream.sources.files.local_time import LocalTime
 from ntlstream.sources.files.marks import Marks
+from ntlstream.sources.files.repeats import Repeats
 from ntlstream.sources.files.same_names import Part, labels_of
 from ntlstream.sources.files.spool import Lines, Spool
-from ntlstream.sources.files.tables.cells import NUMBER
+from ntlstream.sources.files.tables.cells import NUMBER, WHOLE_NUMBER
 from ntlstream.sources.files.tables.table import Column, Heading, Table, quoted
 from ntlstream.sources.files.tag_numbers import TagNumbers
 from ntlstream.sources.files.timing import Timing
@@ -87,11 +88,12 @@ class TableReader:
         self._clock, self._marks = LocalTime(timing.zone, into.notes), Marks(heading, into.config)
         self._report = _report(table, heading, sample, layout, timing, into)
         self._other_zone = title.other_zone(heading)
-        numbered = len(layout.keys) == 1 and sample[layout.keys[0]].first.isdigit()
+        numbered = len(layout.keys) == 1 and WHOLE_NUMBER.fullmatch(sample[layout.keys[0]].first)
         self._legend = title.legend(heading) if numbered else {}
         labels = labels_of(table, heading, owners)
         self._part = Part(self._report.place, owners, labels, bool(layout.long), self._values.units)
         self._owners: dict[tuple[str, int], object] = {}  # by column and tag
+        self._repeats = Repeats(into.config)
         self._labels_seen: set[int] = set()
         self._keys: dict[str, int] = {}  # a long table's tag, or where a device's tags start
         self._columns, self._chosen = _EVERY_TAG, layout.others
@@ -133,8 +135,8 @@ class TableReader:
     def _keep(self, lines: Lines) -> None:
         part = self._part
         if len(lines.time):
-            if not part.blocks:
-                self._check_stamps_are_whole(lines)
+            if problem := self._repeats.problem(lines):
+                self._into.problems.append(UserError(f"{part.place}: {problem}"))
             part.blocks += self._into.spool.add(lines, self._columns)
             part.first = min(part.first, int(lines.time.min()))
             part.last = max(part.last, int(lines.time.max()))
@@ -162,35 +164,6 @@ class TableReader:
         into.parts.append(self._part)
         into.reports.append(report)
 
-    def _check_stamps_are_whole(self, lines: Lines) -> None:
-        """Refuses rows that share stamps, where only one reading of each would be kept."""
-        order = np.lexsort((lines.time, lines.tag))
-        repeats = np.flatnonzero(
-            (np.diff(lines.time[order]) == 0) & (np.diff(lines.tag[order]) == 0)
-        )
-        after, before = lines.values[order[repeats + 1]], lines.values[order[repeats]]
-        differ = ((after != before) & np.isfinite(after) & np.isfinite(before)).any(axis=1)
-        if differ.sum() < max(3, len(order) / 3):
-            return
-        coarse = (np.diff(np.unique(lines.time)) > self._config.period).all()
-        steps = np.diff(lines.time[np.argsort(lines.tag, kind="stable")])
-        again = 2 * (steps == 0).sum() < len(repeats) and self._config.files.same_names != "join"
-        if again:
-            problem = (
-                "its stamps start again with other values, and nothing says whose they are. "
-                'Save each device\'s rows as a file of its own, or set files.same_names to "join" '
-                "to keep the larger values."
-            )
-        elif coarse:
-            problem = (
-                "many rows share each stamp. If a column says which device or sensor a row is of, "
-                "set files.device_column. If not, export it again with the whole time of each "
-                "row; spreadsheets drop seconds and digits unless told to show them."
-            )
-        else:
-            return
-        self._into.problems.append(UserError(f"{self._report.place}: {problem}"))
-
     def _check_unnamed(self, block: list[Column]) -> None:
         for column in (
             block[at] for at in ([] if self._config.chosen_tags else self._layout.others)
@@ -203,7 +176,7 @@ class TableReader:
 
     def _row_names(self, block: list[Column]) -> tuple[list[str], Ints]:
         names, which = read_names([block[at] for at in self._layout.keys])
-        return [self._legend.get(name, name) for name in names], which
+        return [self._legend.get(name.split(".")[0], name) for name in names], which
 
     def _wide(self, block: list[Column]) -> tuple[Ints, Floats]:
         chosen = [block[at] for at in self._chosen]
@@ -269,7 +242,9 @@ class TableReader:
 
     def _read(self, columns: list[Column], tags: Ints) -> Floats:
         values = self._values.read(columns, tags)
-        return values if self._config.by_exception else np.where(values == VOID, np.nan, values)
+        if not self._config.by_exception:
+            values[values == VOID] = np.nan
+        return values
 
 
 def _report(

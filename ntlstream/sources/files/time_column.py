@@ -24,10 +24,11 @@ SPREADSHEET_EPOCH = 25_569
 # What the stamps say, and which of them have no offset and so are in local time.
 Written = tuple[Ints, Flags]
 
+_SPACE = "[ \u202f\u00a0]"
 _STAMP = (
-    rf"^(?P<date>{DATE})(?:(?P<gap>,? +|[T_])(?P<hour>\d\d?)"
+    rf"^(?P<date>{DATE})(?:(?:,?{_SPACE}+|[T_])(?P<hour>\d\d?)"
     r"(?:[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,](?P<fraction>\d{1,9})\d*)?)?)?"
-    r"[ \x{202f}\x{a0}]?(?:(?P<half>[AaPp])\.?[Mm]\.?)? ?"
+    rf"{_SPACE}*(?:(?P<half>[AaPp])\.?[Mm]\.?)?{_SPACE}*"
     r"(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)"
     r" ?[\[(]?(?P<name>[A-Z]{3,5}|[A-Z]\w+/[\w/+-]+)?[\])]?)?$"
 )

@@ -50,8 +50,7 @@ class Timing:
     ) -> None:
         self._clock, self._settings = clock, settings
         first = clock.stamps(sample)
-        rows = [heading.names, *heading.above, *heading.below]
-        self._said = " ".join(row[at] for row in rows for at in clock.parts if at < len(row))
+        self._said = _said_of(clock, heading)
         named = zones.stated_in(first.first) or ""
         own = named if "/" in named else None  # other zones in cells are read row by row
         self.stated = own or zones.stated_in(self._said) or title.zone(heading)
@@ -136,6 +135,16 @@ class Timing:
         days = self._days + np.cumsum(steps < -2 * HOUR)  # less is a clock that was put back
         self._last, self._days = int(time[-1]), int(days[-1])
         return midnight + days * DAY + time, np.ones(len(time), bool)
+
+
+def _said_of(clock: Clock, heading: Heading) -> str:
+    """The header's cells for the clock. Rows above the names may be a title."""
+
+    def cells(rows: list[list[str]]) -> list[str]:
+        return [row[at] for row in rows for at in clock.parts if at < len(row)]
+
+    above = filter(words.TIME.are, cells(heading.above))
+    return " ".join([*cells([heading.names, *heading.below]), *above])
 
 
 def _needs_a_start(first: Column, settings: FileSettings) -> bool:

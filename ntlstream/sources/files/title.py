@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from ntlstream.sources.files import vocabulary as words
-from ntlstream.sources.files.tables.cells import DATE, NUMBER, TIME_OF_DAY, is_unit
+from ntlstream.sources.files.tables.cells import DATE, NUMBER, TIME_OF_DAY, WHOLE_NUMBER, is_unit
 from ntlstream.sources.files.tables.table import Heading
 from ntlstream.sources.files.zones import stated_in
 
@@ -57,9 +57,17 @@ def zone(heading: Heading) -> str | None:
                 found = stated_in(value) or value
             elif timed and stated:
                 found = stated_in(value) or stated
-        elif stated and (words.TIME.in_(text) or stated == text.strip() or stated[-1].isdigit()):
+        elif stated and (
+            _ends_in(stated, key, text) or stated[-1].isdigit() or text.strip() == "UTC"
+        ):
             found = stated
     return found
+
+
+def _ends_in(zone: str, key: str, text: str) -> bool:
+    """Such as "All times are in EST", but not "WEST WORKS, TIME SERIES"."""
+    sentence = re.search(rf"(?i)(\b(in|are|is|en) |[(\[]){re.escape(zone)}\W*$", text)
+    return words.TIME.are(key) or bool(sentence and words.TIME.in_(text))
 
 
 def other_zone(heading: Heading) -> str | None:
@@ -102,9 +110,10 @@ def legend(heading: Heading) -> dict[str, str]:
         names = None if any(map(NUMBER.fullmatch, rows[0])) else rows.pop(0)
         columns = dict(enumerate(zip(*rows, strict=True)))
         unique = {at: own for at, own in columns.items() if len(set(own)) == len(own)}
-        numbers = [at for at, own in unique.items() if all(map(str.isdigit, own))]
+        numbers = [at for at, own in unique.items() if all(map(WHOLE_NUMBER.fullmatch, own))]
         texts = [at for at, own in unique.items() if not any(map(NUMBER.fullmatch, own))]
         if names and numbers and texts:
             number = next((at for at in numbers if words.IDENTIFIER.in_(names[at])), numbers[0])
-            return dict(zip(columns[number], columns[texts[0]], strict=True))
+            keys = (cell.split(".")[0] for cell in columns[number])
+            return dict(zip(keys, columns[texts[0]], strict=True))
     return {}

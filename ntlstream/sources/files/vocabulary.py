@@ -8,12 +8,15 @@ import re
 
 
 class Words:
-    """`words` stand alone, in any case. `parts` may also stand inside a longer word."""
+    """`words` stand alone, in any case. `parts` may also stand inside a longer word.
 
-    def __init__(self, words: str, parts: str = "") -> None:
-        whole, inside = ("|".join(each.split()) or "(?!)" for each in (words, parts))
-        self._one = re.compile(rf"\b(?:{whole})\b|{inside}")
-        self._any = re.compile(rf"{whole}|{inside}")
+    Those that count `only` as a whole name are common words in other names.
+    """
+
+    def __init__(self, words: str, parts: str = "", only: str = "") -> None:
+        whole, inside, lone = ("|".join(each.split()) or "(?!)" for each in (words, parts, only))
+        self._one = re.compile(rf"\b(?:{whole})\b|{inside}|^(?:{lone})$")
+        self._any = re.compile(rf"{whole}|{inside}|{lone}")
 
     def in_(self, name: str) -> bool:
         return bool(self._one.search(" ".join(words_of(name))))
@@ -36,14 +39,16 @@ TIME = Words(
     r"\w*zeit\w* 日時 日付 時刻 時間 时间 日期 시간 일시",
 )
 START = Words(
-    r"start\w* begin\w* began from since onset von ab anfang d[eé]but du de desde in[ií]cio "
-    "inizio dal van od начало",
+    r"start\w* begin\w* began from since onset von anfang d[eé]but desde in[ií]cio "
+    "inizio начало",
     "開始 开始",
+    only="ab du de dal van od",
 )
 END = Words(
     r"end ended ende end(time|date|zeit|datum)\w* to until till stop stopped finish(ed)? bis fin "
-    "au à hasta fim fine al tot eind(e|tijd)? do конец окончание",
+    "hasta fim fine eind(e|tijd)? конец окончание",
     "終了 结束",
+    only="au à al tot do",
 )
 ZONE = Words("tz timezone zone zeitzone fuseau fuso huso zona offset", "タイムゾーン 时区")
 ELAPSED = Words(
@@ -57,7 +62,8 @@ VALUE = Words(
     "値 測定値 值 数值"
 )
 QUALITY = Words(
-    "quality validity qc qualität güte qualité calidad qualità qualidade kwaliteit качество",
+    "(data)?quality(code)? statuscode validity qc qualität güte qualité calidad qualità qualidade "
+    "kwaliteit качество",
     "品質 质量",
 )
 STATUS = Words("status flags? zustand statut état estado stato статус", "状態 状态")

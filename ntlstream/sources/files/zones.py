@@ -21,7 +21,7 @@ _OFFSET = r"(?i:UTC|GMT)? ?([-+\u2212]) ?(\d\d?)(?::?(\d\d)|([.,]\d\d?))?"
 _STATED = re.compile(
     r"(?:Africa|America|Asia|Atlantic|Australia|Canada|Europe|Indian|Pacific|US|Etc)/[\w/+-]+"
     r"|\((?:UTC|GMT)[-+\d:]*\) [A-Z].*"  # as Windows lists zones, with the offset of winter
-    r"|(?i:UTC|GMT) ?[-+\u2212] ?\d[\d:.]*|(?<![\d:])[-+]\d\d:\d\d"
+    r"|(?i:UTC|GMT) ?(?:[-+\u2212] ?\d[\d:.]*|\d\d:\d\d)|(?<![\d:])[-+]\d\d:\d\d"
     rf"|(?<![A-Z])(?:{_SHORT})(?:/(?:{_SHORT}))?(?![A-Z]{{2}}|[a-z])"
     r"|(?<![A-Za-z])(?i:utc|gmt|ces?t|[ecmp][sd]t|jst)(?![a-z])"
     r"|(?i:[\w.]+ (?:standard|daylight|summer) time|(?:eastern|central|mountain|pacific) time)"

@@ -136,6 +136,21 @@ LAYOUTS = {
         "time,Betrieb,a,b\n" + rows("{t},Hand,{a},{b}", 0, 5) + rows("{t},Auto,{a},{b}", 5),
         AB,
     ),
+    "codes and directions are no devices": (
+        "time,Error code,Wind,a\n"
+        + "".join(
+            rows(f"{{t}},{n % 3 // 2},{'NSENNSEESNSE'[n]},{{a}}", n, n + 1) for n in range(N)
+        ),
+        {"Error code": at([0, 0, 1] * 4), "a": at(A)},
+    ),
+    "events that restate a row": (
+        "time,Art,a,b\n" + rows("{t},Log,{a},{b}") + rows("{t},Event,{a},{b}", 3, 5),
+        AB,
+    ),
+    "a place is no zone": (
+        "WEST WORKS, TIME SERIES\ntime,Area,a,b\n" + rows("{t},WEST,{a},{b}"),
+        AB,
+    ),
     "a rare flag is no tag": (
         "time,Trend Flags,Value\n" + rows("{t},start,{a}", 0, 1) + rows("{t},log,{a}", 1),
         {"Value": at(A)},
@@ -248,6 +263,11 @@ LAYOUTS = {
         ";T1;T2\n;a;a\ndd.MM.yyyy HH:mm;kW;kW\n" + rows("{t:%d.%m.%Y %H:%M};{a};{b}"),
         TWO,
     ),
+    "serial numbers among the names": (
+        ";SN 1;SN 1;SN 2;SN 2\n;Mk4;Mk4;Mk4;Mk4\n;1;1;2;2\n;a;b;a;b\n;Sum;Now;Sum;Now\n"
+        "dd.MM.yyyy HH:mm;kWh;kW;kWh;kW\n" + rows("{t:%d.%m.%Y %H:%M};{a};{c};{b};{c}"),
+        {"SN 1.a": at(A), "SN 1.b": at(C), "SN 2.a": at(B), "SN 2.b": at(C)},
+    ),
     "merged cells above": (
         ",T1,,T2,\ntime,a,b,a,b\n" + rows("{t},{a},{c},{b},{c}"),
         TWO | {"T1.b": at(C), "T2.b": at(C)},
@@ -305,6 +325,7 @@ LAYOUTS = {
         "time,a,b,timezone\n" + rows("{t},{a},{b},Asia/Tokyo", hours=9),
         AB,
     ),
+    "hours in a column": ("time,UTC offset,a,b\n" + rows("{t},2,{a},{b}", hours=2), AB),
     "zone in the cells": ("time,a,b\n" + rows("{t:%d.%m.%Y %H:%M} CEST,{a},{b}", hours=2), AB),
     "offset and zone in the cells": ("time,a,b\n" + rows("{t} +0200 CEST,{a},{b}", hours=2), AB),
     "local and UTC": ("Local time,UTC time,a,b\n" + rows("{u},{t},{a},{b}"), AB),
@@ -492,6 +513,12 @@ ASKING = {
         {"files": {"time_column": "Day2"}},
         {"a": at(A)},
     ),
+    "an offset in minutes": (
+        "time,UTC offset,a\n" + rows("{t},120,{a}", hours=2),
+        "files.timezone, and add the column to files.ignore_columns",
+        {"files": {"timezone": "Europe/Berlin", "ignore_columns": "UTC offset"}},
+        {"a": at(A)},
+    ),
     "a word of quality": (
         "time,tag,value,status\n" + rows("{t},a,0,E", 0, 1) + rows("{t},a,{a},", 1),
         "states, give the word null",
@@ -521,10 +548,17 @@ def test_the_advice_in_an_error_leads_to_the_right_readings(tmp_path, name):
     assert readings(tmp_path, **answer) == right
 
 
-def test_rows_that_start_again_unexplained_are_refused(tmp_path):
+@pytest.mark.parametrize("block_cells", [12, 1000])
+def test_rows_that_start_again_unexplained_are_refused(tmp_path, block_cells):
     put(tmp_path, "time,a\n" + rows("{t},{a}") + rows("{t},{b}"))
     with pytest.raises(UserError, match="start again"):
-        readings(tmp_path, period="10m")
+        readings(tmp_path, ReadLimits(block_cells), period="10m")
+
+
+def test_a_first_row_with_a_spoilt_stamp_is_not_taken_for_units(tmp_path):
+    put(tmp_path, "time,Flags,Status,Value\n?,,ok,1\n" + rows("{t},,ok,{a}"))
+    with pytest.raises(UserError, match="line 2"):
+        readings(tmp_path)
 
 
 def test_states_can_name_a_mark_or_keep_one(tmp_path):

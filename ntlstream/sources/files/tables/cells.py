@@ -12,11 +12,12 @@ DATE = (
 )
 TIME_OF_DAY = re.compile(r"\d{1,3}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp]\.?[Mm]\.?)?")
 NUMBER = re.compile(r"[-+]?[\d.,]{1,40}([eE][-+]?\d+)?")
+WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0+)?")
 
 _WEEKDAY = r"[A-Za-z]{2,9}\.?,? "
 _CLOCK = r"\d{1,3}:\d\d.{0,30}"
 _STAMP = re.compile(
-    rf"({DATE})([ T_,]+\d.{{0,60}})?|\d{{9,19}}|\d{{8}}T\d{{4}}.{{0,20}}"
+    rf"({DATE})([\sT_,]+\d.{{0,60}})?|\d{{9,19}}|\d{{8}}T\d{{4}}.{{0,20}}"
     rf"|({_WEEKDAY})?(\d[\w/.-]{{3,12}}|\d\d?\.? \w+\.? \d{{2,4}}|{_MONTH} \d\d?),? {_CLOCK}"
     rf"|{_CLOCK}"
 )

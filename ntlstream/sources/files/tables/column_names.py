@@ -22,11 +22,13 @@ def heading_from(
     ]
 
     used = [chosen]
-    if values and all(is_unit(own[at]) or not own[at] for at in values):
+    if values and _are_units(own, values):
         used = _above_units(rows[:chosen], values) or used
     while (told := _count(_joined(rows, used), values)) < len(values):
         more = {n: _count(_joined(rows, [*used, n]), values) for n in range(len(rows))}
-        best = max(more, key=lambda n: (more[n], -abs(n - used[0])))
+        best = max(
+            more, key=lambda n: (more[n], not _are_units(rows[n], values), -abs(n - used[0]))
+        )
         if more[best] <= told:
             break
         used.append(best)
@@ -43,6 +45,11 @@ def heading_from(
     return Heading(line, names, [*filter(None, others[:chosen])], [*filter(None, others[chosen:])])
 
 
+def _are_units(row: list[str], values: list[int]) -> bool:
+    bracketed = sum(row[at].startswith("[") and is_unit(row[at]) for at in values)
+    return 2 * bracketed > len(values) or all(is_unit(row[at]) or not row[at] for at in values)
+
+
 def _above_units(rows: list[list[str]], values: list[int]) -> list[int]:
     """The rows that hold the names: the most varied, and what they measure if it names devices."""
     full = [
@@ -55,7 +62,7 @@ def _above_units(rows: list[list[str]], values: list[int]) -> list[int]:
         return sorted(full, key=lambda n: len(rows[n][values[0]]))[-1:]
     best = sorted(full, key=lambda n: -_count(rows[n], values))[:1]
     of_devices = best == full[:1] and len(full) > 1 and _count(rows[full[1]], values) < len(values)
-    return full[:2] if of_devices else best
+    return full[:2] if of_devices and _count(rows[full[0]], values) == len(values) else best
 
 
 def _count(names: list[str], values: list[int]) -> int:

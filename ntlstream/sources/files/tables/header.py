@@ -37,6 +37,10 @@ class Row(NamedTuple):
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    @property
+    def has_number(self) -> bool:
+        return any(NUMBER.fullmatch(cell) and re.search(r"\d", cell) for cell in self.cells)
+
 
 @dataclass(frozen=True)
 class Header:
@@ -61,13 +65,20 @@ def head_of(lines: Iterable[Line], enough: int = HEAD_ROWS) -> list[Row]:
     for line, written in lines:
         cells = [cell.strip().lstrip("\ufeff") for cell in written]
         rows.append(Row(line, cells, _kind(cells)))
+        if rows[-1].kind is Kind.WORDS and len(rows) > 1 and _is_of_serials(rows[-2]):
+            rows[-2] = rows[-2]._replace(kind=Kind.WORDS)
         if rows[-1].kind is Kind.DATA:
             enough -= 1
         else:
-            other_cells += min(len(cells), 10) or 1
+            other_cells += min(len(cells), 10) if len(cells) > 1 else HEAD_CELLS // 500
         if not enough or other_cells > HEAD_CELLS:
             break
     return rows
+
+
+def _is_of_serials(row: Row) -> bool:
+    """Among a header's rows, one may number the devices or the channels."""
+    return row.kind is Kind.DATA and not row.cells[0] and "".join(row.cells).isdigit()
 
 
 def _kind(row: list[str]) -> Kind:
@@ -77,6 +88,8 @@ def _kind(row: list[str]) -> Kind:
     stamps = [cell for cell in cells if is_stamp(cell)]
     numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
     if not stamps:
+        if NUMBER.fullmatch(cells[0]):  # beside which a number may have a unit
+            numbers = sum(cell.lstrip("-")[:1].isdigit() for cell in cells)
         if 2 * numbers < len(cells) or _says_time(cells[0]) or any(map(TIME_NAME.fullmatch, cells)):
             return Kind.WORDS
         return Kind.DATA if NUMBER.fullmatch(cells[0]) else Kind.FACT
@@ -175,16 +188,22 @@ def _header(
                 "Set files.time_column to the name of the time column."
             )
     first = last = chosen = above.index(tied[0 if best[1] else -1])
-    while first and _is_header_row(above[first - 1]):
+    while first and _is_header_row(above, first - 1):
         first -= 1
-    while last + 1 < len(above) and _is_header_row(above[last + 1]):
+    while (
+        last + 1 < len(above) and _is_header_row(above, last + 1) and not above[last + 1].has_number
+    ):
         last += 1
-    group = [row.cells for row in above[first : last + 1]]
-    heading = heading_from(above[chosen].line, group, chosen - first, body, stamps)
+    group = [row for row in above[first : last + 1] if row.filled]
+    own = group.index(above[chosen])
+    heading = heading_from(above[chosen].line, [row.cells for row in group], own, body, stamps)
     heading.title = [(row.line, row.cells) for row in above[:chosen] if row.filled]
     return Header(heading, above[last].line, stamps, body)
 
 
-def _is_header_row(row: Row) -> bool:
+def _is_header_row(rows: list[Row], at: int) -> bool:
+    row = rows[at]
+    if row.kind is Kind.BLANK:  # titles are at the left edge, and a header's other rows are not
+        return any(each.filled and not each.cells[0] for each in rows[max(at - 1, 0) : at + 2])
     caption = row.filled == 1 and vocabulary.OWNER.in_(row.cells[0])
     return row.kind is Kind.WORDS and len(row.cells) > 1 and not caption

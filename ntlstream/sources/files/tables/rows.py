@@ -64,15 +64,12 @@ class _Walk:
         self.following: Header | None = replace(table.header, heading=replace(table.header.heading))
 
     def _lines(self) -> Iterator[Line | Unsplit]:
-        while True:
-            while self._waiting:
-                yield self._waiting.popleft()
-            for each in self._source:
-                yield each
-                if self._waiting:
-                    break
-            else:
-                return
+        """Call it again after putting lines back."""
+        return chain(self._put_back(), self._source)
+
+    def _put_back(self) -> Iterator[Line]:
+        while self._waiting:
+            yield self._waiting.popleft()
 
     def _split(self, row: list[str] | str) -> list[str]:
         return row.split(self._table.separator) if isinstance(row, str) else row
@@ -83,25 +80,25 @@ class _Walk:
         stamps = header.stamps or _first_number(header)
         # Most rows are known at a glance: they have every field, and a figure starts their stamp.
         field = f"[^{re.escape(separator or ',')}]*{re.escape(separator)}"
-        is_plain = re.compile(rf"(?![$#])(?:{field}){{{stamps[0]}}} *\d").match
-        for line, row in self._lines():
-            if line <= header.last:
-                continue
-            if isinstance(row, str):
-                if is_plain(row) and row.count(separator) == width - 1:
-                    self._started = True
-                    yield line, row
+        is_plain = re.compile(rf"(?![$#]){field * stamps[0]} *\d").match
+        last, separators, going = header.last, width - 1, True
+        while going and not self.following:
+            going = False
+            for each in self._lines():
+                line, row = each
+                if line <= last:
                     continue
-                row = row.split(separator)
-            if row and row[0].startswith(_RUNTIME_NOTE):
-                header.heading.skip(line, row)
-            elif _is_stamped(row, stamps, width):
-                self._started = True
-                yield line, row if len(row) == width else self._fitted(header, line, row)
-            elif "".join(row).strip():
-                yield from self._other_rows(header, stamps, (line, row))
-                if self.following:
-                    return
+                if type(row) is str and is_plain(row) and row.count(separator) == separators:
+                    self._started = True
+                    yield each
+                elif (cells := self._split(row)) and cells[0].startswith(_RUNTIME_NOTE):
+                    header.heading.skip(line, cells)
+                elif _is_stamped(cells, stamps, width):
+                    self._started = True
+                    yield line, cells if len(cells) == width else self._fitted(header, line, cells)
+                elif going := bool("".join(cells).strip()):
+                    yield from self._other_rows(header, stamps, (line, cells))
+                    break
 
     def _other_rows(self, header: Header, stamps: list[int], first: Line) -> Iterator[Line]:
         """Deals with the rows up to the next stamped one. Yields those that must be refused."""
@@ -125,9 +122,10 @@ class _Walk:
             found[0].heading.title[:0] = table.header.heading.title
             count = 0
         others = [row for row in ahead[:count] if row.kind is not Kind.BLANK]
-        closing = count == len(ahead) and others[0].kind is Kind.WORDS and self._started
-        for row in others:
-            if row.cells in heading.below or (row.kind is Kind.WORDS and not self._started):
+        words = [row.kind is Kind.WORDS and not row.has_number for row in others]
+        closing = count == len(ahead) and words[0] and self._started
+        for row, only_words in zip(others, words, strict=True):
+            if row.cells in heading.below or (only_words and not self._started):
                 continue  # units or descriptions
             if closing or not _could_be_readings(row, stamps, width):
                 heading.skip(row.line, row.cells)
@@ -195,7 +193,7 @@ def _could_be_readings(row: Row, stamps: list[int], width: int) -> bool:
         return False
     if lead.startswith(("#", "```")) and len(row.cells) < width:
         return False
-    if row.kind is Kind.WORDS:
+    if row.kind is Kind.WORDS and not row.has_number:
         return row.filled >= max(width, 2)
     values = [cell for at, cell in enumerate(row.cells) if at not in stamps]
     return row.kind is Kind.DATA or (len(row.cells) >= width and any(map(NUMBER.fullmatch, values)))

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -63,9 +64,14 @@ def _separated(path: Path, text: str, time_column: str | None) -> tuple[str, Hea
 def _encoding(path: Path, head: bytes) -> str:
     whole = head if len(head) < MAX_LINE or b"\0" in head else head[: head.rfind(b"\n") + 1]
     # Judged as prose, a table of numbers in valid UTF-8 can lose to cp1252. With a sample of one
-    # byte, only the byte-order mark and validity count.
+    # byte, and any mess allowed, only the byte-order mark and validity count.
     found = charset_normalizer.from_bytes(
-        whole, steps=1, chunk_size=1, cp_isolation=ENCODINGS, preemptive_behaviour=False
+        whole,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=ENCODINGS,
+        preemptive_behaviour=False,
     ).best()
     if found is None or (found.encoding == "cp1252" and _NOT_WESTERN.search(whole)):
         raise UserError(
@@ -93,30 +99,25 @@ def _head_lines(text: str, separator: str) -> Iterator[Line]:
 
 def _lines(path: Path, zipped: bool, encoding: str, separator: str) -> Iterator[Line | Unsplit]:
     """A row with no quotes is left for Arrow to split."""
-    read = 0
-    waiting: list[str] = []
-
-    def next_line() -> str:
-        nonlocal read
-        if waiting:
-            return waiting.pop()
-        if len(found := text.readline(MAX_LINE)) == MAX_LINE:
-            raise csv.Error
-        read += 1
-        return found
-
     with _opened(path, zipped) as file, io.TextIOWrapper(file, encoding, newline="") as text:
-        source = iter(next_line, "")
-        reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
-        line = 0
+        source, line = iter(partial(text.readline, MAX_LINE), ""), 0
+        waiting: list[str] = []
+
+        def next_line() -> str:
+            if len(found := waiting.pop() if waiting else next(source, "")) == MAX_LINE:
+                raise csv.Error
+            return found
+
+        quoted = iter(next_line, "")
+        reader = csv.reader(quoted, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for row in source:
                 if '"' not in row and len(row) < _LONGEST_UNSPLIT:
-                    yield (line := read), row
+                    yield (line := line + 1), row
                 else:
                     waiting.append(row)
-                    cells = next(reader)
-                    yield (line := read), cells
+                    before, cells = reader.line_num, next(reader)
+                    yield (line := line + reader.line_num - before), cells
         except csv.Error:
             raise UserError(
                 f"{path}, line {line + 1}: a quote is out of place, or the line is too long. "
