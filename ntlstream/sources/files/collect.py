@@ -28,7 +28,7 @@ from ntlstream.sources.files.tables import files_in, open_tables
 from ntlstream.sources.files.tables.table import Column, Heading, Table, flags, listed, stacked
 from ntlstream.sources.files.tag_numbers import TagNumbers
 from ntlstream.sources.files.timing import Timing
-from ntlstream.sources.files.value_columns import QualityReader
+from ntlstream.sources.files.value_columns import QualityReader, holds_labels
 
 Names = tuple[str, ...]  # a header
 Key = tuple[Names, int]  # and a clock's first column
@@ -134,7 +134,7 @@ class _Pass:
     ) -> str | None:
         """Returns the spelling of the dates, if it is certain. `search` reads on for it."""
         names, first = tuple(heading.names), _first_blocks(blocks)
-        sample, config = stacked(first), self._config(heading)
+        config = self._config(heading, sample := stacked(first))
         layouts = find_layouts(sample, config)
 
         def ahead(layout: Layout) -> Iterator[Column]:
@@ -167,12 +167,13 @@ class _Pass:
         self._spellings[names] |= {spelling} if spelling else set()
         return spelling
 
-    def _config(self, heading: Heading) -> Config:
+    def _config(self, heading: Heading, sample: list[Column]) -> Config:
         config = self._into.config
-        labels = label_columns(heading.names, config)
-        if not self._into.exploring or not labels or config.files.label_column:
+        if not self._into.exploring or config.files.label_column:
             return config
-        files = config.files.model_copy(update={"label_column": labels[0]})
+        labels = label_columns(heading.names, config)
+        readable = (name for name in labels if holds_labels(sample[heading.names.index(name)]))
+        files = config.files.model_copy(update={"label_column": next(readable, None)})
         return config.model_copy(update={"files": files})
 
     def _keyed(

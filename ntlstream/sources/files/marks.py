@@ -11,7 +11,7 @@ from ntlstream.sources.files import title
 from ntlstream.sources.files.spool import Span, Spool
 from ntlstream.sources.files.tables.table import Heading
 from ntlstream.sources.stamps import LATEST
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 from ntlstream.stream.words import VOID
 
 _USUAL = (-999, -999.9, -999.25, -999.99, -9999, -9999.9, -99999, -999999, -32768, -32767, 9.9e37)

@@ -28,7 +28,7 @@ from ntlstream.sources.files.value_columns import (
     read_names,
 )
 from ntlstream.sources.names import MAX_NAME, is_valid
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 from ntlstream.stream.words import VOID
 
 _EVERY_TAG = np.arange(MAX_TAGS)

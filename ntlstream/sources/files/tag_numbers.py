@@ -4,7 +4,7 @@ from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.sources.files.same_names import Apart, Part
 from ntlstream.sources.names import MAX_NAME, TagNames, folded
-from ntlstream.stream.grid import MAX_TAGS
+from ntlstream.stream.columns import MAX_TAGS
 
 
 class TagNumbers:

@@ -190,6 +190,14 @@ def read_labels(column: Column) -> Labels:
     return labels[which]
 
 
+def holds_labels(column: Column) -> bool:
+    try:
+        read_labels(column)
+    except UserError:
+        return False
+    return True
+
+
 class QualityReader:
     """Tells good rows from bad. A code of no known scheme passes only if no row has another."""
 
