@@ -228,7 +228,15 @@ LAYOUTS = {
         "fridge\ntime,value\n" + rows("{t},{a}") + "room\ntime,value\n" + rows("{t},{b}"),
         ROOMS,
     ),
+    "tables joined end to end": (
+        "time,a\n" + rows("{t},{a}") + "time,a\n" + rows("{u},{b}"),
+        {"data.line1.a": at(A), "data.line14.a": at(B, SOON)},
+    ),
     # Tables and headers
+    "a header on each page": (
+        "".join("time,a,b\n,m,m\n" + rows("{t},{a},{b}", n, n + 3) for n in range(0, N, 3)),
+        AB,
+    ),
     "second table in another order": (
         "time,a,b\n" + rows("{t},{a},{b}", 0, 6) + "time,b,a\n" + rows("{t},{b},{a}", 6),
         AB,
@@ -416,7 +424,7 @@ def test_a_layout_is_read_rightly(tmp_path, name):
 def test_so_it_is_in_a_workbook(tmp_path, name):
     text, right = LAYOUTS[name]
     separator = next(each for each in "\t;," if each in text)
-    workbook(tmp_path / "a.xlsx", data=list(csv.reader(io.StringIO(text), delimiter=separator)))
+    workbook(tmp_path / "data.xlsx", data=list(csv.reader(io.StringIO(text), delimiter=separator)))
     assert (
         readings(
             tmp_path,

@@ -85,6 +85,8 @@ def _kind(row: list[str]) -> Kind:
     cells = [cell for cell in row if cell][:50]
     if len(row) < 2 or not cells:
         return Kind.WORDS if cells else Kind.BLANK
+    if is_stamp(cells[0]):
+        return Kind.DATA
     stamps = [cell for cell in cells if is_stamp(cell)]
     numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
     if not stamps:
@@ -93,7 +95,7 @@ def _kind(row: list[str]) -> Kind:
         if 2 * numbers < len(cells) or _says_time(cells[0]) or any(map(TIME_NAME.fullmatch, cells)):
             return Kind.WORDS
         return Kind.DATA if NUMBER.fullmatch(cells[0]) else Kind.FACT
-    if is_stamp(cells[0]) or NUMBER.fullmatch(cells[0]):
+    if NUMBER.fullmatch(cells[0]):
         return Kind.DATA
     if TIME_NAME.fullmatch(cells[0]) and len(set(filter(TIME_OF_DAY.fullmatch, stamps))) > 2:
         return Kind.WORDS  # a column for each hour of the day

@@ -60,12 +60,15 @@ class _Walk:
     def __init__(self, table: Rows) -> None:
         self._table, self._source = table, table.lines()
         self._waiting: deque[Line] = deque()  # read ahead, and put back
-        self._started = False
+        self._latest: list[str] | str | None = None  # of the present table's rows
         self.following: Header | None = replace(table.header, heading=replace(table.header.heading))
 
     def _lines(self) -> Iterator[Line | Unsplit]:
         """Call it again after putting lines back."""
         return chain(self._put_back(), self._source)
+
+    def _put(self, rows: list[Row]) -> None:
+        self._waiting.extendleft((row.line, row.cells) for row in reversed(rows))
 
     def _put_back(self) -> Iterator[Line]:
         while self._waiting:
@@ -75,7 +78,7 @@ class _Walk:
         return row.split(self._table.separator) if isinstance(row, str) else row
 
     def rows(self, header: Header) -> Iterator[Line | Unsplit]:
-        self.following, self._started = None, False
+        self.following = self._latest = None
         separator, width = self._table.separator, len(header.heading.names)
         stamps = header.stamps or _first_number(header)
         # Most rows are known at a glance: they have every field, and a figure starts their stamp.
@@ -89,12 +92,12 @@ class _Walk:
                 if line <= last:
                     continue
                 if type(row) is str and is_plain(row) and row.count(separator) == separators:
-                    self._started = True
+                    self._latest = row
                     yield each
                 elif (cells := self._split(row)) and cells[0].startswith(_RUNTIME_NOTE):
                     header.heading.skip(line, cells)
                 elif _is_stamped(cells, stamps, width):
-                    self._started = True
+                    self._latest = row
                     yield line, cells if len(cells) == width else self._fitted(header, line, cells)
                 elif going := bool("".join(cells).strip()):
                     yield from self._other_rows(header, stamps, (line, cells))
@@ -109,7 +112,10 @@ class _Walk:
             (n for n, row in enumerate(ahead) if n and _is_stamped(row.cells, stamps, width)),
             len(ahead),
         )
-        found = headers_in(table.place, ahead, table.time_column) if self._started else []
+        found = headers_in(table.place, ahead, table.time_column) if self._latest else []
+        if found and self._goes_on(header, found[0], ahead[0].line):
+            self._put([row for row in ahead if row.line > found[0].last])
+            return
         if (
             found
             and found[0].heading.line <= ahead[count - 1].line
@@ -123,22 +129,34 @@ class _Walk:
             count = 0
         others = [row for row in ahead[:count] if row.kind is not Kind.BLANK]
         words = [row.kind is Kind.WORDS and not row.has_number for row in others]
-        closing = count == len(ahead) and words[0] and self._started
+        closing = count == len(ahead) and words[0] and self._latest
         for row, only_words in zip(others, words, strict=True):
-            if row.cells in heading.below or (only_words and not self._started):
+            if row.cells in heading.below or (only_words and not self._latest):
                 continue  # units or descriptions
             if closing or not _could_be_readings(row, stamps, width):
                 heading.skip(row.line, row.cells)
             else:
                 yield row.line, self._fitted(header, row.line, row.cells)
-        self._waiting.extendleft((row.line, row.cells) for row in reversed(ahead[count:]))
+        self._put(ahead[count:])
         captions = [(r.line, r.cells) for r in others if vocabulary.OWNER.in_(r.cells[0])]
-        if captions and not self._started:
+        if captions and not self._latest:
             heading.title = heading.title + captions
         elif captions and count < len(ahead):  # the same columns, perhaps of another device
             title = [each for each in heading.title if each[0] < header.last] + captions
             again = replace(heading, line=captions[0][0], title=title, skipped=0, first_skipped="")
             self.following = replace(header, heading=again)
+
+    def _goes_on(self, header: Header, again: Header, line: int) -> bool:
+        """Whether the header only repeats, as on each page, above stamps that plainly follow."""
+        same = again.heading.line == line and again.heading.names == header.heading.names
+        if not same or not header.stamps or again.stamps != header.stamps or not self._latest:
+            return False
+        first, latest, following = (
+            " ".join(row[at].strip() for at in header.stamps if at < len(row))
+            for row in (header.rows[0], self._split(self._latest), again.rows[0])
+        )
+        sortable = all(re.match(r"\d{4}", each) for each in (first, following))  # year first
+        return following > latest and (sortable or following[:10] == latest[:10])
 
     def _fitted(self, header: Header, line: int, row: list[str]) -> list[str]:
         """A row may leave off columns of remarks, and tags whose own stamps have run out."""

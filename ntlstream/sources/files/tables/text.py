@@ -50,7 +50,11 @@ def text_table(path: Path, zipped: bool, settings: FileSettings) -> Table:
 
 def _separated(path: Path, text: str, time_column: str | None) -> tuple[str, Header] | None:
     """The first separator that makes a table of most of the text, with that table's header."""
-    heads = {separator: head_of(_head_lines(text, separator)) for separator in SEPARATORS}
+    heads = {
+        separator: head_of(_head_lines(text, separator))
+        for separator in SEPARATORS
+        if separator in text
+    }
     data = {each: sum(row.kind is Kind.DATA for row in rows) for each, rows in heads.items()}
     bare = None
     for separator in sorted(heads, key=lambda each: 2 * data[each] < max(data.values())):
