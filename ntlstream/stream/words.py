@@ -44,7 +44,7 @@ SCHEMES = ", ".join(_GOOD)
 _GOOD_WORDS = ("good", "ok", "true", "valid", "gut", "gültig", "bueno", "正常")
 _BAD_WORDS = (
     *("bad", "uncertain", "doubtful", "questionable", "stale", "false", "invalid", "error", "null"),
-    *("down", "fault", "fail", "disabled", "offline", "schlecht", "fehler", "gestört", "mauvais"),
+    *("down", "fault", "fail", "disabled", "offline", "schlecht", "fehler", "gestört", "störung"),
 )
 _GOOD_FLAGS = ("alarm", "unackedalarm", "overridden")  # Niagara's, for a value that is in use
 

@@ -60,6 +60,9 @@ class Devices:
             for at in self._texts + self._counts
             if _may_name(sample[at], at in self._texts) and _is_steady(self._sample[at], sample[at])
         ]
+        self._vague = not layout.long and any(
+            words.VALUE.are(sample[at].name) for at in self._values
+        )
         self._later: list[tuple[list[Column], Ints]] = []
         self._returns, self._was_inside = 0, True
 
@@ -99,48 +102,53 @@ class Devices:
         group = np.zeros(len(time), np.int64)
         for at in self._layout.keys:
             group = _within(group, rows[at].distinct()[1])
-        keys: list[int] = []
         repeats = _within(group, time).max() + 1 < len(time)
-        counts = [at for at in self._counts if repeats or _may_name(rows[at], is_text=False)]
-        candidates = {at: rows[at].distinct()[1] for at in self._texts + counts}
-        for at in sorted(candidates, key=lambda at: self._rank(rows[at], at, candidates[at])):
-            code = candidates[at]
-            if 0 < code.max() < len(time) / 2 and self._tells_apart(
-                rows, at, _Turns(time, group, code)
-            ):
+        counts = [at for at in self._counts if repeats or self._may_count(rows[at])]
+        codes, keys = {at: rows[at].distinct()[1] for at in self._texts + counts}, []
+        for at in sorted(codes, key=lambda at: self._rank(rows[at], at, codes[at])):
+            recurs = 0 < codes[at].max() < len(time) / 2
+            if recurs and self._tells_apart(rows, at, _Turns(time, group, codes[at])):
                 keys.append(at)
-                group = _within(group, code)
+                group = _within(group, codes[at])
         return keys
+
+    def _may_count(self, column: Column) -> bool:
+        """Whether whole numbers may be those of devices that never share a stamp."""
+        owns = words.OWNER.are(column.name) and not re.search(r"\d", column.name)
+        return _may_name(column, is_text=False) or owns or (self._vague and _may_name(column, True))
 
     def _rank(self, column: Column, at: int, code: Ints) -> tuple[bool, bool, bool, int]:
         name = column.name
         return not _is_named(name), at in self._counts, words.REMARK.in_(name), -int(code.max())
 
     def _tells_apart(self, rows: list[Column], at: int, turns: "_Turns") -> bool:
-        column, values = rows[at], [rows[each] for each in self._values if each != at]
+        column, values = rows[at], [rows[each] for each in self._values if each != at][:5]
         if not values or not turns.recur or 10 * column.cells.null_count > turns.rows:
             return False
-        vague = not self._layout.long and any(words.VALUE.are(each.name) for each in values)
-        named, is_text = _is_named(column.name), at in self._texts
-        owns = words.OWNER.are(column.name, words.IDENTIFIER)
+        is_text, vague = at in self._texts, self._vague
+        named = _is_named(column.name) and (is_text or not re.search(r"\d", column.name))
+        owns = named and words.OWNER.are(column.name, words.IDENTIFIER)
         even = 5 * turns.minority >= turns.rows
         if turns.parted >= 2 and turns.shared >= min(turns.minority, len(self._time)):
             # A few rows that restate their stamp's values are events.
-            differ = even or any(turns.differ(_numbers(each)) for each in values[:5])
-            sure = named or (differ and (is_text or (vague and turns.unique)))
-            likely = turns.unique and turns.few and 3 * turns.parted >= len(self._time)
-        elif column.name in self._config.not_tags or not _may_name(column, is_text):
-            return False
-        elif turns.count < max(turns.minority / 2, 4):  # runs
-            sure = is_text and vague and named
-            likely = is_text and owns and not self._layout.long
-        else:
-            apart = any(turns.jump(_numbers(each)) for each in values[:5])
-            sure = (
-                owns
-                or (even and (vague or (named and (is_text or turns.strict))))
-                or (turns.strict and apart)
+            differ = even or any(turns.differ(_numbers(each)) for each in values)
+            whole = turns.unique and turns.few
+            sure = (named and (whole or _may_name(column, is_text))) or (
+                differ and (is_text or (vague and whole))
             )
+            likely = whole and 3 * turns.parted >= len(self._time)
+        elif column.name in self._config.not_tags:
+            return False
+        elif not _may_name(column, is_text):
+            cycles = not is_text and self._may_count(column) and turns.strict
+            sure = cycles and owns
+            likely = cycles and any(turns.jump(_numbers(each)) for each in values)
+        elif turns.count < max(turns.minority / 2, 4):  # runs
+            sure, likely = is_text and vague and named, is_text and owns and not self._layout.long
+        else:
+            apart = any(turns.jump(_numbers(each)) for each in values)
+            hinted = vague or (named and (is_text or turns.strict))
+            sure = owns or (even and hinted) or (turns.strict and apart)
             likely = turns.strict or (apart and (vague or even))
         if likely and not sure:
             raise _question(column)

@@ -77,7 +77,7 @@ def find_layouts(sample: list[Column], config: Config) -> list[Layout]:
 
 def _layout(clock: Clock, columns: Columns, config: Config) -> Layout:
     label = named(columns, config.files.label_column)
-    numbers = [at for at, column in columns.items() if _is_row_number(column, at, config)]
+    numbers = [at for at, column in columns.items() if _is_row_number(column, at, clock, config)]
     columns = {at: column for at, column in columns.items() if at not in (*label, *numbers)}
     layout = Layout(clock, next(iter(label), None), [], None, list(columns), {}, numbers)
     devices = _several(columns, config.files.device_column)
@@ -223,9 +223,10 @@ def label_columns(names: list[str], config: Config) -> list[str]:
     return sorted(found, key=lambda name: bool(unlikely.search(name)))
 
 
-def _is_row_number(column: Column, index: int, config: Config) -> bool:
+def _is_row_number(column: Column, index: int, clock: Clock, config: Config) -> bool:
     leading = _INDEX.fullmatch(column.name) and (not index or column.name[:1] in ("_", "#"))
     counted = not re.search(r"\d", column.name) and words.ROW_NUMBER.are(column.name)
+    counted &= index <= max(clock.columns) + 1 or column.name.casefold() in ("record", "id")
     settings = (*config.named_tags, config.files.tag_column, config.files.device_column)
     if not leading and (not counted or column.name in settings):
         return False

@@ -43,6 +43,13 @@ class Marks:
             if mark not in self._seen and (values == mark).any():
                 self._seen.add(mark)
 
+    def with_readings(self, spool: Spool, blocks: list[int], before: set[int]) -> set[int]:
+        """The tags that still have a reading after `remove`."""
+        if not self._seen:
+            return before
+        own = (np.unique(span.tags[np.isfinite(span.values)]) for span in _spans(spool, blocks))
+        return {tag for tags in own for tag in tags.tolist()}
+
     def remove(self, spool: Spool, blocks: list[int], tags: list[str]) -> Iterator[str]:
         """Takes them out of a table's blocks, and says so."""
         if not self._seen:

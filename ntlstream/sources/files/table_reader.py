@@ -146,7 +146,6 @@ class TableReader:
         if repeated := self._clock.finish():
             self._keep(repeated)
         self._values.finish()
-        into.tags.with_readings |= self._values.with_readings
         tags = list(into.tags.numbers)
         report.text_only = {tags[tag]: some for tag, some in self._values.words.items()}
         if self._labels_seen == {-2, 1}:
@@ -160,7 +159,9 @@ class TableReader:
                 f"its title names {self._other_zone}; if the rows are in it, set files.timezone"
             )
         into.notes += [f"{report.place}: {note}" for note in notes]
-        self._part.tags &= self._values.with_readings
+        heard = self._marks.with_readings(into.spool, self._part.blocks, self._values.with_readings)
+        into.tags.with_readings |= heard
+        self._part.tags &= heard
         into.parts.append(self._part)
         into.reports.append(report)
 

@@ -227,6 +227,7 @@ def _number_reader(first: Column, setting: str | None) -> Callable[[Column], Wri
         raise first.refuse(
             0,
             f'may not be a time since 1970. Set files.time_format to "{SPREADSHEET}" for days '
-            'since 1900, "%s" for seconds, or such as "%Y%m%d%H%M" for digits run together.',
+            'since 1900, "%s" for seconds, or such as "%Y%m%d%H%M" for digits run together. '
+            'If it counts from a start, add a first line such as "Start: 2026-05-14 06:00".',
         )
     return read

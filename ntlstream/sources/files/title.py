@@ -10,6 +10,7 @@ from ntlstream.sources.files.tables.table import Heading
 from ntlstream.sources.files.zones import stated_in
 
 _MOMENT = re.compile(rf"({DATE})(?:[ T,]+(\d\d?:\d\d.*))?")
+_BEGINNING = words.Words("recorded trigger(ed)? first")
 _LOCAL = re.compile(r"(?i)lo[ck]al|ortszeit")
 
 
@@ -80,7 +81,7 @@ def start(heading: Heading) -> tuple[int, str, str] | None:
     """The line, date and time of day (which may be empty) from which the rows count."""
     found: dict[bool, tuple[int, str, str]] = {}
     for line, key, value in _facts(heading):
-        said = words.START.in_(key) and not words.END.in_(key)
+        said = (words.START.in_(key) or _BEGINNING.in_(key)) and not words.END.in_(key)
         if not said and not words.TIME.are(key):
             continue
         if moment := _MOMENT.match(value):

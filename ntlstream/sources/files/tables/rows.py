@@ -83,7 +83,7 @@ class _Walk:
         stamps = header.stamps or _first_number(header)
         # Most rows are known at a glance: they have every field, and a figure starts their stamp.
         field = f"[^{re.escape(separator or ',')}]*{re.escape(separator)}"
-        is_plain = re.compile(rf"(?![$#]){field * stamps[0]} *\d").match
+        is_plain = re.compile(rf"(?![$#]|\d+ \D*$){field * stamps[0]} *\d").match
         last, separators, going = header.last, width - 1, True
         while going and not self.following:
             going = False
@@ -189,9 +189,10 @@ def _holds_words(header: Header, at: int) -> bool:
 def _is_stamped(row: list[str], stamps: list[int], width: int) -> bool:
     for at in stamps:
         cell = row[at].strip() if at < len(row) else ""
-        if len(row) == width and cell[:1].isdigit() and row[-1]:
+        if len(row) == width and cell[:1].isdigit() and row[-1].strip():
             return True
-        if (is_stamp(cell) or NUMBER.fullmatch(cell)) and (at == stamps[0] or len(row) >= width):
+        number = NUMBER.fullmatch(cell) and (not at or len(row) >= width)
+        if (is_stamp(cell) or number) and (at == stamps[0] or len(row) >= width):
             return at == stamps[0] or not row[stamps[0]].strip()
     return False
 
