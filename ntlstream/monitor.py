@@ -14,7 +14,7 @@ from ntlstream.detection import snapshot
 from ntlstream.detection.alerting.said import Said
 from ntlstream.detection.watch import CONTEXT, Model, Watch, WatchState
 from ntlstream.errors import UserError
-from ntlstream.records import Input, Rows, Scores, Status, Step, Verdict
+from ntlstream.records import Input, Rows, Scores, SenderTrouble, Status, Step, Verdict
 from ntlstream.stream.buffer import Buffer
 from ntlstream.stream.grid import Grid
 from ntlstream.times import format_duration
@@ -44,6 +44,11 @@ class Monitor:
     @property
     def model_version(self) -> str | None:
         return self._watch.model.version if self._watch else None
+
+    @property
+    def senders(self) -> tuple[SenderTrouble, ...]:
+        """Those that rows wait for or go without."""
+        return self._grid.troubles
 
     def swap(self, model: Model) -> None:
         """Score with this from the next row on."""

@@ -32,7 +32,7 @@ KINDS = (
     *PLANT_KINDS,
     *("no_data", "stale", "stalled", "lost_offsets", "bad_tags", "rejected_input"),
     *("falling_behind", "training_failed", "channel_failing", "low_disk", "damaged_state"),
-    "model_refused",
+    *("model_refused", "archive_failing", "copy_failing"),
 )
 _CRITICAL_KINDS = ("no_data", "stale", "stalled", "lost_offsets")
 FOREVER = 2**62  # the end of a span that has not ended

@@ -29,6 +29,8 @@ KIND_NAMES = {
     "rejected_input": "input rejected",
     "falling_behind": "falling behind",
     "training_failed": "training failing",
+    "archive_failing": "archiving failing",
+    "copy_failing": "copies failing",
     "model_refused": "new model refused",
     "channel_failing": "channel failing",
     "low_disk": "disk low",

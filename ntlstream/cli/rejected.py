@@ -11,7 +11,7 @@ from ntlstream.wording import printable
 @click.command()
 @config_option
 def rejected(config_path: Path) -> None:
-    """Show the input that the daemon had to skip, and why."""
+    """Show the input that the daemon could not score, and why."""
     from ntlstream.store.rejections import list_rejections
 
     counts, samples = list_rejections(plant_state.to_read(config_path))
@@ -22,3 +22,5 @@ def rejected(config_path: Path) -> None:
             click.echo(f"    {printable(item.sample.decode(errors='backslashreplace'))}")
     totals = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
     click.echo(f"Rejected in all: {totals or 'nothing'}.")
+    if "late" in counts:
+        click.echo("Late readings are kept as history, for `export` and training.")

@@ -108,6 +108,8 @@ def _lines(seen: dict[str, Any]) -> Iterator[str]:
     yield f"Model {model}, newest row {newest}{score}"
     if seen["hold"]:
         yield seen["hold"]["text"]
+    if counts := ", ".join(f"{count:,} {why}" for why, count in seen["not_scored"].items()):
+        yield f"Input not scored so far: {counts} (`ntlstream rejected`)"
     yield ""
     standing = [alert for alert in seen["firing"] if alert["kind"] in ("change", "trend")]
     firing = [alert for alert in seen["firing"] if alert not in standing]

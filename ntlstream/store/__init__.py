@@ -3,6 +3,7 @@
     database, migrations/, locks     open the SQLite file, and bring it to the latest format
     state                            the one transaction that stores the monitor's output
     chunks, archive, history         rows and scores: recent, sealed into Parquet, and both together
+    late                             readings that missed their rows, which `history` lays over them
     alerts, outbox, score_feed       alerts, and what each channel has still to be sent
     journal, silences, verdicts      what operators did; `reviews` holds what they are asked
     registry                         the bundles, and which is active

@@ -34,7 +34,7 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
     packed = np.empty(len(rows), _PACKED)
     for name in _PACKED.names or ():
         packed[name] = getattr(scores, name)
-    tag_set = _tag_set(db, rows.tags)
+    tags = tag_set(db, rows.tags)
     usable = rows.has_reading
     days = rows.time // DAY
     cuts = np.union1d(
@@ -43,7 +43,7 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
     )
     for low, high in pairwise(cuts.tolist()):
         place = int(rows.time[low]), int(rows.time[high - 1]), int(days[low])
-        header = *place, high - low, int(usable[low:high].sum()), tag_set, scores.model_version
+        header = *place, high - low, int(usable[low:high].sum()), tags, scores.model_version
         part = rows[low:high]
         arrays = packed[low:high].tobytes(), part.values.astype("<f8").tobytes(), pack_held(part)
         db.execute(
@@ -76,8 +76,8 @@ def read(
         WHERE first BETWEEN :start - :day AND :end AND last >= :start ORDER BY first""",
         {"start": start, "end": end, "day": DAY},
     )
-    for (tag_set, version), alike in groupby(filter(is_intact, found), lambda chunk: chunk[5:7]):
-        tags = sets[tag_set]
+    for (number, version), alike in groupby(filter(is_intact, found), lambda chunk: chunk[5:7]):
+        tags = sets[number]
         scores, readings, held = bytearray(), bytearray(), bytearray()
         for chunk in alike:
             scores += chunk[-3]
@@ -100,7 +100,8 @@ def all_tags(db: Database) -> tuple[str, ...]:
     return tuple(dict.fromkeys(tag for tags in tag_sets(db).values() for tag in tags))
 
 
-def _tag_set(db: Database, tags: tuple[str, ...]) -> int:
+def tag_set(db: Database, tags: tuple[str, ...]) -> int:
+    """Its number, which a new one is given."""
     names = stamped(json.dumps(tags).encode())
     db.execute("INSERT OR IGNORE INTO tag_sets (tags) VALUES (?)", (names,))
     return int(db.execute("SELECT id FROM tag_sets WHERE tags = ?", (names,)).fetchone()[0])

@@ -1,4 +1,7 @@
-"""Reads rows and scores from the archive and from SQLite as one series. Spans include both ends."""
+"""Reads rows and scores from the archive and from SQLite as one series. Spans include both ends.
+
+Rows come with the late readings laid over them, except in `newest_rows`. Scores are as they were.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -10,7 +13,7 @@ import structlog
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Rows
-from ntlstream.store import archive, chunks
+from ntlstream.store import archive, chunks, late
 from ntlstream.store.database import Database, reading
 from ntlstream.store.parquet import SCORES, Block, write_parquet
 
@@ -21,7 +24,7 @@ log = structlog.get_logger()
 
 def read_rows(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> Rows:
     with reading(config) as db:
-        return Rows.concat([block.rows for block in _blocks(db, config, start, end)])
+        return Rows.concat([block.rows for block in _with_late(db, config, start, end)])
 
 
 def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> pa.Table:
@@ -31,7 +34,7 @@ def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> p
 
 
 def newest_rows(config: Config, count: int) -> Rows:
-    """The last `count` rows. Damaged ones are left out, so that the daemon can still start."""
+    """The last `count` rows as they were scored, less damaged ones: the daemon must still start."""
     with reading(config) as db:
         start, surplus = _LATEST, -count
         newest_first = db.execute(
@@ -83,7 +86,7 @@ def usable_rows(db: Database) -> int:
 def export(config: Config, path: Path) -> int:
     """Writes the whole history to one file, a block at a time. Returns the number of rows."""
     with reading(config) as db:
-        return write_parquet(path, chunks.all_tags(db), _blocks(db, config, _EARLIEST, _LATEST))
+        return write_parquet(path, chunks.all_tags(db), _with_late(db, config, _EARLIEST, _LATEST))
 
 
 def _blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
@@ -91,3 +94,13 @@ def _blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Bloc
     start, end = int(start), int(end)  # SQLite takes a numpy integer for a blob
     for block in chain(archive.read(db, config, start, end), chunks.read(db, start, end)):
         yield block.between(start, end)
+
+
+def _with_late(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
+    if (newest := newest_tick(db)) is None:
+        return
+    start, end = int(start), min(int(end), newest)
+    first = late.reaching_back(db, config, start)
+    for block in late.laid_over(db, config, _blocks(db, config, first, end), first, end):
+        if len((block := block.between(start, end)).rows):
+            yield block

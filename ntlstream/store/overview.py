@@ -4,7 +4,17 @@ from typing import Any
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Alert
-from ntlstream.store import alerts, history, journal, maintenance, outbox, registry, silences
+from ntlstream.store import (
+    alerts,
+    first_model,
+    history,
+    journal,
+    maintenance,
+    outbox,
+    registry,
+    rejections,
+    silences,
+)
 from ntlstream.store.database import Database, reading
 from ntlstream.store.vitals import Vitals
 from ntlstream.system.clock import now
@@ -34,11 +44,15 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
         newest = vitals.newest_row or history.newest_tick(db)
         waiting, troubles = outbox.waiting(db), outbox.troubles(db)
         hold = registry.hold(db)
+        wait = first_model.wait(db, config, vitals.rows_needed) if vitals.rows_needed else None
+        meaning = [MEANINGS[vitals.status], str(wait or ""), vitals.trouble]
         return {
             "plant": config.plant,
             "status": vitals.status,
             "watching": vitals.status in WATCHING,
-            "meaning": ". ".join(filter(None, [MEANINGS[vitals.status], vitals.trouble])),
+            "meaning": ". ".join(filter(None, meaning)),
+            "first_model": wait and wait.to_json(),
+            "not_scored": rejections.totals(db),
             "shadow": vitals.shadow,
             "model_version": vitals.model_version,
             "hold": hold and hold.to_json(),

@@ -1,6 +1,6 @@
-"""Input that was skipped: a count for each reason, and the newest samples."""
+"""Input that was not scored: a count for each reason, and the newest samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ntlstream.config.schema import Config
 from ntlstream.records import Rejection
@@ -37,12 +37,28 @@ def save(db: Database, rejections: Sequence[Rejection]) -> None:
         )
 
 
+def totals(db: Database) -> dict[str, int]:
+    return dict(db.execute("SELECT reason, count FROM rejection_counts ORDER BY reason"))
+
+
+def unsettled(db: Database) -> dict[str, int]:
+    """By reason, the counts that no ended alert has stated."""
+    query = "SELECT reason, count - settled FROM rejection_counts WHERE count > settled ORDER BY 1"
+    return dict(db.execute(query))
+
+
+def settle(db: Database, counts: Mapping[str, int]) -> None:
+    db.executemany(
+        "UPDATE rejection_counts SET settled = settled + ? WHERE reason = ?",
+        [(count, reason) for reason, count in counts.items()],
+    )
+
+
 def list_rejections(config: Config) -> tuple[dict[str, int], list[tuple[int, Rejection]]]:
     """The totals by reason, and the kept samples with the time when each was seen."""
     with reading(config) as db:
-        counts = dict(db.execute("SELECT reason, count FROM rejection_counts ORDER BY reason"))
         found = db.execute(
             "SELECT seen_at, partition, reason, detail, count, sample FROM rejection_samples "
             "ORDER BY id"
         )
-        return counts, [(seen_at, Rejection(*fields)) for seen_at, *fields in found]
+        return totals(db), [(seen_at, Rejection(*fields)) for seen_at, *fields in found]

@@ -60,6 +60,13 @@ def delete_expired(db: Database, config: Config, tick: int) -> None:
         AND NOT EXISTS (SELECT 1 FROM outbox WHERE outcome IS NULL AND queued_at < ends_at)""",
         (wall,),
     )
+    db.execute(
+        """DELETE FROM late WHERE last < ? AND NOT EXISTS (
+            SELECT 1 FROM archive WHERE first <= late.last AND last >= late.first
+            UNION ALL SELECT 1 FROM chunks WHERE first <= late.last AND last >= late.first
+        )""",
+        (tick,),
+    )
     db.execute("DELETE FROM rejection_samples WHERE seen_at < ?", (wall,))
     db.execute(
         """DELETE FROM reviews WHERE NOT EXISTS (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from ntlstream.records import Step
-from ntlstream.store import alerts, chunks, outbox, rejections
+from ntlstream.store import alerts, chunks, late, outbox, rejections
 from ntlstream.store.database import Database, transaction
 from ntlstream.system.checksums import stamped, verified
 
@@ -34,7 +34,9 @@ def commit(
                 alerts.save(db, alert)
             for notice in step.notices:
                 outbox.queue(db, notice, channels)
-        rejections.save(db, [item for step in steps for item in step.rejections])
+        unscored = [item for step in steps for item in step.rejections]
+        rejections.save(db, unscored)
+        late.save(db, [item.kept for item in unscored if item.kept])
 
 
 def last_checkpoint(db: Database) -> Checkpoint | None:

@@ -20,6 +20,8 @@ class TroubleDurations:
     silence: float = 0
     staleness: float | None = None
     missing: dict[str, float] = field(default_factory=dict)  # by tag
+    unseen: float = 0  # between runs; it counts as silence once Kafka shows that nothing came
+    at: int = 0  # when these were taken, by the wall clock
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Vitals:
     watched_until: int = 0  # until then, the newest row is evidence that the plant is watched
     trouble: str | None = None  # why the plant is not watched, where that is known
     durations: TroubleDurations = field(default_factory=TroubleDurations)
+    rows_needed: int | None = None  # for the first model, while the plant waits for it
 
 
 def save_vitals(db: Database, vitals: Vitals) -> None:
@@ -51,7 +54,9 @@ def stored_vitals(config: Config) -> Vitals:
     if served and abs(now() - last.at) < MINUTE:
         return last
     status = "stalled" if served else "stopped"
-    return replace(last, at=now(), status=status, score=None, shadow=False, trouble=None)
+    return replace(
+        last, at=now(), status=status, score=None, shadow=False, trouble=None, rows_needed=None
+    )
 
 
 def _encode(vitals: Vitals) -> bytes:
@@ -72,7 +77,9 @@ def _encode(vitals: Vitals) -> bytes:
                 "silence": durations.silence,
                 "staleness": durations.staleness,
                 "missing": durations.missing,
+                "unseen": durations.unseen,
             },
+            "rows_needed": vitals.rows_needed,
         }
     )
 
@@ -94,5 +101,8 @@ def _decode(content: bytes) -> Vitals:
             silence=durations["silence"],
             staleness=durations["staleness"],
             missing=durations["missing"],
+            unseen=durations.get("unseen", 0),
+            at=fields["at"],
         ),
+        rows_needed=fields.get("rows_needed"),
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ntlstream.records import PLANT_KINDS, Rows
-from ntlstream.store import alerts, history
+from ntlstream.store import alerts, history, rejections
 from ntlstream.store.database import verify
 from tools.faults.rig import Rig
 
@@ -14,7 +14,7 @@ TOLERANCE = 1e-4  # the size of a batch changes a score's last bits
 
 
 def differences(calm: Rig, rough: Rig, published: Rows) -> Iterator[str]:
-    """In rows, scores, alerts and their notices. Health alerts are the caller's to judge."""
+    """In history, scores, alerts and their notices. Health alerts are the caller's to judge."""
     verify(rough.config)
     if not rough.holds(published):
         yield "the stored rows are not those that were published"
@@ -26,6 +26,8 @@ def differences(calm: Rig, rough: Rig, published: Rows) -> Iterator[str]:
         yield "the rows differ"
     elif not np.array_equal(rows.is_held, other.is_held):
         yield "the rows differ in which values are held"
+    if (counts := _unscored(calm)) != _unscored(rough):
+        yield f"the counts of unscored input differ: {counts} and {_unscored(rough)}"
     scores, others = (history.read_scores(rig.config) for rig in (calm, rough))
     for name in scores.column_names:
         if not same(scores[name].to_pylist(), others[name].to_pylist()):
@@ -49,6 +51,10 @@ def _differences_in_alerts(calm: Rig, rough: Rig) -> Iterator[str]:
     due = {f"{each['id']}-{n + 1}" for each in stored for n in range(each["revision"])}
     if due != first.keys():
         yield f"notices are missing or unasked for: {sorted(due ^ first.keys())}"
+
+
+def _unscored(rig: Rig) -> dict[str, int]:
+    return rejections.list_rejections(rig.config)[0]
 
 
 def _of_the_plant(rig: Rig) -> list[dict[str, Any]]:

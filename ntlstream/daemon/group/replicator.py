@@ -24,6 +24,7 @@ from ntlstream.config.fleet import GroupSettings
 from ntlstream.config.schema import Config
 from ntlstream.daemon.group import pointers
 from ntlstream.daemon.group.membership import Lease, Membership
+from ntlstream.daemon.health.findings import Finding, Findings
 from ntlstream.errors import UserError
 from ntlstream.notify.bypass import Bypass
 from ntlstream.records import Alert
@@ -37,6 +38,8 @@ from ntlstream.system.threads import in_thread
 from ntlstream.times import SECOND
 
 RETRY_SECONDS = 10.0
+FAILING_SECONDS = 30.0  # a few tries, before the channels are told
+OVERDUE_SECONDS = 900.0  # routine copies queue behind one another, so this is generous
 
 log = structlog.get_logger()
 
@@ -64,7 +67,8 @@ class Replicator:
     def __init__(self, context: GroupContext, lease: Lease, plant: str) -> None:
         self.lease = lease
         self.copied_at: float | None = None  # on the wall clock
-        self.failing = False
+        self._failure: tuple[float, str] | None = None  # since when copies fail, and why
+        self._has_copied = False
         self.copy_soon = False  # something has changed that reading Kafka again would not restore
         self._context, self._plant = context, plant
         self._copies = shared.Copies(context.group, plant)
@@ -75,6 +79,25 @@ class Replicator:
         # Health alerts that were sent but are in no copy yet, by channel and id.
         self._unshared: dict[tuple[str, str], Alert] = {}
         self._tasks: dict[bool, asyncio.Task[None]] = {}
+
+    @property
+    def failing(self) -> bool:
+        return self._failure is not None
+
+    def findings(self) -> Findings:
+        """A folder that hangs raises no error, so a copy that is long overdue counts too."""
+        at, cause = time.monotonic(), None
+        if self._failure and at - self._failure[0] >= FAILING_SECONDS:
+            cause = self._failure[1]
+        elif self._config and at - self._due_at >= OVERDUE_SECONDS:
+            cause = "none has finished for a long time"
+        if cause:
+            summary = (
+                "Its state is not being copied to the shared folder, so a takeover would start "
+                f"from an older copy. Check the folder's mount and space. The cause: {cause}"
+            )
+            return {"copy_failing": Finding(summary)}
+        return {"copy_failing": None} if self._has_copied and not self._failure else {}
 
     async def fetch(self, config: Config) -> None:
         """Brings the local state up to date. The caller holds the state folder's lock."""
@@ -155,11 +178,11 @@ class Replicator:
     async def _try_to_copy(self, urgent: bool) -> None:
         try:
             await self._copy(self._context.urgent if urgent else self._context.routine)
-            self.failing = False
         except MovedError:
             pass
         except Exception as error:
-            self.copy_soon = self.failing = True
+            since = self._failure[0] if self._failure else time.monotonic()
+            self.copy_soon, self._failure = True, (since, str(error))
             self._retries.failed()
             log.error(
                 "no copy made; a takeover would start from an older one",
@@ -185,6 +208,7 @@ class Replicator:
             self.lease.copy = name
             await self._until_accepted()
             self.copied_at, self._due_at = began, self._next_due(1)
+            self._failure, self._has_copied = None, True
             self._unshared = {key: each for key, each in self._unshared.items() if key not in sent}
             backup.set_origin(config, self._copies.folder / name)
             for request in asked:

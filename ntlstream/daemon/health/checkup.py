@@ -12,6 +12,7 @@ from ntlstream.config.schema import Config
 from ntlstream.daemon.health import lifecycle
 from ntlstream.daemon.health.findings import Findings, check_channels, check_disk, check_training
 from ntlstream.daemon.health.plant_health import PlantHealth
+from ntlstream.daemon.health.rejected_input import RejectedInput
 from ntlstream.daemon.health.status_log import log_alert
 from ntlstream.errors import UserError
 from ntlstream.notify.bypass import Bypass
@@ -38,11 +39,14 @@ class Checkup:
         bypass: Bypass,
         training_failure: Callable[[], str | None],
         clock: Clock,
+        chores: Callable[[], Findings] = dict,
     ) -> None:
+        """`chores` tells how the plant's background jobs are faring."""
         self._config, self._health, self._clock = config, health, clock
         self._dispatchers, self._bypass = dispatchers, bypass
         self._channels = [dispatcher.name for dispatcher in dispatchers]
-        self._training_failure = training_failure
+        self._training_failure, self._chores = training_failure, chores
+        self._rejected = RejectedInput(config, self._channels, clock)
         self._started_at = clock.now()
         self._first_saved_at: float | None = None
         self._saves, self._saved = Throttle(SAVE_SECONDS, clock), Vitals(0, "stopped")
@@ -53,10 +57,13 @@ class Checkup:
             self._logged = max((action.id for action in journal.entries(db)), default=0)
 
     async def check(self) -> None:
-        findings, failure = self._health.check(), None
+        findings, failure = self._health.check() | self._chores(), None
         try:
             findings |= await asyncio.to_thread(check_disk, self._config)
-            notices = await asyncio.to_thread(self._notices_due, findings)
+            notices, queued = await asyncio.to_thread(self._notices_due, findings)
+            if queued:
+                log_alert(queued)
+                self._wake_dispatchers()
             await self._save_vitals()
             if failure := next(filter(None, (each.failure for each in self._dispatchers)), None):
                 raise UserError(failure)  # a notice that is stored now would not be sent
@@ -67,7 +74,8 @@ class Checkup:
             await self._send_past_outbox(findings)
         self._health.record_store(failure)
 
-    def _notices_due(self, findings: Findings) -> list[Alert]:
+    def _notices_due(self, findings: Findings) -> tuple[list[Alert], Alert | None]:
+        """Those to store, and one about rejected input that is stored already."""
         with reading(self._config) as db:
             self._log_operators_actions(db)
             self._stored, now = {alert.kind for alert in alerts.firing(db)}, self._clock.now()
@@ -77,7 +85,7 @@ class Checkup:
             # An alert that went past the outbox is stored now, so that its ending is sent too.
             findings = {kind: each for kind, each in findings.items() if kind not in self._unstored}
             changes = lifecycle.changes(db, self._config, findings, now)
-            return [*self._unstored.values(), *changes]
+            return [*self._unstored.values(), *changes], self._rejected.review(db)
 
     def _log_operators_actions(self, db: Database) -> None:
         for action in journal.entries(db, after=self._logged):
@@ -91,6 +99,9 @@ class Checkup:
             self._stored.add(alert.kind)
             if self._unstored.pop(alert.kind, None) is None:
                 log_alert(alert)
+        self._wake_dispatchers()
+
+    def _wake_dispatchers(self) -> None:
         for dispatcher in self._dispatchers:
             dispatcher.wake()
 

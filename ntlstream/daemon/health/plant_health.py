@@ -1,6 +1,7 @@
 """One plant's health, built from its worker's reports. The console and `status` show it."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from ntlstream.store.overview import SCORING
 from ntlstream.store.vitals import Vitals, stored_vitals
 from ntlstream.system.clock import Clock
 from ntlstream.times import SECOND
+from ntlstream.training.limits import first_model_rows
+
+LONGEST_RESTART_SECONDS = 300.0  # a daemon that was down for longer starts afresh on the data
 
 
 class PlantHealth:
@@ -23,7 +27,11 @@ class PlantHealth:
         self._clock, self._shadow = clock, shadow
         last = stored_vitals(config)
         watched_for = (last.watched_until - clock.now()) / SECOND
-        self._symptoms = Symptoms(config, clock.monotonic(), watched_for, last.durations)
+        down = (clock.now() - last.durations.at) / SECOND
+        unseen = last.durations.unseen + down if 0 <= down <= LONGEST_RESTART_SECONDS else 0
+        durations = replace(last.durations, unseen=unseen)
+        self._symptoms = Symptoms(config, clock.monotonic(), watched_for, durations)
+        self._rows_needed = first_model_rows(config)
         self._log = StatusLog(clock, no_data_seconds(config), last.durations.silence, self.vitals)
         self._newest: Scores | None = None
 
@@ -58,14 +66,17 @@ class PlantHealth:
     def vitals(self) -> Vitals:
         symptoms, scores = self._symptoms, self._newest
         at, now, status = self._clock.now(), self._clock.monotonic(), self.status()
+        progress = symptoms.progress
+        untrained = progress and not (progress.model_version or progress.outdated)
         return Vitals(
             at=at,
             status=status,
-            model_version=symptoms.progress.model_version if symptoms.progress else None,
+            model_version=progress.model_version if progress else None,
             newest_row=int(scores.time[-1]) if scores else None,
             score=float(scores.score[-1]) if scores and status in SCORING else None,
             shadow=self._shadow,
             watched_until=at + int((symptoms.watched_until - now) * SECOND),
             trouble=symptoms.trouble(),
             durations=symptoms.durations(now),
+            rows_needed=self._rows_needed if untrained else None,
         )

@@ -14,13 +14,14 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.daemon.health.findings import Finding, Findings, listed
 from ntlstream.daemon.plant.worker import Progress
-from ntlstream.records import Status, Step
+from ntlstream.records import SenderTrouble, Status, Step
 from ntlstream.store.vitals import TroubleDurations
 from ntlstream.times import MINUTE, SECOND, format_duration
 
 LASTS_SECONDS = 60.0
 GONE_SECONDS = 120.0
-LONG_SECONDS = 300.0  # for a backlog and for rejections, of which a little is normal
+MOST_SENDERS = 3  # in one message
+LONG_SECONDS = 300.0  # for a backlog, of which a little is normal
 
 
 def no_data_seconds(config: Config) -> float:
@@ -35,6 +36,17 @@ def _check_model(progress: Progress) -> Finding | None:
         return None
     meanwhile = f"The active model does not load, so {progress.model_version} watches the plant."
     return Finding(f"{meanwhile} {progress.damage}", ("model",))
+
+
+def _in_words(trouble: SenderTrouble) -> str:
+    span = format_duration(max(round(trouble.span / MINUTE) * MINUTE, 0) or trouble.span)
+    sender = f"sender of {listed(trouble.tags)} (on {trouble.partition})"
+    return {
+        "awaited": f"Rows wait for the {sender}, which may yet send what it has missed.",
+        "behind": f"The {sender} is {span} behind: check its clock, unless it is resending.",
+        "ahead": f"The {sender} is {span} ahead: check its clock.",
+        "silent": f"The {sender} has been silent for {span}, far longer than is its habit.",
+    }[trouble.kind]
 
 
 class Symptoms:
@@ -56,24 +68,28 @@ class Symptoms:
         self._missing_since = {tag: self._row_at - age for tag, age in durations.missing.items()}
         self._stale_since = None if durations.staleness is None else now - durations.staleness
         self._stale_at = now
-        self._rejecting_since = now
-        self._rejected_at: float | None = None
+        self._unseen = durations.unseen
+        self._senders: tuple[SenderTrouble, ...] = ()
         self._seen_at: dict[str, float] = {}  # when each kind was last found
 
     def record(self, progress: Progress, now: float) -> None:
         if progress.outdated or (self.progress and self.progress.outdated):
             self._pause(now - max(self._reported_at, self._started_at))
             self.watched_until = now
-        self.progress, self._reported_at = progress, now
+        elif self._awaits_a_sender:  # rows are held back, which is no lack of data
+            self._row_at += now - self._reported_at
+        self.progress, self._reported_at, self._senders = progress, now, progress.senders
         if progress.caught_up:
             self._caught_up_at = now
+        if progress.heard or progress.caught_up:
+            self._row_at, self._unseen = self._row_at - self._unseen * (not progress.heard), 0
         for step in progress.steps:
-            if step.rejections:
-                if self._rejected_at is None or now - self._rejected_at > LASTS_SECONDS:
-                    self._rejecting_since = now
-                self._rejected_at = now
             if len(step.rows):
                 self._record_rows(step, progress.model_tags, now)
+
+    @property
+    def _awaits_a_sender(self) -> bool:
+        return any(each.kind == "awaited" for each in self._senders)
 
     def _pause(self, seconds: float) -> None:
         """Time in which input was not asked for says nothing about the data."""
@@ -110,12 +126,16 @@ class Symptoms:
             max(self._reported_at, self._started_at) - self._row_at,  # not while it was stalled
             None if self._stale_since is None else self._stale_at - self._stale_since,
             {tag: self._row_at - since for tag, since in self._missing_since.items()},
+            self._unseen + now - max(self._reported_at, self._started_at),
         )
 
     def trouble(self) -> str | None:
         if self._store_failure:
             return self._store_failure[1]
-        return self.progress.trouble if self.progress else None
+        return (self.progress and self.progress.trouble) or self._of_senders() or None
+
+    def _of_senders(self) -> str:
+        return " ".join(map(_in_words, self._senders[:MOST_SENDERS]))
 
     def status(self, now: float) -> str:
         failing_since = self._store_failure[0] if self._store_failure else now
@@ -130,7 +150,7 @@ class Symptoms:
         if self._newest is None:
             watched = self._caught_up_at > self._started_at and now < self.watched_until
             return "ok" if watched else "waiting_for_data"
-        if self._newest == Status.OK and now - self._caught_up_at > 10:
+        if self._newest == Status.OK and (now - self._caught_up_at > 10 or self._awaits_a_sender):
             return "catching_up"
         return "plant_stopped" if self._newest == Status.STOPPED else self._newest.name.lower()
 
@@ -178,28 +198,25 @@ class Symptoms:
         """A problem is timed up to the last row that showed it, and not up to `now`."""
         since = self._missing_since
         tags = tuple(tag for tag, at in since.items() if self._row_at - at >= LASTS_SECONDS)
+        # Stale rows are told as that, and a stopped plant's gateways may be switched off.
+        excused = {"awaited", "silent"} if self._newest == Status.STOPPED else {"awaited"}
+        off = [tag for each in self._senders if each.kind not in excused for tag in each.tags]
+        why = f" {self._of_senders()}" if off else ""
+        if self._newest != Status.STALE:
+            tags = tuple(dict.fromkeys([*tags, *off]))
         if self._stale_since is not None and self._stale_at - self._stale_since >= LASTS_SECONDS:
             self._seen_at["stale"] = self._seen_at["bad_tags"] = now
             which = f" No reading from {listed(tags)}." if tags else ""
             summary = f"Too many tags lack a reading, so the plant is not being watched.{which}"
-            return {"stale": Finding(summary, tags)}
+            return {"stale": Finding(summary + why, tags)}
         found: Findings = {}
         if tags:
             found["bad_tags"] = Finding(
-                f"No good reading from {listed(tags)}. The other tags are still watched.", tags
-            )
-        rejecting = self._rejected_at is not None and now - self._rejected_at <= LASTS_SECONDS
-        if rejecting and (self._rejected_at or 0) - self._rejecting_since >= LONG_SECONDS:
-            found["rejected_input"] = Finding(
-                "Input has kept being rejected for 5 minutes. `ntlstream rejected` shows why."
+                f"No good reading from {listed(tags)}.{why} The other tags are still watched.", tags
             )
         self._seen_at |= dict.fromkeys(found, now)
-        signs = {
-            "stale": (self._stale_since is not None, GONE_SECONDS),
-            "bad_tags": (bool(since), GONE_SECONDS),
-            "rejected_input": (rejecting, LONG_SECONDS),
-        }
-        for kind, (sign, wait) in signs.items():
-            if not sign and now - self._seen_at.get(kind, self._started_at) >= wait:
+        signs = {"stale": self._stale_since is not None, "bad_tags": bool(since or off)}
+        for kind, sign in signs.items():
+            if not sign and now - self._seen_at.get(kind, self._started_at) >= GONE_SECONDS:
                 found[kind] = None
         return found

@@ -13,7 +13,9 @@ import structlog
 
 from ntlstream.config.schema import Config
 from ntlstream.console.plant import PlantHandle
+from ntlstream.daemon.group.replicator import Replicator
 from ntlstream.daemon.health.checkup import Checkup
+from ntlstream.daemon.health.findings import Findings
 from ntlstream.daemon.health.heartbeat import send_heartbeats
 from ntlstream.daemon.health.plant_health import PlantHealth
 from ntlstream.daemon.plant.archiver import Archiver
@@ -22,7 +24,6 @@ from ntlstream.daemon.plant.trainer import Trainer
 from ntlstream.daemon.plant.worker import OpenSource, Progress, Worker
 from ntlstream.errors import UserError
 from ntlstream.notify.bypass import Bypass
-from ntlstream.notify.channel import Ownership
 from ntlstream.notify.channels import open_channel
 from ntlstream.notify.channels.kafka import KafkaTopic
 from ntlstream.notify.dispatcher import POLL_SECONDS, Dispatcher
@@ -46,8 +47,9 @@ class RunningPlant:
         config_path: Path,
         open_source: OpenSource,
         runtime: Runtime,
-        ownership: Ownership | None = None,
+        ownership: Replicator | None = None,
     ) -> None:
+        self._replicator = ownership
         self._config, self._runtime, clock = config, runtime, runtime.clock
         channels = {
             name: open_channel(config, name, runtime.console_url)
@@ -64,7 +66,7 @@ class RunningPlant:
         self._worker = Worker(config, open_source, self._queue_report, channels.keys(), runtime)
         self._reports: asyncio.Queue[Progress] = asyncio.Queue()
         self.trainer = Trainer(config, config_path, runtime)
-        self._archiver = Archiver(config, runtime.archiving, self._in_thread)
+        self._archiver = Archiver(config, runtime.archiving, self._in_thread, clock)
         poll_seconds = POLL_SECONDS * runtime.timer_stretch
         self._dispatchers = [
             Dispatcher(config, name, channel, clock, ownership, poll_seconds)
@@ -73,10 +75,20 @@ class RunningPlant:
         attempts = {each.name: each.attempts for each in self._dispatchers}
         bypass = Bypass(runtime.console_url, clock, ownership, attempts)
         self._checkup = Checkup(
-            config, self.health, self._dispatchers, bypass, lambda: self.trainer.failure, clock
+            config,
+            self.health,
+            self._dispatchers,
+            bypass,
+            lambda: self.trainer.failure,
+            clock,
+            self._chores,
         )
         self.handle = PlantHandle(config, self.health, attempts)
         self.threads: set[asyncio.Future[Any]] = set()  # that may still write to the state folder
+
+    def _chores(self) -> Findings:
+        copies = self._replicator.findings() if self._replicator else {"copy_failing": None}
+        return self._archiver.findings | copies
 
     def _prepare(self) -> None:
         if self._runtime.shadow:

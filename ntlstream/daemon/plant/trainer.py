@@ -21,7 +21,7 @@ from ntlstream.store.database import reading
 from ntlstream.system.backoff import Backoff
 from ntlstream.system.throttle import Throttle
 from ntlstream.times import SECOND, format_duration
-from ntlstream.training.limits import MIN_ROWS
+from ntlstream.training.limits import MIN_ROWS, first_model_rows
 from ntlstream.training.schedule import Schedule
 
 REMIND_SECONDS = 300.0
@@ -37,7 +37,7 @@ class Trainer:
         self._config, self._clock, self._lock = config, runtime.clock, runtime.training
         self._command = [sys.executable, "-P", "-m", "ntlstream", "train"]
         self._command += ["--config", str(config_path.absolute()), "--for"]
-        self._needed = max(MIN_ROWS, -(-config.training.min_history // config.period))
+        self._needed = first_model_rows(config)
         with reading(config) as db:
             self._rows = history.usable_rows(db)
             ticks = [entry.newest_tick for entry in registry.entries(db) if entry.newest_tick]

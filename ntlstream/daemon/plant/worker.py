@@ -4,7 +4,7 @@ Nothing is reported, to the rest of the daemon or to the source, before it is co
 """
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.daemon.plant.swap import ModelWatch
 from ntlstream.errors import UserError
 from ntlstream.monitor import CONTEXT, Monitor
-from ntlstream.records import Step
+from ntlstream.records import SenderTrouble, Step
 from ntlstream.sources.source import Batch, Source, StoredState
 from ntlstream.store import alerts, history, registry, state, suspensions, verdicts
 from ntlstream.store.database import Database, StoreError, identity, verify, writing
@@ -41,6 +41,8 @@ class Progress:
     trouble: str | None = None  # what is wrong with the source
     damage: str | None = None  # why the active model does not load
     outdated: str | None = None  # the active model, if input waits for it to be trained anew
+    senders: tuple[SenderTrouble, ...] = ()
+    heard: bool = False  # whether the source's positions have moved
 
 
 class Worker:
@@ -109,6 +111,7 @@ class Worker:
                 models.swap_if_due(monitor, history.newest_tick(db))
                 _tell_of_operators(monitor, db)  # once a commit, not once a step
                 suspended = resting_on(monitor.suspended, self._config)
+                before = dict(positions)
                 steps, last = self._gather(db, source, monitor, positions)
                 finished = last.finished
                 if identity(self._config) != opened:  # SQLite would write to the deleted file
@@ -130,6 +133,8 @@ class Worker:
                         tuple(tag for tag in models.tags if tag not in suspended),
                         last.trouble,
                         models.damage,
+                        senders=_without(monitor.senders, suspended),
+                        heard=positions != before,
                     )
                 )
 
@@ -164,3 +169,8 @@ def _tell_of_operators(monitor: Monitor, db: Database) -> None:
     suspensions.end_expired(db)
     monitor.verdicts, monitor.judged_tags = verdicts.on_alerts(db), verdicts.tags_on_alerts(db)
     monitor.suspended = list(suspensions.in_force(db))
+
+
+def _without(senders: Iterable[SenderTrouble], tags: set[str]) -> tuple[SenderTrouble, ...]:
+    left = (replace(each, tags=tuple(t for t in each.tags if t not in tags)) for each in senders)
+    return tuple(each for each in left if each.tags)

@@ -144,7 +144,8 @@ class MessageDecoder:
                 groups.append((time, group[1]))
             else:
                 detail = f"stamped {format_instant(time)}, ahead of this machine's clock"
-                self._reject("future", f"{detail}. Check both clocks, and files.timezone", message)
+                detail += ". Check both clocks, and files.timezone"
+                self._reject("future", detail, message, len(group[1]))
         if len(groups) > 1:
             groups.sort(key=itemgetter(0))
         return groups, sent if rejected == self._rejected else []  # or it passes for a keep-alive
@@ -174,13 +175,13 @@ class MessageDecoder:
             marks.append((time, [name for name, tag in tags.items() if tag.max_age is None]))
         return [(time, names) for time, names in marks if time <= not_after]
 
-    def _reject(self, kind: str, detail: str, message: RawMessage) -> None:
+    def _reject(self, kind: str, detail: str, message: RawMessage, count: int = 1) -> None:
         first, self._rejected = self._problems.get(kind), self._rejected + 1
         self._problems[kind] = Rejection(
             self._partition,
             "future" if kind == "future" else "unreadable",
             first.detail if first else detail,
-            first.count + 1 if first else 1,
+            count + (first.count if first else 0),
             first.sample if first else message.value[:MAX_SAMPLE],
         )
 

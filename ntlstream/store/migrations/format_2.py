@@ -40,6 +40,23 @@ def apply(db: sqlite3.Connection) -> None:
         # Damage can turn a blob into text that Python cannot decode.
         db.execute(f"UPDATE {table} SET alert = upgraded(alert) WHERE typeof(alert) = 'blob'")
     _add_concerns(db)
+    _add_late_readings(db)
+
+
+def _add_late_readings(db: sqlite3.Connection) -> None:
+    db.execute(
+        """CREATE TABLE late (  -- readings that missed their rows; the id is their order of arrival
+            id INTEGER PRIMARY KEY,
+            first INTEGER NOT NULL,
+            last INTEGER NOT NULL,  -- until which one of them may hold
+            tag_set INTEGER NOT NULL REFERENCES tag_sets,
+            readings BLOB NOT NULL
+        )"""
+    )
+    db.execute("CREATE INDEX late_span ON late (last, first)")
+    # How much of the count an alert has stated. What was rejected long ago raises none now.
+    db.execute("ALTER TABLE rejection_counts ADD COLUMN settled INTEGER NOT NULL DEFAULT 0")
+    db.execute("UPDATE rejection_counts SET settled = count")
 
 
 def _add_concerns(db: sqlite3.Connection) -> None:

@@ -15,7 +15,7 @@ from ntlstream.notify.bypass import Bypass
 from ntlstream.notify.channels import open_channel
 from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.trial import try_channels
-from ntlstream.records import Alert, Rejection, Status
+from ntlstream.records import Alert, Rejection, SenderTrouble, Status
 from ntlstream.store import journal, outbox
 from ntlstream.store.alerts import list_alerts
 from ntlstream.store.database import writing
@@ -23,7 +23,7 @@ from ntlstream.system.clock import now
 from ntlstream.times import HOUR, SECOND
 from tests.clocks import ManualClock
 from tests.notify.delivery import deliver, plant, queue
-from tests.stored import START, firing, made_up_step
+from tests.stored import START, commit, firing, made_up_step
 
 
 class Daemon:
@@ -47,7 +47,10 @@ class Daemon:
             step.rows.values[:, list(missing)] = np.nan
             step.scores.status[:] = more.get("status", Status.OK)
             if reports:
-                self.health.record(Progress([step] * rows, caught_up, "m1", ("a", "b")))
+                if step.rejections:
+                    commit(self.config, made_up_step(rejections=step.rejections))
+                known = {"senders": more.get("senders", ()), "heard": rows}
+                self.health.record(Progress([step] * rows, caught_up, "m1", ("a", "b"), **known))
             await self.checkup.check()
         return [alert.kind for alert in list_alerts(self.config) if alert.state == "firing"]
 
@@ -106,6 +109,7 @@ async def test_a_failed_upgrade_is_critical_also_if_training_had_failed_before(d
         ("stale", {"missing": [0, 1], "status": Status.STALE}, 70),
         ("falling_behind", {"caught_up": False}, 310),
         ("rejected_input", {"rejections": [Rejection("p", "late", "")]}, 310),
+        ("bad_tags", {"senders": (SenderTrouble("behind", ("b",), "t/1", HOUR),)}, 70),
     ],
 )
 async def test_a_trouble_is_one_alert_across_a_restart_and_ends_when_it_is_over(
@@ -244,3 +248,36 @@ async def test_frequent_restarts_neither_hide_a_trouble_nor_make_one_up(daemon, 
 async def test_a_clock_that_is_set_back_does_not_hold_a_loss_open(daemon):
     queue(daemon.config, Alert.of_health("intake", "lost_offsets", now() + 24 * HOUR, "Lost."))
     assert await daemon.run(10) == []
+
+
+async def test_time_between_restarts_counts_as_silence_if_nothing_came_in_it(daemon):
+    async def lives(**more):
+        for _ in range(3):
+            daemon.clock.advance(20)
+            daemon.restart()
+            found = await daemon.run(10, **more)
+        return found
+
+    assert await lives() == []
+    assert await lives(rows=False) == ["no_data"]
+
+
+async def test_rows_that_wait_for_a_sender_are_no_lack_of_data(daemon):
+    await daemon.run(10)
+    awaited = (SenderTrouble("awaited", ("b",), "t/1", HOUR),)
+    assert await daemon.run(120, rows=False, senders=awaited) == []
+    vitals = daemon.health.vitals()
+    assert (vitals.status, "sender of b (on t/1)" in vitals.trouble) == ("catching_up", True)
+
+
+async def test_a_few_late_readings_are_no_alert_but_one_that_is_dropped_is(daemon, receiver):
+    await daemon.run(10, rejections=[Rejection("p", "late", "", 99)])
+    assert await daemon.run(100) == []
+    for _ in range(4):
+        await daemon.run(10, rejections=[Rejection("p", "future", "")])
+        await daemon.run(590)
+    daemon.clock.advance(6 * 3600)
+    await daemon.run(10)
+    await deliver(daemon.config)
+    told = [(each["state"], each["summary"].split()[5]) for each in receiver.accepted]
+    assert told == [("firing", "1"), ("resolved", "1"), ("firing", "1"), ("resolved", "3")]
