@@ -5,16 +5,15 @@ restored from a snapshot, it gives the same rows, scores and alerts.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-
-import numpy as np
+from functools import partial
 
 from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection import snapshot
 from ntlstream.detection.alerting.said import Said
-from ntlstream.detection.watch import CONTEXT, Model, Watch, WatchState
+from ntlstream.detection.watch import CONTEXT, Model, Watch, WatchState, follow_limits
 from ntlstream.errors import UserError
-from ntlstream.records import Input, Rows, Scores, SenderTrouble, Status, Step, Verdict
+from ntlstream.records import Input, Rows, SenderTrouble, Step, Verdict
 from ntlstream.stream.buffer import Buffer
 from ntlstream.stream.grid import Grid
 from ntlstream.times import format_duration
@@ -64,13 +63,9 @@ class Monitor:
         rows, rejections = self._grid.feed(inputs)
         rows, count = with_calculated(rows, self._config), len(rows)
         recent = self._buffer.extend(rows) if count else rows
-        if self._watch is None:
-            unknown, status = np.full(count, np.nan), np.full(count, Status.NO_MODEL, np.uint8)
-            alerting = np.full(count, self.alerting)
-            scores = Scores(rows.time, unknown, unknown, alerting, status, None)
-            return Step(rows, scores, [], [], rejections)
         said = Said(self.verdicts, self.judged_tags, self.suspended)
-        scores, outcome = self._watch.follow(self._state, recent, count, said)
+        follow = self._watch.follow if self._watch else partial(follow_limits, self._config)
+        scores, outcome = follow(self._state, recent, count, self._grid.breaches, said)
         return Step(rows, scores, list(outcome.alerts.values()), outcome.notices, rejections)
 
     def snapshot(self) -> bytes:

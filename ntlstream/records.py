@@ -109,6 +109,17 @@ class Rejection:
 
 
 @dataclass(frozen=True)
+class Breaches:
+    """Readings that are past their limits, whether or not a row shows them."""
+
+    tags: tuple[str, ...]
+    time: Ints
+    due: Ints  # it belongs to the first row at or after this, which is later if it came late
+    tag: Ints  # an index into `tags`
+    value: Floats
+
+
+@dataclass(frozen=True)
 class SenderTrouble:
     """A sender, known by its tags, that rows wait for or go without."""
 

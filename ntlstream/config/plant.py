@@ -27,6 +27,10 @@ class TagSettings(Section):
         return limits
 
     @property
+    def has_limits(self) -> bool:
+        return self.limits != (None, None)
+
+    @property
     def turn(self) -> float:
         """A whole turn of an angle, in its unit."""
         return tau if self.unit == "rad" else 360.0

@@ -5,12 +5,14 @@ that end wherever either changes. A row's score follows from the rows before it 
 that row alone, and so does not depend on where else the rows are cut.
 """
 
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from ntlstream.config.schema import Config
+from ntlstream.detection.alerting.excursions import Turn
 from ntlstream.detection.alerting.outcome import Outcome
 from ntlstream.detection.alerting.said import Said
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
@@ -19,10 +21,11 @@ from ntlstream.detection.alerting.viterbi import Hmm
 from ntlstream.detection.alerting.wear import Trends, Wear
 from ntlstream.detection.ensemble import Ensemble
 from ntlstream.detection.features.baseline import Baseline, block_ticks
+from ntlstream.detection.features.running import Stops
 from ntlstream.detection.outages import Outages
 from ntlstream.detection.profile import WINDOW
 from ntlstream.detection.stored import from_arrays, stored, to_arrays
-from ntlstream.records import Floats, Rows, Scores, Status
+from ntlstream.records import Breaches, Floats, Rows, Scores, Status
 
 CONTEXT = WINDOW + LOOKS_BACK  # rows before the next one that a watch may read
 _CELLS_AT_ONCE = 50_000  # more would leave the processor's cache
@@ -62,11 +65,11 @@ class Watch:
         self._block = block_ticks(config.period) * config.period
 
     def follow(
-        self, state: WatchState, rows: Rows, count: int, said: Said
+        self, state: WatchState, rows: Rows, count: int, breaches: Breaches, said: Said
     ) -> tuple[Scores, Outcome]:
         """The last `count` rows are new. With none, it only acts on what operators have said."""
         outcome, version, start = Outcome(), self.model.version, len(rows) - count
-        config, ensemble = self._config, self.model.ensemble
+        config, ensemble, limits = self._config, self.model.ensemble, state.tracker.limits
         tracker = Tracker(config, state.tracker, self._hmm, version, said.verdicts, outcome)
         trends = Trends(
             config, state.wear, ensemble, version, state.tracker.shifts.stepped, outcome
@@ -79,7 +82,9 @@ class Watch:
         marked, halts = state.outages.mark(rows, config, CONTEXT)
         rows = marked.with_tags(self.model.tags)
         turns = [np.flatnonzero(np.diff(each.stopped)) + 1 for each in halts.values()]
-        cuts = np.sort(np.concatenate([*turns, [len(rows)]]))  # where an area stops or starts
+        passes = deque(_limit_turns(config, state, marked, count, breaches, ensemble.stops))
+        # Where an area stops or starts, and where a tag passes its limit or is back.
+        cuts = np.sort(np.concatenate([*turns, [*(each.row for each in passes), len(rows)]]))
         size = most = max(_CELLS_AT_ONCE // len(self.model.tags), 4 * _AFTER_A_CHANGE)
         while first < len(rows):
             if state.model != version:
@@ -92,6 +97,8 @@ class Watch:
             state.tracker.trips.follow(
                 marked, first, halts, ensemble.stops, config, version, outcome
             )
+            while passes and passes[0].row == first:
+                limits.turn(passes.popleft(), state.tracker.open, config, version, outcome)
             stop = min(first + size, int(rows.time.searchsorted((block + 1) * self._block)))
             stop = min(stop, int(cuts[cuts.searchsorted(first, "right")]))
             stays = self._stays(state.baseline, rows, first, stop)
@@ -113,7 +120,7 @@ class Watch:
         return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
 
     def _heed(self, state: WatchState, tracker: Tracker, trends: Trends, said: Said) -> None:
-        tracker.suspend(state.outages.suspend(said.suspended, state.tick or 0, self._config))
+        tracker.suspend(_suspend(self._config, state, said, tracker.outcome))
         if state.tick is None or not (verdicts := said.verdicts):
             return
         state.tracker.shifts.accept(said, state.tick, tracker.outcome)
@@ -195,6 +202,40 @@ class Watch:
             state.baseline = fresh
             offsets = dict(zip(tags, kept.offset.tolist(), strict=True))
             state.tracker.shifts.start_afresh(offsets, int(rows.time[-1]), outcome)
+
+
+def follow_limits(
+    config: Config, state: WatchState, rows: Rows, count: int, breaches: Breaches, said: Said
+) -> tuple[Scores, Outcome]:
+    """`Watch.follow` for a plant that has no model yet."""
+    outcome, start = Outcome(), len(rows) - count
+    _suspend(config, state, said, outcome)
+    alerting = np.full(count, state.tracker.alerting)
+    if count and any(each.has_limits for each in config.tags.values()):
+        marked, _ = state.outages.mark(rows, config, CONTEXT)
+        for turn in _limit_turns(config, state, marked, count, breaches, Stops()):
+            state.tracker.limits.turn(turn, state.tracker.open, config, None, outcome)
+            alerting[turn.row - start :] = state.tracker.alerting
+    unknown, status = np.full(count, np.nan), np.full(count, Status.NO_MODEL, np.uint8)
+    return Scores(rows.time[start:], unknown, unknown, alerting, status, None), outcome
+
+
+def _suspend(config: Config, state: WatchState, said: Said, outcome: Outcome) -> set[str]:
+    """Returns the suspended tags. Their limits are let go, as are those that the settings lost."""
+    limits = state.tracker.limits
+    tags = state.outages.suspend(said.suspended, state.tick or limits.excursions.tick, config)
+    if limits.alert_of:
+        limits.release(tags, "suspended", outcome)
+        unset = {tag for tag in limits.alert_of if not config.tag(tag).has_limits}
+        limits.release(unset, "accepted", outcome)
+    return tags
+
+
+def _limit_turns(
+    config: Config, state: WatchState, rows: Rows, count: int, breaches: Breaches, stops: Stops
+) -> list[Turn]:
+    excursions = state.tracker.limits.excursions
+    return excursions.turns(config, rows, count, breaches, stops, state.outages.suspended)
 
 
 def limits_of(config: Config, tags: tuple[str, ...]) -> Floats:

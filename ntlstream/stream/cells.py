@@ -29,6 +29,20 @@ class Cells:
         stamp = time if self.stamp is self.time else self.stamp[which]
         return Cells(time, self.column[which], self.value[which], stamp)
 
+    @property
+    def is_value(self) -> Flags:
+        """As opposed to an `ALIVE` mark."""
+        return ~np.isnan(self.value)
+
+    def compacted(self, period: int, width: int) -> "Cells":
+        """Less those that another one for the same row and column outranks."""
+        place = tick_numbers(self.time, period) * width + self.column
+        if rising(place):
+            return self
+        place = 2 * place + self.is_value
+        order = np.lexsort((self.stamp, place))
+        return self[order[np.diff(place[order], append=NEVER) != 0]]
+
     def split(self, until: int) -> tuple["Cells", "Cells"]:
         """The readings that are in effect by `until`, and the later ones."""
         due = self.time <= until

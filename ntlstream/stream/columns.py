@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.records import Ints, Readings, Rejection
+from ntlstream.records import Ints, Readings
 from ntlstream.stream.cells import Cells
 from ntlstream.stream.words import ANY_TAG
 
@@ -35,19 +35,13 @@ class Columns:
             return self._all
         return np.array([self._numbers[tag] for tag in tags if tag in self._numbers], np.int64)
 
-    def cells(self, readings: Readings, rejections: list[Rejection]) -> Cells:
+    def cells(self, readings: Readings) -> Cells:
+        """Without the readings of tags that get no column."""
         if readings.tags == self.tags:
             return Cells(readings.time, readings.tag, readings.value, readings.time)
         columns = self.of(readings.tags)
         cells = Cells(readings.time, columns[readings.tag], readings.value, readings.time)
-        if (columns >= 0).all() or (known := cells.column >= 0).all():
-            return cells
-        if not self._fixed:
-            detail = f"more than {MAX_TAGS:,} tags. List those to watch, as in tags: [A, B]"
-            rejections.append(
-                Rejection(readings.partition, "unreadable", detail, int((~known).sum()))
-            )
-        return cells[known]
+        return cells if (columns >= 0).all() else cells[cells.column >= 0]
 
     def spread(self, readings: Readings, columns: Ints) -> Readings:
         """Replaces each reading of `ANY_TAG` with one for each of these columns."""

@@ -3,7 +3,7 @@
 1. A row closes once the watermark of every partition that is not idle is past its tick, and it
    waits for no sender (senders.py). Live rows close only at the end of a poll.
 2. When all are idle, the rows before the newest stamp close. So does the row at that stamp, if
-   every tag has a reading of that very instant.
+   every tag has a reading of that very instant, and a row with a passed limit once it is due.
 3. A live partition also counts as idle while it sends nothing but late or rejected readings.
 4. A reading is late if its row has closed, or if it is behind its partition's watermark. If live,
    it must then be as far behind its own sender, since senders can share a partition.
@@ -20,27 +20,27 @@ import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.records import (
+    Breaches,
     End,
     Expect,
-    Flags,
     Idle,
     Input,
-    Ints,
-    Late,
     Polled,
     Readings,
     Rejection,
     Rows,
     SenderTrouble,
 )
-from ntlstream.stream.cells import NEVER, Cells, newest_before, rising, tick_numbers
+from ntlstream.stream.breaches import Breached
+from ntlstream.stream.cells import NEVER, Cells, tick_numbers
 from ntlstream.stream.columns import Columns
 from ntlstream.stream.fill import Filler
 from ntlstream.stream.grid_state import GridState, Progress
 from ntlstream.stream.senders import Senders
+from ntlstream.stream.unscored import Unscored
 from ntlstream.stream.watermark import STRAY, Margins, PartitionClock
 from ntlstream.stream.words import ANY_TAG
-from ntlstream.times import SECOND, format_duration, format_instant
+from ntlstream.times import SECOND
 
 MAX_OPEN_CELLS = 4_000_000
 MAX_STEP_CELLS = 50_000_000  # closed rows beyond this come with the next step
@@ -69,14 +69,14 @@ class Grid:
         self._state, self._columns = state, Columns(self._config)
         self._senders = Senders(self._config, self._margins)
         self._filler = Filler(self._config, self._senders)
+        self._breached, self._due = Breached(self._config), Cells.empty()
         self._partitions: dict[str, _Partition] = {}
-        self._stamps = np.empty(0, np.int64)  # by exception: of each tag's newest reading
+        self._unscored = Unscored(self._config, self._columns)
         self._compact_at = 0
         self._widen()
 
     def feed(self, inputs: Sequence[Input]) -> tuple[Rows, list[Rejection]]:
         """Take inputs in order; return the rows that they close and what was not put in a row."""
-        rejections: list[Rejection] = []
         parts, ended = [], False
         for item in inputs:
             match item:
@@ -85,20 +85,27 @@ class Grid:
                         if item is not inputs[0]:  # rows that have closed keep today's senders
                             parts.append(self._emit(False))
                         self._state.polling = True
-                    self._admit(item, rejections)
+                    self._admit(item)
                 case Expect() | Idle():
                     self._partition(item.partition).clock.idle = isinstance(item, Idle)
                 case Polled():
-                    self._end_poll(item, rejections)
+                    self._end_poll(item)
                 case End():
-                    self._end(rejections)
+                    self._end()
                     ended = True
                     continue
             if not self._state.polling:
-                self._advance(rejections)
+                self._advance()
         self._bound_open_cells()
         rows, parts = self._emit(ended), [part for part in parts if len(part)]
-        return Rows.concat([*parts, rows]) if parts else rows, rejections
+        self._due = self._breached.take(self._state.emitted)
+        return Rows.concat([*parts, rows]) if parts else rows, self._unscored.take()
+
+    @property
+    def breaches(self) -> Breaches:
+        """Those that belong to the rows of the last `feed`."""
+        due = self._due
+        return Breaches(self._columns.tags, due.stamp, due.time, due.column, due.value)
 
     @property
     def troubles(self) -> tuple[SenderTrouble, ...]:
@@ -107,7 +114,7 @@ class Grid:
     def snapshot(self) -> bytes:
         state, partitions = self._state, self._partitions
         opened = {name: self._compacted(each.joined()) for name, each in partitions.items()}
-        state.put_cells(self._filler.held, opened)
+        state.put_cells(self._filler.held, opened, self._breached.waiting)
         state.tags, state.senders = list(self._columns.tags), self._senders.snapshot()
         state.progress = {name: each.progress for name, each in partitions.items()}
         state.habits, state.silent_for = self._filler.habits, self._filler.silent_for.tolist()
@@ -124,19 +131,20 @@ class Grid:
         self._widen()
 
         def placed(cells: Cells) -> Cells:
-            wanted = (columns[cells.column] >= 0) & (self._config.by_exception | _is_value(cells))
+            wanted = (columns[cells.column] >= 0) & (self._config.by_exception | cells.is_value)
             return replace(cells, column=columns[cells.column])[wanted]
 
         held, opened = state.take_cells()
         self._filler.held, self._filler.habits = placed(held), state.habits
-        self._note_stamps(self._filler.held)
+        self._unscored.note(self._filler.held)
+        self._breached.add(placed(Cells.unpacked(*state.breaches)))
         for name, (newest, idle, unconfirmed) in state.clocks.items():
             each = self._partition(name)
             each.clock.newest, each.clock.idle = newest, idle
             each.clock.unconfirmed = placed(Cells.unpacked(unconfirmed))
             each.progress = state.progress.get(name, each.progress)
             each.open = [placed(opened.get(name, Cells.empty()))]
-            self._note_stamps(each.open[0])
+            self._unscored.note(each.open[0])
         if state.senders:
             self._senders.restore(state.senders, columns)
             self._filler.silent_for[columns[columns >= 0]] = np.array(state.silent_for)[
@@ -144,10 +152,11 @@ class Grid:
             ]
 
     def _widen(self) -> None:
-        if added := len(tags := self._columns.tags) - len(self._stamps):
-            self._stamps = np.concatenate([self._stamps, np.full(added, NEVER)])
+        if len(tags := self._columns.tags) > len(self._filler.ages):
             self._senders.widen(len(tags))
             self._filler.widen(tags)
+            self._breached.widen(tags)
+            self._unscored.widen(self._filler.ages)
 
     def _partition(self, name: str) -> _Partition:
         if name not in self._partitions:
@@ -158,7 +167,7 @@ class Grid:
     def _newest(self) -> int:
         return max((each.clock.newest for each in self._partitions.values()), default=NEVER)
 
-    def _admit(self, readings: Readings, rejections: list[Rejection]) -> None:
+    def _admit(self, readings: Readings) -> None:
         name, now = readings.partition, readings.received
         partition = self._partition(name)
         partition.clock.idle = False
@@ -166,98 +175,55 @@ class Grid:
             readings = self._columns.spread(
                 readings, self._filler.untimed(self._senders.carried_by(name))
             )
-        cells = self._columns.cells(readings, rejections)
+        cells = self._columns.cells(readings)
         self._widen()
+        self._unscored.surplus(name, len(readings.time) - len(cells))
         if now is not None:
             partition.progress.spoke = True
             self._senders.place(name, self._columns.known(readings.tags))
             for tags in readings.together:
                 self._senders.link(self._columns.known(tags))
             if (ahead := self._state.guard.ahead(cells.time, now, self._margins.skew)) is not None:
-                self._reject_future(name, cells[ahead], "this machine's clock", rejections)
+                self._reject(name, cells[ahead], "this machine's clock")
                 cells = cells[~ahead]
-        self._judge(partition, cells, rejections, now)
+        self._judge(partition, cells, now)
 
     def _judge(
-        self,
-        partition: _Partition,
-        cells: Cells,
-        rejections: list[Rejection],
-        now: int | None = None,
-        patient: bool = True,
+        self, partition: _Partition, cells: Cells, now: int | None = None, patient: bool = True
     ) -> None:
         accepted, future = partition.clock.admit(cells, now, patient)
-        self._take(partition, accepted, rejections)
+        self._take(partition, accepted)
         if len(future):
-            name = partition.clock.partition
-            self._reject_future(name, future, "the messages around it", rejections)
+            self._reject(partition.clock.partition, future, "the messages around it")
 
-    def _reject_future(self, name: str, cells: Cells, of: str, rejections: list[Rejection]) -> None:
-        if len(cells := cells[_is_value(cells)]):
-            detail = f"{self._first(cells)}, far ahead of {of}. Check the sender's clock"
-            rejections.append(Rejection(name, "future", detail, len(cells)))
-            if self._senders.knows(name):
-                self._senders.hear(cells, rejected=True)
+    def _reject(self, partition: str, cells: Cells, ahead_of: str) -> None:
+        self._unscored.future(partition, cells, ahead_of)
+        if self._senders.knows(partition):
+            self._senders.hear(cells[cells.is_value], rejected=True)
 
-    def _first(self, cells: Cells) -> str:
-        return f"{self._columns.tags[cells.column[0]]} stamped {format_instant(cells.stamp[0])}"
-
-    def _take(self, partition: _Partition, cells: Cells, rejections: list[Rejection]) -> None:
-        state, live = self._state, self._senders.knows(partition.clock.partition)
+    def _take(self, partition: _Partition, cells: Cells) -> None:
+        state, name = self._state, partition.clock.partition
         last_tick = max(state.closed // self._period * self._period, state.emitted)
-        late = cells.time <= last_tick
-        if cells.time is not cells.stamp and (behind := cells.time != cells.stamp).any():
-            if live:
-                own = self._senders.newest_before(cells) - self._margins.lateness
-                behind &= (cells.stamp < own) | (cells.stamp <= last_tick) | _is_stray(cells)
-                cells = replace(cells, time=np.where(behind, cells.time, cells.stamp))
-            late |= behind
-        heard = kept = cells
+        live, late = self._senders.knows(name), cells.time <= last_tick
+        if cells.time is not cells.stamp:
+            late |= cells.time != cells.stamp
+        news = cells
         if late.any():
-            cells = replace(cells, time=np.maximum(cells.time, last_tick + 1))
-            restated = self._hand_out_late(partition.clock.partition, cells, late, rejections)
-            heard = cells[~restated & ~_is_stray(cells)]
-            kept = cells if self._config.by_exception else cells[~late]
+            reached = self._senders.newest_before(cells) if live else cells.time
+            if live:
+                in_order = cells.stamp >= reached - self._margins.lateness
+                late &= ~in_order | (cells.stamp <= max(last_tick, self._newest() - STRAY))
+            time = np.where(late, np.maximum(cells.time, last_tick + 1), cells.stamp)
+            current, cells = reached >= cells.time, replace(cells, time=time)
+            news = cells[self._unscored.late(name, cells, late, current, self._newest())]
+            cells = cells if self._config.by_exception else cells[~late]
         if live:
-            self._senders.hear(heard)
-        self._note_stamps(kept)
-        partition.open.append(kept)
+            self._senders.hear(news)
+        self._unscored.note(cells)
+        self._breached.add(news)
+        partition.open.append(cells)
 
-    def _hand_out_late(
-        self, partition: str, cells: Cells, late: Flags, rejections: list[Rejection]
-    ) -> Flags:
-        """Returns those that only restate where a tag stands, and so have missed nothing."""
-        until, restated = cells.stamp + self._filler.ages[cells.column], np.zeros(len(cells), bool)
-        if self._config.by_exception:
-            newest = newest_before(cells.column, _value_stamps(cells), self._stamps)
-            until = np.where(newest > cells.stamp, np.minimum(newest, cells.time), cells.time) - 1
-            first = newest == NEVER
-            if self._senders.knows(partition):
-                first &= self._senders.newest_before(cells) >= cells.time
-            restated = late & (first | (newest == cells.stamp)) & ~_is_stray(cells)
-        late = late & ~restated & _is_value(cells)
-        if (stray := late & _is_stray(cells)).any():
-            detail = (
-                f"{self._first(cells[stray])}, over a year before the messages around it. "
-                "Check the sender's clock"
-            )
-            rejections.append(Rejection(partition, "unreadable", detail, int(stray.sum())))
-        if len(missed := cells[late & ~stray]):
-            detail = (
-                f"{self._first(missed)}, when the data had come to "
-                f"{format_instant(self._newest())}; source.lateness is "
-                f"{format_duration(self._margins.lateness)}"
-            )
-            until = until[late & ~stray]
-            kept = Late(self._columns.tags, missed.stamp, until, missed.column, missed.value)
-            rejections.append(Rejection(partition, "late", detail, len(missed), kept=kept))
-        return restated
-
-    def _note_stamps(self, cells: Cells) -> None:
-        if self._config.by_exception:
-            np.maximum.at(self._stamps, cells.column, _value_stamps(cells))
-
-    def _end_poll(self, poll: Polled, rejections: list[Rejection]) -> None:
+    def _end_poll(self, poll: Polled) -> None:
         state, leap = self._state, self._margins.leap
         for name, partition in self._partitions.items():
             clock, progress, is_read = partition.clock, partition.progress, name in poll.caught_up
@@ -266,7 +232,7 @@ class Grid:
                 newest, earliest = self._newest(), int(clock.unconfirmed.time.min())
                 expected = poll.now + state.lead if clock.idle and state.lead is not None else NEVER
                 if (witness := max(newest, expected)) > clock.newest and earliest >= newest - leap:
-                    self._take(partition, clock.confirm(witness + leap, newest), rejections)
+                    self._take(partition, clock.confirm(witness + leap, newest))
             if clock.newest > progress.newest:
                 if clock.newest == self._newest():
                     state.lead = clock.newest - poll.now
@@ -276,24 +242,28 @@ class Grid:
             elif progress.spoke or progress.stuck:
                 progress.stuck = min(progress.stuck + poll.elapsed, self._stuck_after)
             progress.spoke = False
-        self._confirm_idle(rejections)
+        self._confirm_idle()
         for name, newest in self._senders.end_poll(poll, state.closed).items():
             clock = self._partitions[name].clock
             clock.newest = max(clock.newest, newest)
         state.polling = False
+        if state.lead is not None and all(each.clock.idle for each in self._partitions.values()):
+            lateness = self._margins.lateness
+            reached = max(self._newest() + lateness, poll.now + state.lead - lateness)
+            ticks = tick_numbers(self._breached.waiting.time, self._period) * self._period
+            due = ticks[ticks <= min(reached, self._senders.ceiling)]
+            state.closed = int(due.max(initial=state.closed))
 
-    def _confirm_idle(self, rejections: list[Rejection]) -> None:
+    def _confirm_idle(self) -> None:
         for partition in self._partitions.values():
             if (clock := partition.clock).idle and len(clock.unconfirmed):
-                self._judge(partition, Cells.empty(), rejections, patient=False)
+                self._judge(partition, Cells.empty(), patient=False)
                 # A quiet partition's lone reading has the other partitions as its witnesses.
                 newest = self._newest()
-                self._take(
-                    partition, clock.confirm(newest + self._margins.leap, newest), rejections
-                )
+                self._take(partition, clock.confirm(newest + self._margins.leap, newest))
 
-    def _advance(self, rejections: list[Rejection]) -> None:
-        self._confirm_idle(rejections)
+    def _advance(self) -> None:
+        self._confirm_idle()
         state, partitions = self._state, self._partitions.values()
         marks = [
             each.clock.watermark
@@ -304,27 +274,21 @@ class Grid:
             complete = min(marks) - 1
         elif (complete := self._newest()) > state.closed:
             cells = Cells.concat([each.joined() for each in partitions])
-            at_newest = cells.column[(cells.stamp == complete) & _is_value(cells)]
+            at_newest = cells.column[(cells.stamp == complete) & cells.is_value]
             complete -= len(np.unique(at_newest)) < len(self._columns.tags)
         if complete > state.closed:
             state.closed = max(state.closed, min(complete, self._senders.ceiling))
 
-    def _end(self, rejections: list[Rejection]) -> None:
+    def _end(self) -> None:
         for partition in self._partitions.values():
-            self._judge(partition, Cells.empty(), rejections, patient=False)
+            self._judge(partition, Cells.empty(), patient=False)
         newest = self._newest()
         for partition in self._partitions.values():
-            self._take(partition, partition.clock.confirm(-NEVER, newest), rejections)
+            self._take(partition, partition.clock.confirm(-NEVER, newest))
         self._state.closed = max(self._state.closed, self._newest() + self._period - 1)
 
     def _compacted(self, cells: Cells) -> Cells:
-        """One partition's open readings, less those that another one in the same cell outranks."""
-        place = tick_numbers(cells.time, self._period) * len(self._columns.tags) + cells.column
-        if rising(place):
-            return cells
-        place = 2 * place + _is_value(cells)
-        order = np.lexsort((cells.stamp, place))
-        return cells[order[np.diff(place[order], append=NEVER) != 0]]
+        return cells.compacted(self._period, len(self._columns.tags))
 
     def _bound_open_cells(self) -> None:
         state, partitions = self._state, self._partitions.values()
@@ -360,16 +324,3 @@ class Grid:
         for each, (_, later) in zip(partitions, parts, strict=True):
             each.open = [later]
         return self._filler.rows(ticks, due)
-
-
-def _is_value(cells: Cells) -> Flags:
-    """As opposed to an `ALIVE` mark."""
-    return ~np.isnan(cells.value)
-
-
-def _value_stamps(cells: Cells) -> Ints:
-    return np.where(_is_value(cells), cells.stamp, NEVER)
-
-
-def _is_stray(cells: Cells) -> Flags:
-    return cells.stamp < cells.time - STRAY

@@ -39,8 +39,10 @@ class GridState(msgspec.Struct):
     senders: SendersState | None = None
     habits: dict[str, Habit] = {}
     silent_for: list[int] = []
+    breaches: tuple[Packed, bytes] = ((b"", b"", b""), b"")  # with their stamps
 
-    def put_cells(self, held: Cells, opened: dict[str, Cells]) -> None:
+    def put_cells(self, held: Cells, opened: dict[str, Cells], breaches: Cells) -> None:
+        self.breaches = breaches.packed(), breaches.stamp.astype("<i8").tobytes()
         cells = Cells.concat([held, *opened.values()])
         self.cells, self.counts = cells.packed(), {name: len(own) for name, own in opened.items()}
         late = (cells.stamp != cells.time).any()

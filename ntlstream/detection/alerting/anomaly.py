@@ -1,11 +1,14 @@
 """One open anomaly: the tags that it explains, and the evidence that it has gathered."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.attribution import Explainer
 from ntlstream.detection.alerting.viterbi import Viterbi
 from ntlstream.detection.stored import stored
 from ntlstream.records import Alert, Evidence
+from ntlstream.times import MINUTE
 
 LISTED = 6  # tags by their share; the newest few that joined come on top of these
 _JOINED_LISTED = 3
@@ -15,6 +18,7 @@ _FIRST = 2  # times its evidence counts for the tag that explained the others be
 _LEAST = 0.02  # of the leading tag's evidence. In a long alert, any tag gathers less by chance
 _CALM_TIMES = 4  # explanations in a row, after which a tag is watched by itself again
 _CALM = 1.0  # nats
+_CLOSELY, _FEWEST_TICKS, _MOST_TICKS = 15 * MINUTE, 32, 96
 
 
 @dataclass
@@ -46,7 +50,7 @@ class Anomaly:
 
     @property
     def past_limit(self) -> set[str]:
-        return {each.evidence.tag for each in self.blames if each.evidence.reason == "limit"}
+        return _past_limit(self.blames)
 
     def explain(self, explainer: Explainer, row: int, period: int) -> None:
         """Adds a row's evidence."""
@@ -64,7 +68,7 @@ class Anomaly:
             self.tags[tag] = 0 if strength > _CALM else self.tags[tag] + 1
             if self.tags[tag] >= _CALM_TIMES and len(self.tags) > 1:
                 del self.tags[tag]
-        self.alert = replace(self.alert, evidence=self._ranked())
+        self.alert = replace(self.alert, evidence=ranked(self.blames, self.tags))
 
     def _blame(self, evidence: Evidence, strength: float, weight: float) -> None:
         key = evidence.tag, evidence.reason
@@ -77,22 +81,32 @@ class Anomaly:
             blame.evidence = replace(evidence, moved_at=blame.evidence.moved_at)
         blame.total += strength * weight + 1e-9
 
-    def _ranked(self) -> tuple[Evidence, ...]:
-        """Each tag under the reason that has held for it most, or under a passed limit."""
-        by_tag: dict[str, list[Blame]] = {}
-        for blame in self.blames:
-            by_tag.setdefault(blame.evidence.tag, []).append(blame)
-        totals = {tag: sum(each.total for each in own) for tag, own in by_tag.items()}
-        limits, newest = self.past_limit, list(self.tags)[-_JOINED_LISTED:]
-        order = sorted(totals, key=lambda tag: (tag not in limits, -totals[tag]))
-        listed = [
-            replace(
-                max(by_tag[tag], key=lambda b: (b.evidence.reason == "limit", b.total)).evidence,
-                share=round(totals[tag] / sum(totals.values()), 3),
-                moved_at=min(each.evidence.moved_at for each in by_tag[tag]),
-            )
-            for tag in order[:LISTED] + [tag for tag in order[LISTED:] if tag in newest]
-            if tag in self.tags or tag in limits or totals[tag] >= _LEAST * totals[order[0]]
-        ]
-        first = min(listed, key=lambda item: item.moved_at, default=None)
-        return tuple(replace(item, moved_first=item is first) for item in listed)
+
+def closely(config: Config) -> int:
+    """A fault reaches other tags within about this time."""
+    return min(max(_CLOSELY, _FEWEST_TICKS * config.period), _MOST_TICKS * config.period)
+
+
+def _past_limit(blames: list[Blame]) -> set[str]:
+    return {each.evidence.tag for each in blames if each.evidence.reason == "limit"}
+
+
+def ranked(blames: list[Blame], own: Collection[str]) -> tuple[Evidence, ...]:
+    """Each tag under the reason that has held for it most, or under a passed limit."""
+    by_tag: dict[str, list[Blame]] = {}
+    for blame in blames:
+        by_tag.setdefault(blame.evidence.tag, []).append(blame)
+    totals = {tag: sum(each.total for each in its) for tag, its in by_tag.items()}
+    limits, newest = _past_limit(blames), list(own)[-_JOINED_LISTED:]
+    order = sorted(totals, key=lambda tag: (tag not in limits, -totals[tag]))
+    listed = [
+        replace(
+            max(by_tag[tag], key=lambda b: (b.evidence.reason == "limit", b.total)).evidence,
+            share=round(totals[tag] / sum(totals.values()), 3),
+            moved_at=min(each.evidence.moved_at for each in by_tag[tag]),
+        )
+        for tag in order[:LISTED] + [tag for tag in order[LISTED:] if tag in newest]
+        if tag in own or tag in limits or totals[tag] >= _LEAST * totals[order[0]]
+    ]
+    first = min(listed, key=lambda item: item.moved_at, default=None)
+    return tuple(replace(item, moved_first=item is first) for item in listed)

@@ -11,6 +11,8 @@
    no reading or is stopped: going blind is not recovering.
 5. One that lasts for `settle_after` settles, unless it is past a limit or an operator confirmed it.
    So does the last of many like episodes, as it ends.
+6. A passed limit has an alert before any of this (limits.py). An anomaly of the same fault takes
+   that alert, and does not resolve it while a tag is still out.
 """
 
 from collections.abc import Mapping
@@ -21,9 +23,10 @@ from math import isnan
 import numpy as np
 
 from ntlstream.config.schema import Config
-from ntlstream.detection.alerting.anomaly import Anomaly
+from ntlstream.detection.alerting.anomaly import Anomaly, closely
 from ntlstream.detection.alerting.budget import Spending
 from ntlstream.detection.alerting.episodes import ALIKE, Episodes
+from ntlstream.detection.alerting.limits import Limits, Standing
 from ntlstream.detection.alerting.outcome import Outcome, caused_by, new_alert
 from ntlstream.detection.alerting.shifts import Shifts
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
@@ -36,9 +39,6 @@ from ntlstream.times import HOUR, MINUTE
 
 MOST_OPEN = 6  # an operator cannot take more, and each costs a scoring of every row
 CRITICAL = 3.0  # above the level: the score of a fault that is both far out and beyond doubt
-# A fault reaches other tags within about this time, held between so many ticks. It doubles with
-# each open anomaly past the second, as so many are more likely one upset.
-_CLOSELY, _FEWEST_TICKS, _MOST_TICKS = 15 * MINUTE, 32, 96
 _YOUNG = HOUR  # and at least four times as many ticks as "closely"
 _ECHOES = 2  # anomalies that one tag may lead beside a standing one; more like them are echoes
 _CREEPS = 16  # ticks over which the rest's score is averaged, to tell a creep from a step
@@ -59,10 +59,11 @@ class TrackerState:
     shifts: Shifts = stored("shifts", Shifts())
     spending: Spending = stored("spending", Spending())
     trips: Trips = stored("trips", Trips())
+    limits: Limits = stored("limits", Limits())
 
     @property
     def alerting(self) -> bool:
-        return bool(self.open or self.trips.open)
+        return bool(self.open or self.trips.open or self.limits.standing)
 
     @property
     def aside(self) -> set[str]:
@@ -139,7 +140,7 @@ class Tracker:
         tags = first.culprits(aside)
         if state.shifts.returned(first, tags, self.outcome):
             return
-        if (anomaly := self._spreading(tags)) is None:
+        if (anomaly := self._of_limit(tags, tick) or self._spreading(tags)) is None:
             for standing in state.open:
                 for tag in tags[:1]:
                     peaks = [*standing.beside.get(tag, []), state.peak]
@@ -149,7 +150,8 @@ class Tracker:
             anomaly = Anomaly(alert, {}, Viterbi(2 * SWITCH), tick, tick, tick, tick)
             state.open.append(anomaly)
         anomaly.tags |= dict.fromkeys(tags, 0)
-        anomaly.grew_at, anomaly.untold, state.creep = tick, True, 0.0
+        anomaly.untold |= not tags or not anomaly.past_limit.issuperset(tags)
+        anomaly.grew_at, state.creep = tick, 0.0
         anomaly.alert = replace(anomaly.alert, peak_score=max(anomaly.alert.peak_score, state.peak))
         known, explainer = anomaly.past_limit, first.explainer(aside)
         # By now a spike shows only in its echoes, so the row where the score rose counts too.
@@ -159,9 +161,28 @@ class Tracker:
         anomaly.limit_at = tick if state.peak >= LIMIT_SCORE else anomaly.limit_at
         self._tell(anomaly, tick, urgent=anomaly.past_limit != known)
 
+    def _of_limit(self, tags: list[str], tick: int) -> Anomaly | None:
+        """The anomaly for the alert, if any, that a passed limit of the same fault has raised."""
+        state, limits = self.state, self.state.limits
+        names = [limits.alert_of[tag] for tag in tags if tag in limits.alert_of]
+        if not state.open:
+            soon = state.undecided_since - closely(self.config)
+            names += [each.alert.id for each in limits.standing if each.grew_at >= soon]
+        for name in names:
+            if found := [each for each in state.open if each.alert.id == name]:
+                return found[0]
+            if len(state.open) < MOST_OPEN:
+                (taken,) = (each for each in limits.standing if each.alert.id == name)
+                limits.standing.remove(taken)
+                anomaly = Anomaly(taken.alert, {}, Viterbi(2 * SWITCH), tick, tick, tick, tick)
+                anomaly.blames, anomaly.limit_at = taken.blames, tick
+                state.open.append(anomaly)
+                return anomaly
+        return None
+
     def _spreading(self, tags: list[str]) -> Anomaly | None:
         """The anomaly, if any, that the rest's trouble is a part of."""
-        state, period = self.state, self.config.period
+        state = self.state
         if not state.open:
             return None
         for standing in state.open:
@@ -169,10 +190,10 @@ class Tracker:
             if len(peaks) >= _ECHOES and state.peak <= max(peaks) + ALIKE:
                 return standing
         newest = max(state.open, key=lambda anomaly: anomaly.grew_at)
-        closely = min(max(_CLOSELY, _FEWEST_TICKS * period), _MOST_TICKS * period)
-        closely *= 2 ** max(len(state.open) - 2, 0)
+        # It doubles with each open anomaly past the second, as so many are more likely one upset.
+        soon = closely(self.config) * 2 ** max(len(state.open) - 2, 0)
         crept = state.creep > self.hmm.level / 2
-        within = max(_YOUNG, 4 * closely) if crept else closely
+        within = max(_YOUNG, 4 * soon) if crept else soon
         follows = state.undecided_since - newest.grew_at <= within
         return newest if follows or len(state.open) >= MOST_OPEN else None
 
@@ -229,6 +250,8 @@ class Tracker:
         return len(anomaly.tags) != tags
 
     def _may_settle(self, anomaly: Anomaly, tick: int) -> bool:
+        if self.state.limits.holds(anomaly.alert):
+            return False
         if anomaly.limit_at is not None and tick - anomaly.limit_at < self.config.settle_after:
             return False
         return anomaly.by_this_model and self.verdicts.get(anomaly.alert.id) != "fault"
@@ -250,7 +273,11 @@ class Tracker:
 
     def _close(self, anomaly: Anomaly, why: Resolution) -> None:
         self.state.open.remove(anomaly)
-        anomaly.alert = self.outcome.close(anomaly.alert, anomaly.last_anomalous, why)
+        if self.state.limits.holds(anomaly.alert):
+            left = Standing(anomaly.alert, anomaly.grew_at, anomaly.last_anomalous, anomaly.blames)
+            self.state.limits.standing.append(left)
+        else:
+            anomaly.alert = self.outcome.close(anomaly.alert, anomaly.last_anomalous, why)
 
 
 def _past_limit(stretch: Stretch, aside: set[str], row: int) -> set[str]:

@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ntlstream.daemon.plant import archiver
 from ntlstream.daemon.plant.archiver import Archiver
 from ntlstream.store import archive, history
 from ntlstream.system.threads import in_thread
 from ntlstream.times import DAY, HOUR
 from tests.notify.delivery import until
 from tests.plants import small_plant
-from tests.receiver import wait_until
 from tests.stored import START, commit, made_up_step
 
 
@@ -23,7 +23,8 @@ async def test_old_history_is_deleted_though_new_history_cannot_be_sealed(intake
     sealing.cancel()
 
 
-def test_a_failure_to_seal_reaches_a_channel_and_ends_when_it_is_mended(fleet):
+def test_a_failure_to_seal_reaches_a_channel_and_ends_when_it_is_mended(fleet, monkeypatch):
+    monkeypatch.setattr(archiver, "RETRY_SECONDS", 1)
     fleet.with_console()
     fleet.add("a")
     config = fleet.config("a")
@@ -33,5 +34,4 @@ def test_a_failure_to_seal_reaches_a_channel_and_ends_when_it_is_mended(fleet):
     fleet.serve()
     assert "cannot be archived" in fleet.told("a", "firing")["summary"]
     (config.state_dir / "archive").unlink()
-    wait_until(lambda: fleet.clock.skip(30) or len(fleet.receiver.accepted) > 1, "the next try")
     assert fleet.told("a", "resolved")["kind"] == "archive_failing"
