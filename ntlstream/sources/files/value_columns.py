@@ -53,7 +53,7 @@ class ValueReader:
 
     def read(self, columns: list[Column], tags: Ints) -> Floats:
         """One column of numbers each. `tags` is, or broadcasts to, the tag of every cell."""
-        values = np.empty((len(columns[0].cells), len(columns)), order="F")
+        values = np.empty((len(columns[0].cells), len(columns)))
         by_column = tags.ndim == 1
         tags, text = np.broadcast_to(tags, values.shape), []
         for index, column in enumerate(columns):
