@@ -7,7 +7,7 @@ import pytest
 from tests.kafka_broker import running_broker
 from tests.plants import small_plant
 from tools.broker import QUICK_RETURN
-from tools.faults import cases, kills
+from tools.faults import cases, kills, streams
 from tools.faults.boundaries import BOUNDARIES
 from tools.faults.compare import differences
 from tools.faults.scene import ROWS, Scene, Script, undisturbed
@@ -33,6 +33,14 @@ def test_kills_at_every_boundary_and_at_random_change_nothing(tmp_path, kafka_bo
     assert found == []
     assert (counts["at a boundary"], counts["at random"]) == (len(BOUNDARIES), KILLS)
     assert min(counts["alerts"], counts["archive files"], counts["swaps"], counts["repeats"]) >= 2
+    assert counts["late readings"] == 2 * len(acts)
+
+
+@pytest.mark.parametrize("case", streams.CASES)
+def test_a_stream_loses_no_reading_unseen(tmp_path, kafka_bootstrap, small_bundle, case):
+    rows = small_plant(streams.ROWS, 1)
+    with streams.Gateways(tmp_path, kafka_bootstrap, rows, small_bundle, hurried=True) as plant:
+        case(plant)
 
 
 @pytest.mark.parametrize("case", cases.CASES)

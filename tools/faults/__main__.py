@@ -19,11 +19,11 @@ from ntlstream.sources.simulator.simulation import simulate
 from ntlstream.times import SECOND
 from ntlstream.training.suite import train
 from tools.broker import Broker, free_port
-from tools.faults import cases, client, kills
+from tools.faults import cases, client, kills, streams
 from tools.faults.scene import ROWS, Scene, Script, undisturbed
 
 TRAINING_ROWS = 20_000
-PARTS = ["client", "kills", "cases", "broker"]
+PARTS = ["client", "kills", "streams", "cases", "broker"]
 
 Check = tuple[str, Callable[[], str | None]]
 
@@ -60,10 +60,14 @@ def _checks(parts: list[str], count: int, seed: int) -> Iterator[Check]:
             yield "a_dead_broker_is_silence", partial(client.a_dead_broker_is_silence, broker)
         if parts == ["client"]:
             return
-        rows, bundles = _plant(max(kills.rows_needed(count), ROWS), seed)
+        rows, bundles = _plant(max(kills.rows_needed(count), ROWS, streams.ROWS), seed)
         if "kills" in parts:
             acts = kills.script(rows, count, seed)
             yield "kills", partial(_kills, folder, address, acts, bundles)
+        for each in streams.CASES if "streams" in parts else []:
+            own = folder / each.__name__
+            with streams.Gateways(own, address, rows, bundles[0], hurried=False) as plant:
+                yield each.__name__, partial(each, plant)
         chosen = {case.__name__: case for case in cases.CASES if "cases" in parts}
         if broker and "broker" in parts:
             chosen["broker"] = partial(cases.broker_absent_frozen_and_killed, broker=broker)

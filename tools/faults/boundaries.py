@@ -21,7 +21,7 @@ Call = dict[str, Any]  # the arguments by name, `result` afterwards, and `servin
 
 @dataclass(frozen=True)
 class Boundary:
-    needs: Literal["alert", "seal", "swap"]
+    needs: Literal["alert", "seal", "swap", "late"]
     side: Literal["before", "after"]
     function: str
     when: Callable[[Call], object] = lambda call: True
@@ -45,6 +45,9 @@ BOUNDARIES = {
     ),
     "commit: before": Boundary("alert", "before", _COMMIT, _has_notice),
     "commit: inside": Boundary("alert", "after", "ntlstream.store.outbox.queue"),
+    "commit: late readings": Boundary(
+        "late", "after", "ntlstream.store.late.save", lambda call: call["arrived"]
+    ),
     "commit: after": Boundary("alert", "after", _COMMIT, _has_notice),
     "send: before": Boundary("alert", "before", _SEND),
     "send: accepted, not recorded": Boundary("alert", "after", _SEND),

@@ -18,7 +18,8 @@ def differences(calm: Rig, rough: Rig, published: Rows) -> Iterator[str]:
     verify(rough.config)
     if not rough.holds(published):
         yield "the stored rows are not those that were published"
-    rows, other = (history.read_rows(rig.config).with_tags(published.tags) for rig in (calm, rough))
+    tags = tuple(sorted(history.stored_tags(calm.config)))
+    rows, other = (history.read_rows(rig.config).with_tags(tags) for rig in (calm, rough))
     if not np.array_equal(rows.time, other.time):
         yield f"the ticks differ: {len(rows):,} and {len(other):,}"
         return

@@ -17,7 +17,7 @@ import numpy as np
 
 from ntlstream.detection.bundle import Bundle
 from ntlstream.records import PLANT_KINDS, Rows
-from ntlstream.store import alerts, history
+from ntlstream.store import alerts, history, rejections
 from ntlstream.store.database import reading
 from ntlstream.times import DAY
 from tools.faults.boundaries import BOUNDARIES, die_at
@@ -79,6 +79,7 @@ def play(rig: Rig, acts: list[Act], bundles: Sequence[Bundle], killing: bool) ->
             daemon.wait(partial(_is_serving, rig, bundle), "the swap")
         if daemon:
             rig.publish(act.rows)
+            rig.publish_late(act.rows)
             if act is acts[0]:
                 daemon.wait(rig.is_caught_up, "the first rows")
         else:
@@ -103,6 +104,7 @@ def _kill(rig: Rig, act: Act, seen: Counter[str]) -> None:
     """It never opens the store, which would tidy away the log that the next start must find."""
     if act.boundary:
         rig.publish(act.rows)
+        rig.publish_late(act.rows)
         daemon = rig.serve(partial(die_at, act.boundary, rig.config_path))
     else:
         rig.publish(act.rows[:50])
@@ -113,6 +115,7 @@ def _kill(rig: Rig, act: Act, seen: Counter[str]) -> None:
         for start in pieces:  # the plant goes on meanwhile
             rig.publish(act.rows[start : start + 20])
             time.sleep(abs(act.lives) / len(pieces))
+        rig.publish_late(act.rows)
         daemon.kill()
     daemon.ends_with(-signal.SIGKILL)
     seen["at a boundary" if act.boundary else "at random"] += 1
@@ -132,10 +135,11 @@ def trial(
             **seen,
             "rows": len(history.read_scores(killed.config)),
             "archive files": len(list(killed.config.state_dir.glob("archive/*"))),
+            "late readings": rejections.list_rejections(killed.config)[0].get("late", 0),
             "alerts": len(alerts.list_alerts(killed.config)),
             "notices": len(keys),
             "repeats": len(killed.notices) - len(keys),
         }
         found = list(differences(calm, killed, Rows.concat([act.rows for act in acts])))
-        kinds = {notice["kind"] for notice in killed.notices} - set(PLANT_KINDS)
+        kinds = {notice["kind"] for notice in killed.notices} - {*PLANT_KINDS, "rejected_input"}
         return counts, found + [f"the kills raised {kind}" for kind in kinds]

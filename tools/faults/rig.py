@@ -4,7 +4,7 @@ import json
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -76,12 +76,22 @@ class Rig(ExitStack):
 
     def publish(self, rows: Rows) -> None:
         """Each partition gets some of the tags of every row."""
-        sent = []
+        messages = []
         for tick, values in zip(rows.time.tolist(), rows.values.tolist(), strict=True):
             for partition in range(self.partitions):
                 share = list(zip(rows.tags, values, strict=True))[partition :: self.partitions]
                 message = json.dumps({"time": format_instant(tick), **dict(share)}).encode()
-                sent.append(self.producer.send(self.topic, message, partition=partition))
+                messages.append((partition, message))
+        self.put(messages)
+
+    def publish_late(self, rows: Rows) -> None:
+        """After these rows, a message that is too late for its own, with a tag that they lack."""
+        stamp = format_instant(rows.time[-1] - LATENESS - 100 * SECOND)
+        self.put([(0, json.dumps({"time": stamp, rows.tags[0]: 0, "lab": len(rows)}).encode())])
+
+    def put(self, messages: Iterable[tuple[int, bytes]]) -> None:
+        """Each on its partition. Returns when the broker has them."""
+        sent = [self.producer.send(self.topic, each, partition=number) for number, each in messages]
         for each in sent:
             record = each.get(60)
             self._ends[f"{self.topic}/{record.partition}"] = record.offset + 1
