@@ -27,8 +27,8 @@ def differences(calm: Rig, rough: Rig, published: Rows) -> Iterator[str]:
         yield "the rows differ"
     elif not np.array_equal(rows.is_held, other.is_held):
         yield "the rows differ in which values are held"
-    if (counts := _unscored(calm)) != _unscored(rough):
-        yield f"the counts of unscored input differ: {counts} and {_unscored(rough)}"
+    if (counts := _late(calm)) != _late(rough):
+        yield f"the counts of late readings differ: {counts} and {_late(rough)}"
     scores, others = (history.read_scores(rig.config) for rig in (calm, rough))
     for name in scores.column_names:
         if not same(scores[name].to_pylist(), others[name].to_pylist()):
@@ -54,8 +54,8 @@ def _differences_in_alerts(calm: Rig, rough: Rig) -> Iterator[str]:
         yield f"notices are missing or unasked for: {sorted(due ^ first.keys())}"
 
 
-def _unscored(rig: Rig) -> dict[str, int]:
-    return rejections.list_rejections(rig.config)[0]
+def _late(rig: Rig) -> int:
+    return rejections.list_rejections(rig.config)[0].get("late", 0)
 
 
 def _of_the_plant(rig: Rig) -> list[dict[str, Any]]:
