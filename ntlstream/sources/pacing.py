@@ -73,7 +73,8 @@ class Pacing:
         for readings in moved:
             partition = self._partitions[readings.partition]
             partition.stamp = int(readings.time[-1])
-            partition.batches.append((partition.stamp, len(readings.time)))
+            # Stamps that are ahead of the wall clock may be wrong, and must not get it paused.
+            partition.batches.append((min(partition.stamp, wall), len(readings.time)))
         front = max((partition.stamp for partition in self._partitions.values()), default=NEVER)
         for readings in moved:
             partition = self._partitions[readings.partition]

@@ -49,6 +49,7 @@ class _Plant(msgspec.Struct):
     partitions: list[str] = []
     tags_move: bool = False  # between partitions, which then tell nothing about senders
     allowance: int = 0  # how far the plant's time may advance before it counts as racing
+    allowed_at: int = 0  # by the wall clock
     front: int = NEVER  # the newest stamp at the last poll
     in_step: bool = True  # no sender is awaited or off
 
@@ -152,7 +153,6 @@ class Senders:
     def end_poll(self, poll: Polled, closed: int) -> dict[str, int]:
         """Returns the newest stamp of each partition that a lagging sender must not hold back."""
         tags, plant = self._tags, self._plant
-        plant.allowance = min(plant.allowance + poll.elapsed, self._burst)
         if plant.in_step and not self._heard:
             return {}
         front_before, self._heard = plant.front, False
@@ -184,10 +184,12 @@ class Senders:
 
     def _is_racing(self, advance: int, now: int) -> bool:
         """A short step to the present, after a quiet spell, is no race."""
-        to_the_present = self._plant.front >= now - self._margins.skew
-        racing = advance > self._plant.allowance and not (to_the_present and advance < self._recent)
-        self._plant.allowance = max(self._plant.allowance - advance, 0)
-        return racing
+        plant = self._plant
+        allowance = min(plant.allowance + max(now - plant.allowed_at, 0), self._burst)
+        if advance:  # only then, so that a quiet plant's snapshot does not change
+            plant.allowance, plant.allowed_at = max(allowance - advance, 0), now
+        to_the_present = plant.front >= now - self._margins.skew
+        return advance > allowance and not (to_the_present and advance < self._recent)
 
     def _wait(self, missed: Flags, near: Flags, elapsed: Ints) -> None:
         tags, margins = self._tags, self._margins

@@ -101,6 +101,13 @@ def test_a_partition_far_ahead_is_paused_until_the_others_catch_up():
     assert feed.intake.paused == set()
 
 
+def test_a_partition_whose_clock_is_ahead_is_not_paused():
+    feed = Feed("a", "b", max_ahead=50)
+    for second in range(86_400, 86_500):
+        feed.poll(after=1, a=rows([second + 3000]), b=rows([second], "y"))
+    assert feed.intake.paused == set()
+
+
 def test_nothing_is_read_while_the_clock_is_behind_the_stored_rows():
     feed = Feed("a", stored=StoredState(newest_tick=T0 * SECOND + 3 * DAY))
     with capture_logs() as logs:

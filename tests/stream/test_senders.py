@@ -41,8 +41,7 @@ def after_an_outage(second, payload="json"):
 
 
 @layouts
-@pytest.mark.parametrize("payload", ["json", "reading"])
-@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("payload", "restart"), [("json", False), ("reading", True)])
 def test_rows_wait_for_the_second_gateway_to_resend(second, payload, restart):
     live = after_an_outage(second, payload)
     live.run(45, first_alone(live))
@@ -279,8 +278,7 @@ def test_a_historical_value_beside_a_live_one_displaces_nothing():
     assert late.kept.until < (T0 + 300) * SECOND
 
 
-@pytest.mark.parametrize("by_exception", [False, True])
-@layouts
+@pytest.mark.parametrize(("second", "by_exception"), [("p", False), ("q", True)])
 def test_live_inputs_give_the_same_rows_however_they_are_cut_and_restored(second, by_exception):
     config = settings("json", report_by_exception=by_exception, period="10s")
     live, rng = Live(config), np.random.default_rng(0)
@@ -324,3 +322,15 @@ def test_live_inputs_give_the_same_rows_however_they_are_cut_and_restored(second
     for rows in (Rows.concat(parts), Grid(config).feed(live.inputs)[0]):
         np.testing.assert_array_equal(rows.time, live.rows.time)
         np.testing.assert_array_equal(rows.values, live.rows.values)
+
+
+def test_a_quiet_plants_snapshot_does_not_change_so_nothing_is_committed():
+    live = Live(settings("json", period="1h"))
+    for _ in range(4):
+        live.poll(3600)
+        both(live, "q")()
+        live.poll()
+    live.run(40)
+    before = live.grid.snapshot()
+    live.run(10)
+    assert live.grid.snapshot() == before

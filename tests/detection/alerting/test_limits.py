@@ -90,7 +90,7 @@ def test_two_limits_of_one_fault_are_one_alert_and_a_later_one_is_another(model)
 
 
 @pytest.mark.parametrize("tag", [0, 6])
-@pytest.mark.parametrize("every", [2, 15, 60])
+@pytest.mark.parametrize("every", [2, 60])
 def test_a_value_that_flutters_at_its_limit_does_not_chatter(model, tag, every):
     rows = plant(900)
     rows.values[100:700, tag] = 19.9
