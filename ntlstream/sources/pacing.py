@@ -65,7 +65,8 @@ class Pacing:
         moved = [
             readings
             for readings in batch
-            if (readings.time != self._partitions[readings.partition].stamp).any()
+            if readings.time[-1] != (stamp := self._partitions[readings.partition].stamp)
+            or (readings.time != stamp).any()
         ]
         inputs: list[Input] = []
         if moved and all(partition.idle for partition in self._partitions.values()):

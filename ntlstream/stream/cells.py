@@ -49,8 +49,9 @@ class Cells:
         count = np.count_nonzero(due)
         if np.count_nonzero(due[:count]) < count:
             return self[due], self[~due]
-        # They are in order. The rest is copied, as a view would keep the whole batch in memory.
-        return self[:count], self[np.arange(count, len(due))]
+        # They are in order. A small rest is copied, as a view would keep the batch in memory.
+        rest = slice(count, None) if 2 * count < len(due) else np.arange(count, len(due))
+        return self[:count], self[rest]
 
     def packed(self) -> Packed:
         return (
@@ -79,12 +80,12 @@ class Cells:
         if len(parts) < 2:
             return parts[0] if parts else _NO_CELLS
         time = np.concatenate([part.time for part in parts])
-        on_time = all(part.stamp is part.time for part in parts)
+        late = [part for part in parts if part.stamp is not part.time]
         return Cells(
             time,
             np.concatenate([part.column for part in parts]),
             np.concatenate([part.value for part in parts]),
-            time if on_time else np.concatenate([part.stamp for part in parts]),
+            np.concatenate([part.stamp for part in parts]) if late else time,
         )
 
 

@@ -242,7 +242,7 @@ class Grid:
             elif progress.spoke or progress.stuck:
                 progress.stuck = min(progress.stuck + poll.elapsed, self._stuck_after)
             progress.spoke = False
-        self._confirm_idle()
+        self._confirm_idle()  # before the senders are judged
         for name, newest in self._senders.end_poll(poll, state.closed).items():
             clock = self._partitions[name].clock
             clock.newest = max(clock.newest, newest)

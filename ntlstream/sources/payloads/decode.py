@@ -57,6 +57,7 @@ class MessageDecoder:
         self._time_field = parser.flat_time_field if isinstance(parser, Mapper) else None
         self._last_names: list[str] = []
         self._flat: tuple[FlatRows, tuple[str, ...], Ints] | None = None
+        self._flat_is_whole = False  # each of its names is a tag, and they are all the tags
 
     def decode(
         self, messages: Sequence[RawMessage], not_after: int
@@ -95,6 +96,7 @@ class MessageDecoder:
         if self._time_field and plain and names == self._last_names and not known:
             with suppress(ValueError):
                 self._flat = FlatRows(self._time_field, names), tags, np.array(places)
+                self._flat_is_whole = places == list(range(len(tags)))
         self._last_names = names
 
     def _as_flat_rows(self, messages: Sequence[RawMessage], not_after: int) -> Readings | None:
@@ -114,9 +116,10 @@ class MessageDecoder:
         if len(times) < len(texts) or max(times) > not_after or restated:
             self._previous = before
             return None
-        time, tag = np.array(times, np.int64).repeat(len(places)), np.tile(places, len(times))
+        time = np.array(times, np.int64).repeat(len(places))
+        tag = places[None].repeat(len(times), 0).ravel()  # as `tile`, but much quicker for one row
         readings = Readings(self._partition, tags, time, tag, found[1])
-        whole = places.tolist() == list(range(len(tags))) and np.isfinite(found[1]).all()
+        whole = self._flat_is_whole and np.isfinite(found[1]).all()
         return readings if whole else _usable(readings, with_voids=False)
 
     def _groups(self, message: RawMessage, not_after: int) -> tuple[list[Stamped], list[Sent]]:
@@ -192,10 +195,10 @@ class MessageDecoder:
         try:
             if isinstance(stamp, str):
                 time = self._from_text(stamp.strip(), not_after)
+            elif type(stamp) is int or isinstance(stamp, float):
+                time = from_epoch(stamp)
             elif isinstance(stamp, datetime):
                 time = self._from_moment(stamp, not_after)
-            elif isinstance(stamp, int | float) and not isinstance(stamp, bool):
-                time = from_epoch(stamp)
             else:
                 time = -1
         except (ValueError, OverflowError):
