@@ -314,22 +314,24 @@ class Label:
     verdict: Verdict
     # If any are named, "normal" covers only what these did, and "unfit" leaves the others usable.
     tags: tuple[str, ...] = ()
-    raised: bool = field(default=False, compare=False)  # by an alert that has recovered
+    # If it is an alert's word and no person's: how that ended, or "firing".
+    alert: str | None = field(default=None, compare=False)
 
-    def meets(self, span: Sequence[int]) -> bool:
-        return self.start <= span[1] and span[0] <= self.end
+    def meets(self, span: Sequence[Any]) -> bool:
+        return bool(self.start <= span[1] and span[0] <= self.end)
 
 
 def taken_back(
-    vouched: Sequence[Sequence[int]], confirmed: Sequence[Sequence[int]], labels: Sequence[Label]
+    vouched: Sequence[Sequence[Any]], confirmed: Sequence[Sequence[int]], labels: Sequence[Label]
 ) -> bool:
-    """Whether a span that was `vouched` for is no longer, or has since been called a fault."""
+    """Whether a span that was `vouched` for, with its tags, is no longer or is now a fault."""
     normal = [each for each in labels if each.verdict == "normal"]
     faults = [
         each for each in labels if each.verdict == "fault" and not any(map(each.meets, confirmed))
     ]
     return any(
-        not any(each.meets(span) for each in normal) or any(each.meets(span) for each in faults)
+        not any(each.meets(span) and set(each.tags or span[2]) >= set(span[2]) for each in normal)
+        or any(each.meets(span) for each in faults)
         for span in vouched
     )
 

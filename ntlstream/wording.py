@@ -63,6 +63,8 @@ def sentence(evidence: Evidence, dated: int) -> str:
     tag, when = evidence.tag, taken(evidence, dated)
     if evidence.reason == "frozen":
         return f"{tag} was frozen at {value} {when}"
+    if evidence.reason == "stopped":
+        return f"{tag} read {value} {when}, a stop that was not planned"
     if evidence.reason == "erratic":
         return f"{tag} was erratic, reading {value} {when}"
     remark = {"new_state": ", a state never seen", "limit": ", past its limit"}
@@ -83,7 +85,7 @@ def taken(evidence: Evidence, dated: int) -> str:
 
 def has_range(evidence: Evidence) -> bool:
     """An erratic or a frozen tag is odd in how it moves, wherever its value lies."""
-    return evidence.reason not in ("erratic", "frozen")
+    return evidence.reason not in ("erratic", "frozen", "stopped")
 
 
 def reading(evidence: Evidence) -> tuple[str, str | None]:

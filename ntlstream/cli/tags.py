@@ -53,6 +53,7 @@ def suspend(config_path: Path, tag: str, duration: str, reason: str, author: str
 
     Its readings are still stored, but no model learns from them.
     """
+    from ntlstream.config.calculated import resting_on
     from ntlstream.store import suspensions
 
     config = plant_state.to_change(config_path)
@@ -63,6 +64,8 @@ def suspend(config_path: Path, tag: str, duration: str, reason: str, author: str
     _check_known(config, tag)
     made = suspensions.suspend(config, tag, length, author, reason)
     click.echo(printable(f"{tag} is suspended until {made.to_json()['ends_at']}."))
+    if any(resting_on([tag], config).intersection(run.when.tags) for run in config.runs.values()):
+        click.echo("running.when reads it, so stops go unnoticed meanwhile, and will alert.")
 
 
 @tags.command()

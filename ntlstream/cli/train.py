@@ -4,11 +4,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
 from ntlstream.cli import plant_state
 from ntlstream.cli.models import find_entry
@@ -109,7 +110,7 @@ def _train(config: "Config", request: Request, cause: str) -> tuple["Bundle", "E
     """Also returns the version that was active."""
     from ntlstream.store import registry
     from ntlstream.store.database import reading
-    from ntlstream.training.gate import Decision
+    from ntlstream.training.gate import Decision, lost_tags
     from ntlstream.training.history.stored import estimated_contamination, stored_past
     from ntlstream.training.retrain import retrain
     from ntlstream.training.upgrade import upgrade
@@ -118,7 +119,9 @@ def _train(config: "Config", request: Request, cause: str) -> tuple["Bundle", "E
     with reading(config) as db:
         version = registry.active_version(db)
     active, kept = _loaded(config, version)
-    recorded, told = request.read(config, past, active.tags if active else ())
+    recorded, told = request.read(
+        config, past, active.tags if active else kept.tags if kept else ()
+    )
     if cause == "upgrade" and active:  # another process has upgraded it meanwhile
         with reading(config) as db:
             return active, next(e for e in registry.entries(db) if e.version == version), version
@@ -132,13 +135,14 @@ def _train(config: "Config", request: Request, cause: str) -> tuple["Bundle", "E
         config = config.trained_with(contamination=estimate)
     with _progress() as progress:
         if kept is not None and recorded is None:
-            bundle = upgrade(
-                config, kept, replace(past, labels=[*told.labels, *past.labels]), progress
-            )
+            bundle = upgrade(config, kept, past, progress, told)
         else:
             bundle, decision = retrain(config, active, past, recorded, progress, told)
     if kept is not None:  # the gate cannot replay that model
         decision = Decision(True, f"It replaces {version}, which is from an earlier release.")
+        if recorded is not None:
+            read = list(compress(kept.tags, np.isfinite(kept.values).sum(0)))
+            decision = lost_tags(bundle, read, config) or decision
     newest = past.last if past.tags else None
     entry = registry.Entry(bundle.version, now, newest, cause, decision.promoted, decision.reason)
     return bundle, entry, version

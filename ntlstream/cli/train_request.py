@@ -48,17 +48,25 @@ class Request:
             faults = (faults or []) + marked
             _check_meets(rows, [(start, end)], "--from and --to leave none of the rows")
             rows = rows[(start <= rows.time) & (rows.time <= end)]
-        elif past.tags and (self.start or self.end):
-            if end < past.first or past.last < start:
-                raise UserError(
-                    _outside("--from and --to leave none of the rows", past.first, past.last)
-                )
-            rows = past.sample(config, (start, end))
-        if self.start and not self.files:  # or the next retraining would learn that time after all
-            excluded = [*(excluded or []), (-FOREVER, start - 1)]
-        for tag in set(self.drop) - {*watched, *past.tags, *(rows.tags if rows else ())}:
+        elif past.tags and (end < past.first or past.last < start):
+            raise UserError(
+                _outside("--from and --to leave none of the rows", past.first, past.last)
+            )
+        _check_dropped(self.drop, {*watched, *past.tags, *(rows.tags if rows else ())}, config)
+        return rows, Told(
+            faults, excluded, self.drop, start if self.start else None, end if self.end else None
+        )
+
+
+def _check_dropped(tags: Sequence[str], known: set[str], config: "Config") -> None:
+    for tag in tags:
+        if tag not in known:
             raise UserError(f'--drop: no tag is named "{tag}". `ntlstream tags list` shows them.')
-        return rows, Told(faults, excluded, list(self.drop) or None)
+        for place, formula in config.formulas.items():
+            if tag in formula.tags or place == f"calculated.{tag}":
+                raise UserError(
+                    f'--drop: "{tag}" is in {place}. Take it out of the settings first.'
+                )
 
 
 def _recorded(files: Sequence[Path], config: "Config") -> tuple[Rows, Spans]:

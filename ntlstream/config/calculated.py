@@ -30,6 +30,11 @@ def resting_on(tags: Collection[str], config: Config) -> set[str]:
     return found
 
 
+def definitions(config: Config) -> dict[str, str]:
+    written = {name: "".join(formula.text.split()) for name, formula in config.calculated.items()}
+    return written | {part: part for part in angle_parts(config)}
+
+
 def _reads(config: Config) -> dict[str, tuple[str, ...]]:
     """What each is made from, in the order that they are worked out."""
     reads = {name: formula.tags for name, formula in config.calculated.items()}

@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
+from ntlstream.config.calculated import definitions, resting_on
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting import attribution
 from ntlstream.detection.alerting.budget import Sensitivity, sensitivity
@@ -66,7 +67,7 @@ class Origin:
     contamination: float = stored("contamination")
     faults: list[tuple[int, int]] = stored("faults")  # stretches that were taken for faults
     routine: list[tuple[int, int]] = stored("routine")  # as odd, but too regular to be faults
-    derived: list[str] = stored("derived")  # tags that the settings worked out from others
+    derived: dict[str, str] = stored("derived")  # each tag that follows from others, and how
     glitchy: list[str] = stored("glitchy")  # tags that had wild or frozen readings left out
     cut_short: bool = stored("cut_short")  # by the time limit
     # Of the faults that were injected into held-out time, the share that each detector caught.
@@ -74,10 +75,11 @@ class Origin:
     raised: float = stored("raised", 0.0)  # nats, by which its level follows the last model's
     # The spans that operators had called faults, and normal.
     confirmed: list[tuple[int, int]] = stored("confirmed", [])
-    vouched: list[tuple[int, int]] = stored("vouched", [])
+    vouched: list[tuple[int, int, list[str]]] = stored("vouched", [])
     # What `train` was told, which holds for the models that follow from this one too.
     known_faults: list[tuple[int, int]] = stored("known_faults", [])
     excluded: list[tuple[int, int]] = stored("excluded", [])
+    since: int | None = stored("since", None)
     dropped: list[str] = stored("dropped", [])
 
 
@@ -113,6 +115,12 @@ class Bundle:
 
     def expected(self, rows: Rows, evidence: Evidence) -> tuple[Floats, Floats]:
         return attribution.expected(self.ensemble, rows.with_tags(self.tags), evidence)
+
+    def redefined(self, config: Config) -> set[str]:
+        """The calculated tags whose formula is no longer the one that it learned."""
+        now = definitions(config)
+        changed = [tag for tag, then in self.origin.derived.items() if now.get(tag) != then]
+        return resting_on(changed, config)
 
     def sensitivity(self, config: Config) -> Sensitivity:
         """Worked out on loading, so that a new budget needs no new model."""

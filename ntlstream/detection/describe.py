@@ -9,7 +9,7 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.alerting.budget import FEWEST_ALERTS
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.kinds import Kind
-from ntlstream.times import format_duration
+from ntlstream.times import HOUR, format_duration
 from ntlstream.wording import amount, moment, some
 
 _LISTED = 10
@@ -23,9 +23,12 @@ def describe(bundle: Bundle, config: Config) -> Iterator[str]:
     )
     if origin.cut_short:
         yield "training.time_limit cut the training short."
-    yield from _tags(bundle)
+    yield from _tags(bundle, config)
     yield from _faults(bundle)
     yield from _routines(bundle, config)
+    yield from _stops(bundle, config)
+    for reference in bundle.ensemble.references[:1]:
+        yield f"Wear is measured against {' to '.join(map(moment, reference.span.tolist()))}."
     yield ""
     yield "Detector      Weight  Injected faults caught on held-out time"
     for name, recall in origin.recall.items():
@@ -34,10 +37,13 @@ def describe(bundle: Bundle, config: Config) -> Iterator[str]:
     yield from _budget(bundle, config)
 
 
-def _tags(bundle: Bundle) -> Iterator[str]:
+def _tags(bundle: Bundle, config: Config) -> Iterator[str]:
     kinds = bundle.ensemble.profile.kinds
     for flags, what in (
-        (kinds.are(Kind.CONSTANT), "Constant, so any change is an alert"),
+        (
+            kinds.are(Kind.CONSTANT),
+            f"Constant{' while running' * bool(config.runs)}, so any change is an alert",
+        ),
         (kinds.counting & (kinds.turn == 0), "Totalisers, judged by their increase"),
         (kinds.counting & (kinds.turn > 0), "Angles that point anywhere, judged by their turning"),
         (kinds.are(Kind.UNREAD), "With too few readings, so only their limits are watched"),
@@ -85,6 +91,21 @@ def _routines(bundle: Bundle, config: Config) -> Iterator[str]:
         yield "Taken as routine, and learned as normal:"
         yield from (*_listed(states), *_listed(spans))
         yield "If any of that was a fault, list its times in a file, and train again with --labels."
+
+
+def _stops(bundle: Bundle, config: Config) -> Iterator[str]:
+    for area, run in config.runs.items():
+        if run.planned:
+            continue
+        usual, name = bundle.ensemble.stops.timetable(area, config), area or "The plant"
+        if usual is None:
+            yield f"{name} may stop at any time. For a trip to alert, set running.planned."
+        elif len(usual):
+            hours = sorted({round(each / HOUR) % 24 for each in usual.tolist()})
+            near = ", ".join(f"{hour:02}:00" for hour in hours)
+            yield f"{name} stops near {near}. At another time, a stop alerts."
+        else:
+            yield f"{name} never stopped but by a fault, so any stop alerts."
 
 
 def _listed(lines: list[str]) -> Iterator[str]:

@@ -7,15 +7,15 @@ import numpy as np
 
 from ntlstream.config.calculated import resting_on
 from ntlstream.config.schema import Config
-from ntlstream.detection.features.running import Halts, with_stops
+from ntlstream.detection.features.running import NEVER, Halts, with_stops
 from ntlstream.detection.stored import stored
 from ntlstream.records import FOREVER, Rows
 
 
 @dataclass
 class Outages:
-    # By area: the last tick at which it was halted, before the rows that are still read.
-    halted: dict[str, int] = stored("halted", {})
+    # By area: when it last halted and last ran, before the rows that are still read.
+    halted: dict[str, list[int]] = stored("halted", {})
     suspended: dict[str, int] = stored("suspended", {})  # by tag: up to which tick
 
     def suspend(self, tags: Collection[str], tick: int, config: Config) -> set[str]:
@@ -32,9 +32,11 @@ class Outages:
             until = [self.suspended.get(tag, -FOREVER) for tag in rows.tags]
             rows = replace(rows, values=np.where(rows.time[:, None] <= until, np.nan, rows.values))
         halts = {
-            area: Halts.of(rows, config, area, self.halted.get(area, -FOREVER))
-            for area in config.runs
+            area: Halts.of(rows, config, area, self.halted.get(area, NEVER)) for area in config.runs
         }
         if len(rows) > kept:
-            self.halted = {area: int(own.last[-kept - 1]) for area, own in halts.items()}
+            self.halted = {
+                area: [int(own.halted[-kept - 1]), int(own.ran[-kept - 1])]
+                for area, own in halts.items()
+            }
         return with_stops(rows, config, halts), halts

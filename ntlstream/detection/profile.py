@@ -111,10 +111,11 @@ class Profile:
             enough = known.astype(np.float32) @ watched >= needed
         else:
             running = (known & ~rows.stopped) @ watched
-            enough = (running + rows.stopped @ watched >= needed) & (running > 0)
+            stopped = ~rows.stopped @ watched == 0
+            enough = (running + rows.stopped @ watched >= needed) & (running > 0) | stopped
         status: Codes = _STATUS[np.minimum(streak(enough)[-count:], WARM_UP)]
         if rows.stopped is not None:
-            status[~rows.stopped[-count:] @ watched == 0] = Status.STOPPED
+            status[stopped[-count:]] = Status.STOPPED
         return status
 
     def features(

@@ -12,6 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from ntlstream.config.schema import Config
+from ntlstream.detection.alerting import trips
 from ntlstream.detection.alerting.excursions import Turn
 from ntlstream.detection.alerting.outcome import Outcome
 from ntlstream.detection.alerting.said import Said
@@ -44,6 +45,8 @@ class Model(Protocol):
 
     def hmm(self, config: Config) -> Hmm: ...
 
+    def redefined(self, config: Config) -> set[str]: ...
+
 
 @dataclass
 class WatchState:
@@ -62,6 +65,7 @@ class Watch:
     def __init__(self, config: Config, model: Model) -> None:
         self._config, self.model, self._hmm = config, model, model.hmm(config)
         self._limits = limits_of(config, model.tags)
+        self._redefined = np.isin(model.tags, [*model.redefined(config)])
         self._block = block_ticks(config.period) * config.period
 
     def follow(
@@ -81,10 +85,12 @@ class Watch:
             return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
         marked, halts = state.outages.mark(rows, config, CONTEXT)
         rows = marked.with_tags(self.model.tags)
-        turns = [np.flatnonzero(np.diff(each.stopped)) + 1 for each in halts.values()]
+        if self._redefined.any():
+            rows = replace(rows, values=np.where(self._redefined, np.nan, rows.values))
+        turns = trips.turns(marked, halts, ensemble.stops) if halts else []
         passes = deque(_limit_turns(config, state, marked, count, breaches, ensemble.stops))
         # Where an area stops or starts, and where a tag passes its limit or is back.
-        cuts = np.sort(np.concatenate([*turns, [*(each.row for each in passes), len(rows)]]))
+        cuts = np.sort([*turns, *(each.row for each in passes), len(rows)])
         size = most = max(_CELLS_AT_ONCE // len(self.model.tags), 4 * _AFTER_A_CHANGE)
         while first < len(rows):
             if state.model != version:

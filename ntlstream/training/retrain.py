@@ -12,7 +12,7 @@ from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.running import while_running, with_stops
 from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import WINDOW
-from ntlstream.records import Flags, Label, Rows, taken_back
+from ntlstream.records import Flags, Label, Rows
 from ntlstream.training import gate, suite
 from ntlstream.training.gate import Decision
 from ntlstream.training.gate.data import JudgedRows, TestData
@@ -41,14 +41,16 @@ def retrain(
 ) -> tuple[Bundle, Decision]:
     """Trains afresh on the `recorded` rows if there are any, and else goes on from the past."""
     earlier, told = active if recorded is None else None, told or Told()
+    # Asked for now, a span may reach back beyond the training window.
+    until = told.until or past.last
+    span = told.since or until - config.training_window, until
     told = told.after(earlier.origin) if earlier else told
-    said = [*told.labels, *past.labels]
-    rows = replace(past, labels=said).sample(config) if recorded is None else recorded
-    rows = with_stops(rows, config)
-    rows = rows.with_tags(tuple(tag for tag in rows.tags if tag not in (told.dropped or [])))
+    said = told.among(past.labels)
+    rows = replace(past, labels=said).sample(config, span) if recorded is None else recorded
+    rows = told.kept(with_stops(rows, config))
     if active is None:
         first = suite.train(rows, config, progress, said)
-        return _noted(first, told, past), Decision(True, "There was no working model.")
+        return told.noted(first, said), Decision(True, "There was no working model.")
 
     labels, remembered = [*said, *unjudged(rows, said, active)], list[Label]()
     later = _later(rows, past, labels, config, fresh=recorded is not None)
@@ -61,7 +63,7 @@ def retrain(
     # With too few rows to spare any, it is tried on rows that it has seen.
     withheld *= int(spare.sum() >= MIN_ROWS)
     candidate = suite.train(rows, config, progress, remembered + labels, earlier, withheld)
-    candidate = _noted(candidate, told, past)
+    candidate = told.noted(candidate, said)
     if earlier:
         candidate = _steadied(candidate, earlier, config)
 
@@ -71,20 +73,8 @@ def retrain(
         both = joined(past.rows(config, start, end), reader(rows)(start, end))
         return usable_values(both, config, labels)
 
-    misled = taken_back(active.origin.vouched, active.origin.confirmed, said)
-    data = replace(TestData.of(later, read, labels, config), misled=misled)
+    data = TestData.of(later, read, labels, config, active.origin)
     return candidate, gate.judge(candidate, active, data, config)
-
-
-def _noted(bundle: Bundle, told: Told, past: Past) -> Bundle:
-    confirmed, vouched = (
-        [(each.start, each.end) for each in [*told.labels, *past.labels] if each.verdict == verdict]
-        for verdict in ("fault", "normal")
-    )
-    span = bundle.origin.start, bundle.origin.end
-    vouched = [(start, end) for start, end in vouched if start <= span[1] and span[0] <= end]
-    origin = replace(told.noted(bundle.origin), confirmed=confirmed, vouched=vouched)
-    return replace(bundle, origin=origin)
 
 
 def _steadied(candidate: Bundle, earlier: Bundle, config: Config) -> Bundle:

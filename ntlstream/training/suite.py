@@ -8,7 +8,7 @@ from itertools import compress, islice
 import numpy as np
 import torch
 
-from ntlstream.config.calculated import derived_tags, with_calculated
+from ntlstream.config.calculated import definitions, with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle, Origin
 from ntlstream.detection.calibration import Calibration
@@ -111,7 +111,9 @@ def fit(
     rows = with_stops(with_calculated(rows, config), config)
     _check_formulas(rows, config)
     trusted = ~marked(rows, labels, "fault", "suspect", "unfit")
-    stops = (earlier.ensemble.stops if earlier else Stops()).extended(rows, config, trusted)
+    stops = (earlier.ensemble.stops if earlier else Stops()).extended(
+        rows, config, trusted, marked(rows, labels, "fault")
+    )
     labels = [*labels, *withheld]
     history = History.prepare(rows, config, labels)
     _check(history, settings.device)
@@ -130,7 +132,7 @@ def fit(
     rng = np.random.default_rng(settings.seed)
     neighbours = nearest(replay.profile.residuals.correlation)
     real, weights, linear = examples.of_history(replay, neighbours, rng)
-    scored = normal & (streak(history.usable) >= WARM_UP)
+    scored = normal & (streak(history.usable | history.rows.is_stopped.all(1)) >= WARM_UP)
     # Familiar rows too: taught as normal, their peaks would vanish from what sets the level.
     unsure = unsure_rows(linear, scored, share) & ~history.vouched & ~found.routine
     tested = _quarter(scored & ~history.normal) & scored & ~history.normal & ~unsure
@@ -164,7 +166,7 @@ def fit(
         contamination=share,
         faults=[(first, last) for first, last in ticks[runs(found.faults)].tolist()],
         routine=[(first, last) for first, last in ticks[runs(found.routine & normal)].tolist()],
-        derived=list(derived_tags(config)),
+        derived=definitions(config),
         glitchy=history.glitchy,
         cut_short=taken < steps,
         recall={name: round(trial.recall({name: 1}), 3) for name in detectors},
@@ -172,7 +174,8 @@ def fit(
     troubles = [*labels, *(Label(*fault, "fault") for fault in origin.faults)]
     memory, reference = _memory(history, normal, troubles, config), _reference(history.rows[normal])
     kinds = replay.profile.kinds
-    kept = carried(earlier.ensemble.references, earlier.tags, rows.tags, kinds) if earlier else []
+    same = _still_defined(earlier, config) if earlier else ()
+    kept = carried(earlier.ensemble.references, same, rows.tags, kinds) if earlier else []
     references = completed(kept, history.rows, normal, kinds, config.period)
     return Fitted(
         config.period,
@@ -186,6 +189,12 @@ def fit(
         references,
         stops,
     )
+
+
+def _still_defined(earlier: Bundle, config: Config) -> tuple[str, ...]:
+    """Its tags, with no name for one that now means something else."""
+    redefined = earlier.redefined(config)
+    return tuple("" if tag in redefined else tag for tag in earlier.tags)
 
 
 def _memory(history: History, normal: Flags, labels: list[Label], config: Config) -> Rows:

@@ -10,13 +10,20 @@ from ntlstream.training.history import repeats
 from ntlstream.training.history.labels import surroundings
 from ntlstream.training.history.past import Past
 from ntlstream.training.history.sampling import joined, rare_spans_among
+from ntlstream.training.history.told import Told
 from ntlstream.training.limits import MIN_ROWS
 
 
 def upgrade(
-    config: Config, kept: Rows, past: Past, progress: suite.Progress = suite.quietly
+    config: Config,
+    kept: Rows,
+    past: Past,
+    progress: suite.Progress = suite.quietly,
+    told: Told | None = None,
 ) -> Bundle:
     """Learns the old model's tags from the rows that it `kept` and from the stored history."""
+    told = told or Told()
+    past, kept = replace(past, labels=told.among(past.labels)), told.kept(kept)
     stored = replace(past, tags=kept.tags).sample(config) if past.tags else kept[:0]
     rows = joined(stored, kept)
     rows = repeats.marked_as_held(rows, repeats.read_slowly(rows))
@@ -27,4 +34,4 @@ def upgrade(
         familiar = [(int(kept.time[0]), int(kept.time[-1]))]
     labels = [Label(*span, "familiar") for span in familiar]
     labels += [*surroundings(past.labels, rows, config.period), *past.labels]
-    return suite.train(rows, config, progress, labels)
+    return told.noted(suite.train(rows, config, progress, labels), past.labels)

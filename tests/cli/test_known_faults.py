@@ -44,6 +44,11 @@ def test_unlabelled_trips_are_listed_as_routine_and_a_long_one_alerts_to_its_end
     assert set(next_trip(engineer, 5, "--model", first[:6])[1]["model_version"]) == {first}
 
 
+def test_unlabelled_trips_of_any_length_are_timed(engineer):
+    assert "P101 at 0" in engineer.train(station(1440, 0, [(300, 303), (700, 706), (1100, 1115)]))
+    assert next_trip(engineer, 120)[1]["alerting"][360:420].all()
+
+
 def test_labels_and_exclusions_hold_through_later_retraining(engineer):
     engineer.train(station(1440))
     rows = station(1440, 1, TRIPS)

@@ -116,3 +116,48 @@ def test_stops_and_trends_do_not_depend_on_batching_or_restores(tmp_path, model,
     told = [(each.id, each.revision, each.summary) for step in steps for each in step.notices]
     assert told == [(each.id, each.revision, each.summary) for each in whole.notices]
     assert {each.kind for each in whole.alerts} == {"anomaly", "trend"}
+
+
+def unread(rows, first, end):
+    rows.values[first:end] = np.nan
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("rows", "first", "last"),
+    [
+        (unread(nightly(1, 9, [(600, 700)]), 592, 600), 600, 709),
+        (unread(nightly(1, 9, [(600, 700)]), 620, 650), 600, 709),
+        (nightly(2, 9, [(1425, 1600)]), 1425, 1609),
+        (station(2000, 9, [(1320, 2000)]), 1580, 1999),
+    ],
+    ids=["after a hole", "with a hole", "as it starts", "never starting again"],
+)
+def test_a_trip_is_one_alert_however_it_comes(engineer, rows, first, last):
+    alerts, scores = engineer.backtest(rows)
+    assert story(alerts) == [(first, "P101", "stopped")]
+    assert np.flatnonzero(scores["alerting"]).tolist() == list(range(first, last + 1))
+
+
+def test_a_usual_stop_that_begins_in_a_gap_is_no_trip(engineer):
+    rows = nightly(1, 9)
+    assert engineer.backtest(rows[(np.arange(1440) < 1000) | (np.arange(1440) > 1400)])[0] == []
+
+
+def test_on_a_plant_that_only_stops_by_a_fault_any_stop_alerts(tmp_path):
+    engineer, trips = Engineer(tmp_path, RUNNING), [(300, 305), (700, 705), (1100, 1105)]
+    rows = station(1440, 0, trips)
+    assert "any stop alerts" in engineer.train(rows, "--labels", engineer.log(rows, trips))
+    alerts = engineer.backtest(station(900, 9, [(700, 705)]))[0]
+    assert story(alerts) == [(700, "P101", "stopped")]
+
+
+def test_an_hourly_plant_that_stops_each_night_is_trained_and_judged_from_its_start(tmp_path):
+    def hourly(days, seed):
+        rows = station(24 * days, 0, [(24 * day + 14, 24 * day + 24) for day in range(days)], seed)
+        return Rows(rows.time[0] + 60 * (rows.time - rows.time[0]), rows.tags, rows.values)
+
+    engineer = Engineer(tmp_path, RUNNING, "1h")
+    for seed in (1, 2):
+        assert "Now active" in engineer.train(hourly(60, seed))
+    assert set(engineer.backtest(hourly(3, 3))[1]["status"][24:]) == {"ok", "stopped"}

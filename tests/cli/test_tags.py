@@ -87,6 +87,20 @@ def test_a_misspelt_name_in_a_formula_is_refused(engineer):
     assert 'running.when reads "P"' in said
 
 
+def test_a_changed_formula_raises_nothing_and_cannot_be_dropped(engineer):
+    engineer.set(SETTINGS.replace("/ 10", "/ 5"))
+    assert story(engineer, described(300, 9)) == []
+    assert "is in calculated.DP" in engineer.run("train", "--drop", "DP", status=1)
+
+
+def test_making_a_tag_an_input_passes_the_gate_despite_its_alerts(engineer):
+    rows = described(1500, 9)
+    rows.values[300:340, 4] += 3
+    assert [each.severity for each in engineer.live(rows)] == ["critical"]
+    engineer.set(SETTINGS.replace("tags:", "tags:\n  TT101: {role: input}"))
+    assert "Now active" in engineer.run("train")
+
+
 def listed(engineer):
     return {
         each["tag"]: each

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ntlstream.records import Label, taken_back
 from ntlstream.store import registry, verdicts
 from ntlstream.store.database import reading
 from tests.cli.engineer import Engineer, row_of, station, with_column
@@ -82,6 +83,12 @@ def test_a_model_that_learned_a_verdict_is_replaced_when_it_is_corrected(enginee
     )  # as if it were the first
     assert "taken back" in engineer.run("train")
     assert leads(engineer.backtest(again)[0]) == [(300, "LT101")]
+
+
+def test_narrowing_a_verdict_takes_the_rest_of_it_back():
+    vouched = [(10, 20, ["P102", "LT101"])]
+    assert not taken_back(vouched, [], [Label(10, 20, "normal", ("LT101", "P102"))])
+    assert taken_back(vouched, [], [Label(10, 20, "normal", ("P102",))])
 
 
 def test_a_tag_that_the_alert_does_not_show_is_refused(engineer):

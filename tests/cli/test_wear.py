@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 from ntlstream.records import Rows
 from ntlstream.times import DAY, MINUTE
-from tests.cli.engineer import Engineer, row_of
+from tests.cli.engineer import Engineer, row_of, with_column
 from tests.plants import START
 
 TAGS = ("WIND", "ROTOR", "POWER", "T_AIR", "T_OIL", "P_PUMP", "P_GEAR", "WIND_DIR")
@@ -69,6 +69,17 @@ def test_a_trend_says_how_far_how_fast_and_when_the_limit_is_reached(engineer):
     assert (far, fast) == pytest.approx((day * rate, rate), rel=0.2)
     highest = 0.9 * 3.5 * (1 + 0.0025 * day)
     assert days == pytest.approx((5 - highest) / rate, rel=0.25)
+
+
+def test_wear_shows_though_a_twin_of_the_worn_tag_falls_with_it(tmp_path):
+    def with_current(rows):
+        noise = np.random.default_rng(0).normal(0, 10, len(rows))
+        return with_column(rows, "CURRENT", 0.8 * rows.values[:, 2] + noise)
+
+    engineer = Engineer(tmp_path, SETTINGS + "  WIND: {role: input}", "10m")
+    engineer.train(with_current(turbine(-14, 14)))
+    first, *_ = trends(engineer, with_current(turbine(0, 70, loss=0.25 / 92)))
+    assert first["summary"].startswith(("POWER has drifted down", "CURRENT has drifted down"))
 
 
 def test_a_season_that_other_tags_explain_raises_none(engineer):

@@ -133,7 +133,9 @@ def test_one_that_misses_a_recent_alert_is_refused_unless_that_was_called_false(
     labels = from_alerts(watch(works_config, works_bundle, rows).alerts, works_config)
     assert [each.verdict for each in labels] == ["suspect"]
     labels += [Label(labels[0].start, labels[0].end, "normal", ("b1",))] * marked_false
-    data = gate.TestData.of(stretch(rows[1000:]), reader(rows), labels, works_config)
+    data = gate.TestData.of(
+        stretch(rows[1000:]), reader(rows), labels, works_config, works_bundle.origin
+    )
     deaf = reduce(deaf_to, ("b1", "b2", "b3"), works_bundle)
     reason = judge(deaf, works_bundle, data, works_config).reason
     assert ("misses 1 of 1 recent alerts" in reason) != marked_false

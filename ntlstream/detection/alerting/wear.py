@@ -110,14 +110,17 @@ class Trends:
             self._close(trend, tick, "accepted")
 
     def _departures(self, told: list[str], tick: int) -> list[Departure]:
-        period, kinds, found = self.config.period, self.ensemble.profile.kinds, []
+        """What one reference has found is no news to the next."""
+        period, kinds = self.config.period, self.ensemble.profile.kinds
+        found: dict[str, Departure] = {}
         for reference, drift in zip(self.ensemble.references, self.state.drifts, strict=True):
             drift.average(reference, tick - block_ticks(period) * period // 2, period)
             movable = (kinds.analogue & kinds.judged)[reference.columns] & (reference.columns >= 0)
-            found += drift.departures(
-                reference, movable, np.isin(drift.tags, told), self.steps, tick
-            )
-        return found
+            known = np.isin(drift.tags, [*told, *found])
+            for each in drift.departures(reference, movable, known, self.steps, tick):
+                if each.tag not in found or each.clearness > found[each.tag].clearness:
+                    found[each.tag] = each
+        return list(found.values())
 
     def _rested(self, tick: int) -> bool:
         """The more trends stand, the further apart they come: some plants drift all over."""

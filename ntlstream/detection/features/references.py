@@ -36,6 +36,7 @@ _ITSELF = 0.6  # of that, for a tag's own move: what drives a season is never wh
 ON_ITS_WAY, BACK = 2 / 3, 1 / 3  # of a clear departure
 _PREFERRED = 1.25  # of two tags that explain a departure about equally, the one that has moved
 _DISTINCT = 0.6  # of a tag's effect, at most, may look like that of the tags already found
+_TWIN = 0.15  # of its deviation is all that other tags leave unexplained
 _MOST_CAUSES = 32
 
 
@@ -66,15 +67,41 @@ class Reference:
     ends: Floats = stored("ends")  # (2, tags): the range of each, in its own unit
 
     @classmethod
-    def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, own: Flags, period: int) -> Self:
+    def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, own: Flags, period: int) -> list[Self]:
+        """One of all the tags, and one without the near twins of others, if there are any.
+
+        A turbine's current falls with its power, so each explains the other however worn it is.
+        Only with one of them left out does the power show against the wind.
+        """
         chosen = np.flatnonzero(normal)
         chosen = chosen[:: -(-len(chosen) // _MOST_ROWS)]
         signal = np.where(normal[:, None], kinds.signal(kinds.fresh(rows)), np.nan)
         scaler = Scaler.fit(signal[chosen], kinds.moving & ~np.isnan(signal[chosen]).all(0))
-        signal, time = smoothed(signal, chosen, period), rows.time[chosen]
-        standard = scaler.standardise(signal).clip(-_WILD, _WILD)
+        standard = scaler.standardise(smoothed(signal, chosen, period)).clip(-_WILD, _WILD)
+        filled = without_holes(standard, np.ones(len(chosen), bool), _WILD)
+        own, every = own & (scaler.unit > 0), np.flatnonzero(scaler.unit)
+        distinct = _without_twins(filled, every[np.argsort(kinds.judged[every], kind="stable")])
+        return [
+            cls._of(rows.time[chosen], standard, filled, scaler, kinds, own, columns, period)
+            for columns in [every, distinct][: 1 + (1 < len(distinct) < len(every))]
+            if own[columns].any()
+        ]
+
+    @classmethod
+    def _of(
+        cls,
+        time: Ints,
+        standard: Floats,
+        filled: Floats,
+        scaler: Scaler,
+        kinds: Kinds,
+        own: Flags,
+        columns: Ints,
+        period: int,
+    ) -> Self:
+        standard, filled = standard[:, columns], filled[:, columns]
+        scaler = Scaler(scaler.centre[columns], scaler.scale[columns])
         fold = np.arange(len(time)) * FOLDS // len(time)
-        filled = without_holes(standard, np.ones(len(time), bool), _WILD)
         whole, *without = (
             replace(each, means=each.means / _FINER, precisions=each.precisions * _FINER**2)
             for each in Regimes.fit(_FINER * filled, fold, FOLDS, several=True, for_any=True)
@@ -90,9 +117,9 @@ class Reference:
         of_rows = np.sqrt(np.square(misses).sum(0) / readings)
         clear = np.maximum(_DAYS_SPREADS * (1 + 1 / len(firsts)) * of_days, of_rows)
         ends = np.quantile(zeroed(standard), [0.01, 0.99], axis=0) * scaler.unit + scaler.centre
-        columns, own = np.arange(len(own)), own & (scaler.unit > 0)
+        own, counting = own[columns], kinds.counting[columns]
         clear = np.maximum(clear, _SMALLEST)
-        return cls(scaler, whole, time[[0, -1]], columns, own, kinds.counting, clear, ends)
+        return cls(scaler, whole, time[[0, -1]], columns, own, counting, clear, ends)
 
     @cached_property
     def name(self) -> str:
@@ -139,6 +166,16 @@ class Reference:
         return np.asarray(self.clear + _EXTRAPOLATED * stretched)
 
 
+def _without_twins(rows: Floats, order: Ints) -> Ints:
+    """Takes each tag in this order, unless those already taken all but fix its value."""
+    left, kept = np.atleast_2d(np.cov(rows.T)), []
+    for tag in order.tolist():
+        if left[tag, tag] > _TWIN**2 * rows[:, tag].var():
+            kept.append(tag)
+            left -= np.outer(left[tag], left[tag]) / left[tag, tag]
+    return np.array(sorted(kept), np.int64)
+
+
 def carried(
     earlier: Sequence[Reference], tags: tuple[str, ...], to: tuple[str, ...], kinds: Kinds
 ) -> list[Reference]:
@@ -161,5 +198,5 @@ def completed(
     lacking = kinds.analogue & kinds.judged
     for each in kept:
         lacking[each.columns[each.own]] = False
-    new = [Reference.fit(rows, normal, kinds, lacking, period)] if lacking.any() else []
+    new = Reference.fit(rows, normal, kinds, lacking, period) if lacking.any() else []
     return (*kept, *new)

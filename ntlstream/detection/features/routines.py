@@ -1,4 +1,4 @@
-"""Where a tag seldom goes, but goes again and again for about as long, as in a daily backwash.
+"""Where a tag seldom goes, but never for long, as in a daily backwash.
 
 The detectors learn such a state as normal, however long it lasts. So its length is watched here.
 Each array is (2, tags), for the low side and the high side.
@@ -17,7 +17,7 @@ from ntlstream.records import Flags, Floats, Ints, Rows
 
 _RARE = 0.1  # of the time, at most
 _APART = 1.5  # widths of the usual range, beyond it: noise does not get there
-_FEWEST, _SHORTEST = 3, 3  # visits of a like length, and their rows
+_FEWEST, _SHORTEST = 3, 3  # visits and their rows, for a sensor; an actuator's always count
 _OVERDUE, _AT_LEAST = 3, 8  # times the longest visit, and so many rows more
 _SIDES = np.array([[-1.0], [1.0]])
 
@@ -32,7 +32,8 @@ class Routines:
     newest: Ints = stored("routines.newest")  # when the last one began
 
     @classmethod
-    def fit(cls, rows: Rows, normal: Flags, kinds: Kinds) -> Self:
+    def fit(cls, rows: Rows, normal: Flags, vouched: Flags, kinds: Kinds) -> Self:
+        """A visit or two that people have `vouched` for say nothing of how long one may be."""
         shape = 2, len(rows.tags)
         edges, usual, value, longest, visits = np.full((5, *shape), np.nan)
         own = cls(edges, usual, value, longest, visits, np.zeros(shape, np.int64))
@@ -50,7 +51,8 @@ class Routines:
                 edge = end + way * max(margin, abs(typical - end) / 2)
                 spans = runs((way * (column - edge) > 0) & normal)
                 lengths = spans[:, 1] - spans[:, 0] + 1
-                if (lengths >= max(lengths.max(initial=0) / 2, _SHORTEST)).sum() >= _FEWEST:
+                fewest = 1 if states[tag] and not vouched[spans[:, 0]].any() else _FEWEST
+                if (lengths >= (1 if states[tag] else _SHORTEST)).sum() >= fewest:
                     own.edge[side, tag], own.value[side, tag] = edge, typical
                     own.longest[side, tag], own.visits[side, tag] = lengths.max(), len(spans)
                     own.newest[side, tag] = rows.time[spans[-1, 0]]

@@ -4,7 +4,7 @@ A stop lasts while `running.when` is false, and for `grace` after that. If the c
 told, the plant counts as running: a lost reading must not switch the monitor off.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
@@ -18,6 +18,9 @@ from ntlstream.detection.stored import stored
 from ntlstream.records import FOREVER, Flags, Floats, Ints, Rows
 from ntlstream.times import DAY, HOUR, MINUTE, SECOND
 
+NEVER = -FOREVER, -FOREVER
+_SHOWN_IN = 3 * DAY  # a history this long with hardly a stop is of a plant that does not stop
+_OVERLONG = 2  # times the longest stop, and an hour more
 _KEPT = 64  # stops of each area: two months of nights
 _FEWEST = 3  # stops that show a timetable
 _NEAR = HOUR  # either way, in the time of day
@@ -29,19 +32,25 @@ _TIMETABLE = 1 / 3  # of the day, at most, lies near a stop. With more, it may s
 class Halts:
     """One area's stops in some rows."""
 
-    last: Ints  # for each row, the newest tick at which its condition was false
-    stopped: Flags
-    begins: Flags  # where it was seen to stop, having been running in the row before
+    # For each row, the newest tick at which its condition was false, and at which it was true.
+    halted: Ints
+    ran: Ints
+    stopped: Flags  # the condition is false, or was within the grace
+    down: Flags  # it was false when it was last known
+    begins: Flags  # where it is first known to be false, having been true
 
     @classmethod
-    def of(cls, rows: Rows, config: Config, area: str, last: int = -FOREVER) -> Self:
+    def of(cls, rows: Rows, config: Config, area: str, before: Sequence[int] = NEVER) -> Self:
+        """`before` holds those two ticks for the row before the first."""
         run = config.runs[area]
         running = holds(run.when, rows)
-        newest = np.maximum.accumulate(np.where(running == 0, rows.time, last))
-        stopped, begins = rows.time <= newest + run.grace, np.zeros(len(rows), bool)
-        follows = np.diff(rows.time) == config.period
-        begins[1:] = stopped[1:] & ~stopped[:-1] & ~np.isnan(running[:-1]) & follows
-        return cls(newest, stopped, begins)
+        halted, ran = (
+            np.maximum.accumulate(np.append(earlier, np.where(now, rows.time, -FOREVER)))
+            for earlier, now in zip(before, (running == 0, np.abs(running) > 0), strict=True)
+        )
+        begins = (running == 0) & (ran > halted)[:-1]
+        halted, ran = halted[1:], ran[1:]
+        return cls(halted, ran, rows.time <= halted + run.grace, halted > ran, begins)
 
 
 def holds(condition: Formula, rows: Rows) -> Floats:
@@ -75,20 +84,30 @@ class Stops:
     """What history shows of stops. Each model adds to the last one's, as a sample misses many."""
 
     begun: dict[str, list[int]] = stored("begun", {})  # by area
+    longest: dict[str, int] = stored("longest", {})  # by area
+    # The areas where a stop is a trip, until history shows enough that were not.
+    unbroken: list[str] = stored("unbroken", [])
     ranges: dict[str, list[float]] = stored("ranges", {})  # by tag: its lowest and highest in them
 
-    def extended(self, rows: Rows, config: Config, trusted: Flags) -> Self:
+    def extended(self, rows: Rows, config: Config, trusted: Flags, faults: Flags) -> Self:
         """`rows` are marked by `with_stops`."""
         begun, doubted = {}, set(rows.time[~trusted].tolist())
+        longest, unbroken = dict(self.longest), set(self.unbroken)
         for area in config.runs:
-            ticks = rows.time[Halts.of(rows, config, area).begins].tolist()
+            own = Halts.of(rows, config, area)
+            ticks = rows.time[own.begins & (rows.time - own.ran == config.period)].tolist()
             begun[area] = sorted({*self.begun.get(area, []), *ticks} - doubted)[-_KEPT:]
+            # In a sample a stop may seem longer than it was, which only delays an alert.
+            if len(lasted := (rows.time - own.ran)[own.down & trusted & (own.ran > -FOREVER)]):
+                longest[area] = max(longest.get(area, 0), int(lasted.max()))
+            if (own.begins & faults).any() or np.ptp(rows.time) + config.period >= _SHOWN_IN:
+                unbroken.add(area)
         ranges, seen = dict(self.ranges), rows.is_stopped & trusted[:, None]
         for column in np.flatnonzero(seen.any(0)):
             values, tag = rows.values[seen[:, column], column], rows.tags[column]
             if len(values := np.append(values[~np.isnan(values)], ranges.get(tag, []))):
                 ranges[tag] = [float(values.min()), float(values.max())]
-        return type(self)(begun, ranges)
+        return type(self)(begun, longest, sorted(unbroken), ranges)
 
     def limits(self, limits: Floats, tags: tuple[str, ...]) -> Floats:
         """Those that hold while stopped: all that earlier stops have kept to.
@@ -98,11 +117,11 @@ class Stops:
         seen = np.array([self.ranges.get(tag, (-np.inf, -np.inf)) for tag in tags]).T
         return np.where([seen[0] < limits[0], seen[1] > limits[1]], np.nan, limits)
 
-    def is_untimely(self, area: str, tick: int, config: Config) -> bool:
-        """Whether the area has a timetable, and a stop at this tick is not on it."""
-        if len(begun := self.begun.get(area, [])) < _FEWEST:
-            return False
-        usual = np.array([_time_of_day(each, config) for each in begun])
+    def timetable(self, area: str, config: Config) -> Ints | None:
+        """The times of day near which the area stops, which may be none. None if at any time."""
+        usual = np.array([_time_of_day(each, config) for each in self.begun.get(area, [])], int)
+        if len(usual) < _FEWEST:
+            return usual if area in self.unbroken else None
 
         def near(times: Ints) -> Ints:
             apart = np.abs((times[:, None] - usual + DAY // 2) % DAY - DAY // 2)
@@ -110,7 +129,19 @@ class Stops:
 
         regular = (near(usual) > 1).mean() >= _REGULAR
         narrow = (near(np.arange(0, DAY, 10 * MINUTE)) > 0).mean() <= _TIMETABLE
-        return bool(regular and narrow and not near(np.array([_time_of_day(tick, config)]))[0])
+        return usual if regular and narrow else None
+
+    def is_untimely(self, area: str, ran: int, halted: int, config: Config) -> bool:
+        """Of a stop that came between these two ticks."""
+        if (usual := self.timetable(area, config)) is None:
+            return False
+        reach = _NEAR + config.period
+        later = (usual - _time_of_day(ran, config) + reach) % DAY
+        return not (later <= halted - ran + 2 * reach).any()
+
+    def allowed(self, area: str) -> int:
+        """How long a stop may last."""
+        return _OVERLONG * self.longest[area] + HOUR if area in self.longest else FOREVER
 
 
 def _time_of_day(tick: int, config: Config) -> int:

@@ -1,6 +1,6 @@
 """What a candidate must do as well as the active bundle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -43,11 +43,16 @@ class Decision:
 class _Replay:
     """Configured limits are the same for both bundles, so they are left out."""
 
-    def __init__(self, bundle: Bundle, config: Config) -> None:
+    def __init__(self, bundle: Bundle, config: Config, without: Collection[str] = ()) -> None:
+        self._without = list(without)
         self.bundle, self.hmm = bundle, bundle.hmm(config)
 
     def watch(self, rows: Rows) -> tuple[Flags, Flags]:
         """Which rows lie in an anomalous region, and which have a score."""
+        if self._without:
+            rows = replace(
+                rows, values=np.where(np.isin(rows.tags, self._without), np.nan, rows.values)
+            )
         score = self.bundle.score(rows)
         found = np.array(list(self.hmm.regions(np.nan_to_num(score))), np.int64).reshape(-1, 2)
         return flags(found, len(rows)), ~np.isnan(score)
@@ -57,15 +62,15 @@ class _Replay:
 
 
 def judge(candidate: Bundle, active: Bundle, data: TestData, config: Config) -> Decision:
-    new, old = _Replay(candidate, config), _Replay(active, config)
-    if lost := _lost(candidate, active, config):
-        return Decision(
-            False,
-            f"It would leave {len(lost)} of the tags unwatched, as its history lacks "
-            f"them: {some(lost)}. Train on data that has them, or name each after --drop.",
-        )
-    if data.misled:  # so that one is no measure
-        return Decision(True, "The active model had learned a verdict that has been taken back.")
+    redefined = active.redefined(config)
+    if refusal := lost_tags(
+        candidate, [tag for tag in _learned(active) if tag not in redefined], config
+    ):
+        return refusal
+    new, old = (
+        _Replay(candidate, config),
+        _Replay(active, config, _rethought(candidate, active, config)),
+    )
     later = data.later
     if later.judged.sum() < _FAULT_ROWS:
         return Decision(False, "Recent time lies under alerts, so too little is left to try it on.")
@@ -80,9 +85,14 @@ def judge(candidate: Bundle, active: Bundle, data: TestData, config: Config) -> 
         return Decision(False, "It alerts on time that was marked normal, and the active one less.")
     outdated = max(relief, default=0) > _CLEARLY
     quiet, was_quiet = later.judged & scored & ~loud, was_scored & ~was_loud
-    checks = [
-        _budget(loud, was_loud, later.judged, config),
-        _injected(new, old, later.rows, quiet, was_quiet, outdated),
+    checks = [_budget(loud, was_loud, later.judged, config)]
+    if data.misled:  # what it alerts on, and the active one does not, may well be that fault
+        checks = [
+            Decision(True, "The active model had learned a verdict that has been taken back.")
+        ]
+    if not data.misled or (_calm(later.rows, quiet) >= _FAULT_ROWS).any():
+        checks.append(_injected(new, old, later.rows, quiet, was_quiet, outdated))
+    checks += [
         _every_tag(new, old, later.rows, quiet & was_quiet, data.excused, config),
         _incidents(new, old, data.incidents),
         _recent(new, old, data.clear, data.faint),
@@ -96,14 +106,31 @@ def _learned(bundle: Bundle) -> dict[str, None]:
     return dict.fromkeys(compress(bundle.tags, ~bundle.ensemble.profile.kinds.are(Kind.UNREAD)))
 
 
-def _lost(candidate: Bundle, active: Bundle, config: Config) -> list[str]:
-    """The tags that it would stop watching, though nobody has named them for that."""
-    derived, kept = derived_tags(config), _learned(candidate)
-    dropped = resting_on([*candidate.origin.dropped, *config.not_tags], config)
-    dropped.update(angle_parts(config).values())  # their parts stand in for them
-    wanted = {*config.chosen_tags, *derived} if config.chosen_tags else set(active.tags)
-    wanted -= set(active.origin.derived) - derived.keys()
-    return [tag for tag in _learned(active) if tag in wanted - dropped and tag not in kept]
+def lost_tags(candidate: Bundle, watched: Sequence[str], config: Config) -> Decision | None:
+    """Refuses it if it would stop watching a tag that nobody has named for that."""
+    kept = {
+        *_learned(candidate),
+        *resting_on([*candidate.origin.dropped, *config.not_tags], config),
+    }
+    kept.update(angle_parts(config).values())  # their parts stand in for them
+    wanted = {*config.chosen_tags, *derived_tags(config)} if config.chosen_tags else set(watched)
+    if not (lost := [tag for tag in watched if tag in wanted and tag not in kept]):
+        return None
+    return Decision(
+        False,
+        f"It would leave {len(lost)} of the tags unwatched, as its history lacks them: "
+        f"{some(lost)}. Train on data that has them, or name each after --drop.",
+    )
+
+
+def _rethought(candidate: Bundle, active: Bundle, config: Config) -> set[str]:
+    """The tags that the engineer no longer wants judged as the active bundle does."""
+    new, old = (
+        dict(zip(each.tags, zip(kinds.judged, kinds.turn, strict=True), strict=True))
+        for each in (candidate, active)
+        for kinds in [each.ensemble.profile.kinds]
+    )
+    return active.redefined(config) | {tag for tag in old if new.get(tag) != old[tag]}
 
 
 def _budget(loud: Flags, was_loud: Flags, judged: Flags, config: Config) -> Decision:
@@ -120,19 +147,25 @@ def _budget(loud: Flags, was_loud: Flags, judged: Flags, config: Config) -> Deci
     )
 
 
+def _calm(rows: Rows, quiet: Flags) -> Ints:
+    """How long it has been quiet, at each quiet row. A stop does not break that."""
+    return np.asarray(streak(quiet | rows.is_stopped.all(1)) * quiet)
+
+
 def _injected(
     new: _Replay, old: _Replay, rows: Rows, quiet: Flags, was_quiet: Flags, outdated: bool
 ) -> Decision:
     """Both get the same faults, sized by the active bundle's idea of the tags."""
     fair = not outdated and 2 * (quiet & was_quiet).sum() >= quiet.sum()
     quiet = quiet & was_quiet if fair else quiet
-    calm = streak(quiet)
+    calm = _calm(rows, quiet)
     if not (calm[SPACING:] >= _FAULT_ROWS).any():
         return Decision(False, "It is never quiet for long enough to be tried on injected faults.")
     sizer = old.bundle if set(old.bundle.tags) <= set(new.bundle.tags) else new.bundle
     caught: list[list[np.bool_]] = []
     for end, faulty, spans in _with_faults(rows, calm, sizer):
         louds = [each.watch(faulty)[0] & quiet[end - len(faulty) : end] for each in (new, old)]
+        spans = spans[[quiet[end - len(faulty) : end][first:stop].any() for first, stop in spans]]
         caught += [[loud[first:stop].any() for loud in louds] for first, stop in spans]
         if len(caught) >= FAULTS:
             break
@@ -170,7 +203,9 @@ def _with_faults(rows: Rows, calm: Ints, sizer: Bundle) -> Iterator[tuple[int, R
 def _every_tag(
     new: _Replay, old: _Replay, rows: Rows, quiet: Flags, excused: frozenset[str], config: Config
 ) -> Decision:
-    found = blind_tags(new.bundle, old.bundle, (new.hmm.level, old.hmm.level), rows, streak(quiet))
+    found = blind_tags(
+        new.bundle, old.bundle, (new.hmm.level, old.hmm.level), rows, _calm(rows, quiet)
+    )
     if blind := [tag for tag in found if tag not in excused and config.tag(tag).role != "input"]:
         return Decision(
             False,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from ntlstream.config.schema import Config
+from ntlstream.detection.bundle import Origin
 from ntlstream.detection.profile import WINDOW
-from ntlstream.records import Flags, Label, Rows, Verdict
+from ntlstream.records import Flags, Label, Rows, Verdict, taken_back
 from ntlstream.training.history.prepared import marked
 from ntlstream.training.history.sampling import Read
 
@@ -29,17 +30,21 @@ class TestData:
     # Recent alerts that nobody has judged: the critical ones, and the warnings.
     clear: Sequence[JudgedRows] = ()
     faint: Sequence[JudgedRows] = ()
-    excused: frozenset[str] = frozenset()  # tags that operators have called normal when odd
+    excused: frozenset[str] = frozenset()  # tags of verdicts that only the candidate has learned
     misled: bool = False  # the active bundle has learned a verdict that was taken back
 
     @classmethod
-    def of(cls, later: JudgedRows, read: Read, labels: Sequence[Label], config: Config) -> Self:
+    def of(
+        cls, later: JudgedRows, read: Read, labels: Sequence[Label], config: Config, active: Origin
+    ) -> Self:
         # A verdict on some tags leaves what the others did as it was.
         general = [each for each in labels if not each.tags]
         vouched = [each for each in labels if each.verdict == "normal"]
+        unlearned = [each for each in vouched if not any(map(each.meets, active.vouched))]
         since = later.rows.time.max(initial=0) - _RECENT * config.settle_after
-        alerts = [each for each in labels if each.raised and each.start >= since]
-        said = [each for each in general if not each.raised] + vouched
+        # What has settled is to be learned.
+        alerts = [each for each in labels if each.alert == "recovered" and each.start >= since]
+        said = [each for each in general if not each.alert] + vouched
         open_ = [
             one for one in alerts if not any(each.meets((one.start, one.end)) for each in said)
         ]
@@ -59,5 +64,6 @@ class TestData:
             stretches(general, "fault"),
             stretches(open_, "suspect"),
             stretches(open_, "unfit"),
-            frozenset(tag for each in vouched for tag in each.tags),
+            frozenset(tag for each in unlearned for tag in each.tags),
+            taken_back(active.vouched, active.confirmed, labels),
         )

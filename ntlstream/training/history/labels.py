@@ -22,11 +22,12 @@ def from_alerts(alerts: Iterable[Alert], config: Config) -> list[Label]:
             continue
         start = alert.onset
         if alert.ended_at is None:
-            labels.append(Label(start, FOREVER, "unfit"))
+            labels.append(Label(start, FOREVER, "unfit", alert="firing"))
         elif config.training.strategy != "blind":
             clear = alert.severity == "critical"
-            ended = alert.resolution == "recovered"  # what settled is to be learned
-            labels.append(Label(start, alert.ended_at, "suspect" if clear else "unfit", (), ended))
+            labels.append(
+                Label(start, alert.ended_at, "suspect" if clear else "unfit", (), alert.resolution)
+            )
     return labels
 
 

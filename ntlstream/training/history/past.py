@@ -27,11 +27,11 @@ class Past:
         return rows[int(rows.time.searchsorted(start)) :]
 
     def sample(self, config: Config, span: Span | None = None) -> Rows:
-        """Of a span; or of the training window, and of what has a verdict however old it is."""
+        """Of a span, by default the training window, and of what has a verdict, however old."""
         judged = [
             (each.start, min(each.end, self.last))
             for each in self.labels
-            if each.verdict in ("fault", "normal") and not span
+            if each.verdict in ("fault", "normal")
         ]
         start, end = span or (self.last - config.training_window, self.last)
         span = max(start, self.first), min(end, self.last)

@@ -46,13 +46,17 @@ class History:
         familiar = marked(rows, labels, "familiar")
         # A model that was trained on the fewest rows keeps fewer still, having left out its faults.
         fewest = MIN_ROWS // 2 if familiar.sum() >= MIN_ROWS // 2 else MIN_ROWS
-        _check(usable, fewest, config, " in which the plant runs" if config.runs else "")
+        _check(usable, rows, fewest, config, " in which the plant runs" if config.runs else "")
         fault, vouched, suspect, unfit = (
             marked(rows, labels, verdict) for verdict in ("fault", "normal", "suspect", "unfit")
         )
         normal = vouched | familiar
         _check(
-            usable & ~unfit & ~fault & ~suspect, fewest, config, " outside alerts and maintenance"
+            usable & ~unfit & ~fault & ~suspect,
+            rows,
+            fewest,
+            config,
+            " outside alerts and maintenance",
         )
         usable &= ~unfit
         fault, vouched, normal, suspect = usable & [fault, vouched, normal, suspect]
@@ -103,7 +107,7 @@ def _span(rows: Rows, label: Label) -> slice:
     return slice(*rows.time.searchsorted([label.start, label.end + 1]))
 
 
-def _check(usable: Flags, fewest: int, config: Config, where: str) -> None:
+def _check(usable: Flags, rows: Rows, fewest: int, config: Config, where: str) -> None:
     count = int(usable.sum())
     if count < fewest:
         raise UserError(
@@ -111,7 +115,7 @@ def _check(usable: Flags, fewest: int, config: Config, where: str) -> None:
             f"({format_duration(MIN_ROWS * config.period)} at a period of "
             f"{format_duration(config.period)}). Give a longer recording, or set a shorter period."
         )
-    if (streak(usable) >= 3 * WARM_UP).sum() < fewest / 2:
+    if (usable & (streak(usable | rows.is_stopped.all(1)) >= 3 * WARM_UP)).sum() < fewest / 2:
         raise UserError(
             f"The data is too broken up to train on: few of its {count:,} rows{where} lie in "
             "unbroken runs. If readings come less often than the period, raise period or max_age."

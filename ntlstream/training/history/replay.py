@@ -34,7 +34,9 @@ class Replay:
         profile, residuals = Profile.fit(
             history.rows, normal, history.config, history.normal, history.steady, regimes=regimes
         )
-        guards = Guards.fit(history.rows, normal, profile.kinds, history.config.period)
+        guards = Guards.fit(
+            history.rows, normal, history.vouched, profile.kinds, history.config.period
+        )
         replay = cls(history.rows, profile, guards, residuals)
         replay = replay._with_switching(history.usable & ~history.fault)
         vouched = normal & history.vouched

@@ -70,7 +70,7 @@ def rare_spans_among(rows: Rows, remembered: Rows, period: int) -> list[Span]:
 
 def with_breaks(rows: Rows, period: int) -> Rows:
     """Empty rows wherever time jumps, so that no residual takes a cut for a leap of the plant."""
-    rows = rows[rows.has_reading]
+    rows = rows[rows.has_reading | rows.is_stopped.any(1)]
     cuts = np.flatnonzero(np.diff(rows.time) > period) + 1
     counts = np.minimum((rows.time[cuts] - rows.time[cuts - 1] - 1) // period, SHORT_CONTEXT)
     within = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
