@@ -65,6 +65,7 @@ class Profile:
         config: Config,
         vouched: Flags,
         steady: Collection[str],
+        glitchy: Collection[str],
         *,
         regimes: bool = True,
     ) -> tuple[Self, Singles]:
@@ -78,7 +79,14 @@ class Profile:
         scaler = Scaler.fit(signal[normal], kinds.moving)
         standard = scaler.standardise(signal)
         may_wander = kinds.analogue & ~np.isin(rows.tags, list(steady))
-        residuals, held_out = Residuals.fit(standard, may_wander, normal, vouched, regimes=regimes)
+        residuals, held_out = Residuals.fit(
+            standard,
+            may_wander,
+            np.isin(rows.tags, list(glitchy)),
+            normal,
+            vouched,
+            regimes=regimes,
+        )
         steps = np.abs(np.diff(standard, axis=0))
         finest = np.min(steps, 0, where=steps > 1e-6, initial=8)
         # One step of a coarse sensor is no news, but one step of an actuator is all there is.

@@ -37,6 +37,7 @@ ON_ITS_WAY, BACK = 2 / 3, 1 / 3  # of a clear departure
 _PREFERRED = 1.25  # of two tags that explain a departure about equally, the one that has moved
 _DISTINCT = 0.6  # of a tag's effect, at most, may look like that of the tags already found
 _TWIN = 0.15  # of its deviation is all that other tags leave unexplained
+_EXPLAINED = 0.4  # the same, for a tag whose wear can still be told without them
 _MOST_CAUSES = 32
 
 
@@ -99,6 +100,7 @@ class Reference:
         columns: Ints,
         period: int,
     ) -> Self:
+        thinned = len(columns) < np.count_nonzero(scaler.unit)
         standard, filled = standard[:, columns], filled[:, columns]
         scaler = Scaler(scaler.centre[columns], scaler.scale[columns])
         fold = np.arange(len(time)) * FOLDS // len(time)
@@ -118,6 +120,8 @@ class Reference:
         clear = np.maximum(_DAYS_SPREADS * (1 + 1 / len(firsts)) * of_days, of_rows)
         ends = np.quantile(zeroed(standard), [0.01, 0.99], axis=0) * scaler.unit + scaler.centre
         own, counting = own[columns], kinds.counting[columns]
+        if thinned:  # what its twin explained is left to the reference that has both
+            clear[of_rows > _EXPLAINED] = np.inf
         clear = np.maximum(clear, _SMALLEST)
         return cls(scaler, whole, time[[0, -1]], columns, own, counting, clear, ends)
 

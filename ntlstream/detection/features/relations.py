@@ -72,14 +72,17 @@ class Relations:
             filled[own[:, None], shared] = -implied.T
 
 
-def without_holes(standard: Floats, normal: Flags, wild: float) -> Floats:
+def without_holes(
+    standard: Floats, normal: Flags, wild: float, frozen: Flags | bool = False
+) -> Floats:
     """Rows to fit relations to, none further out than `wild`. A short hole holds the last value.
 
     A long one, as a suspended tag leaves, takes what the other tags imply: a value that is held
-    while they move on would teach that it has nothing to do with them.
+    while they move on would teach that it has nothing to do with them. A tag whose holes
+    are where it was `frozen` did hold its value.
     """
     filled = zeroed(held(standard)).clip(-wild, wild)
-    if not (holes := np.isnan(standard) & normal[:, None]).any():
+    if not (holes := np.isnan(standard) & normal[:, None] & np.logical_not(frozen)).any():
         return filled
     long = streak(holes) + streak(holes[::-1])[::-1] > _HELD_FOR + 1
     whole = filled[normal & ~long.any(1)]

@@ -55,6 +55,7 @@ class Residuals:
         cls,
         standard: Floats,
         may_wander: Flags,
+        glitchy: Flags,
         normal: Flags,
         vouched: Flags,
         *,
@@ -69,7 +70,7 @@ class Residuals:
         steady = _detrended(standard, wandering)
         offset = np.where(wandering, np.nanmean(steady[normal], 0), 0)
         gain = np.where(wandering, 1 / np.fmax(np.nanstd(steady[normal], 0), _QUIETEST), 1)
-        filled = without_holes((steady - offset) * gain, normal, _WILD)
+        filled = without_holes((steady - offset) * gain, normal, _WILD, glitchy)
         usable = normal & lagged(normal, 1, False) & lagged(normal, LAGS, False)
 
         edges = np.searchsorted(normal.cumsum(), np.linspace(0, normal.sum(), FOLDS + 1), "right")

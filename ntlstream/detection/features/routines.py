@@ -18,6 +18,7 @@ from ntlstream.records import Flags, Floats, Ints, Rows
 _RARE = 0.1  # of the time, at most
 _APART = 1.5  # widths of the usual range, beyond it: noise does not get there
 _FEWEST, _SHORTEST = 3, 3  # visits and their rows, for a sensor; an actuator's always count
+_LEVEL = 0.25  # of their distance, within which a sensor's visits lie; upsets go anywhere
 _OVERDUE, _AT_LEAST = 3, 8  # times the longest visit, and so many rows more
 _SIDES = np.array([[-1.0], [1.0]])
 
@@ -47,7 +48,9 @@ class Routines:
             for side, (way, end) in enumerate([(-1, low), (1, high)]):
                 if not (far := way * (known - end) > margin).any():
                     continue
-                typical = np.quantile(known[far], 0.5, method="nearest")
+                least, typical, most = np.quantile(known[far], [0.2, 0.5, 0.8], method="nearest")
+                if not states[tag] and most - least > _LEVEL * abs(typical - end):
+                    continue
                 edge = end + way * max(margin, abs(typical - end) / 2)
                 spans = runs((way * (column - edge) > 0) & normal)
                 lengths = spans[:, 1] - spans[:, 0] + 1

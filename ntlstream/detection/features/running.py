@@ -93,6 +93,7 @@ class Stops:
         """`rows` are marked by `with_stops`."""
         begun, doubted = {}, set(rows.time[~trusted].tolist())
         longest, unbroken = dict(self.longest), set(self.unbroken)
+        usual = trusted.copy()
         for area in config.runs:
             own = Halts.of(rows, config, area)
             ticks = rows.time[own.begins & (rows.time - own.ran == config.period)].tolist()
@@ -100,9 +101,11 @@ class Stops:
             # In a sample a stop may seem longer than it was, which only delays an alert.
             if len(lasted := (rows.time - own.ran)[own.down & trusted & (own.ran > -FOREVER)]):
                 longest[area] = max(longest.get(area, 0), int(lasted.max()))
+            # The grace after a trip shows nothing of what a stop is like.
+            usual &= trusted[rows.time.searchsorted(own.halted)] | ~own.stopped
             if (own.begins & faults).any() or np.ptp(rows.time) + config.period >= _SHOWN_IN:
                 unbroken.add(area)
-        ranges, seen = dict(self.ranges), rows.is_stopped & trusted[:, None]
+        ranges, seen = dict(self.ranges), rows.is_stopped & usual[:, None]
         for column in np.flatnonzero(seen.any(0)):
             values, tag = rows.values[seen[:, column], column], rows.tags[column]
             if len(values := np.append(values[~np.isnan(values)], ranges.get(tag, []))):

@@ -32,7 +32,13 @@ class Replay:
     def fit(cls, history: History, normal: Flags, *, regimes: bool = True) -> Self:
         """Only what is vouched for may blunt a feature: a fault that slipped by is familiar."""
         profile, residuals = Profile.fit(
-            history.rows, normal, history.config, history.normal, history.steady, regimes=regimes
+            history.rows,
+            normal,
+            history.config,
+            history.normal,
+            history.steady,
+            history.glitchy,
+            regimes=regimes,
         )
         guards = Guards.fit(
             history.rows, normal, history.vouched, profile.kinds, history.config.period
