@@ -116,6 +116,10 @@ def _with_late(
         stored = rows.values[:, column := rows.tags.index(tag)]
         if config.by_exception:  # the rows show only when a value changed
             read = stored != np.r_[previous[:, column] if len(before) else np.nan, stored[:-1]]
+            # Where a late reading began to hold live, the change is that old reading's.
+            began = rows.time.searchsorted(late.until[own], side="right").clip(max=len(rows) - 1)
+            follows = rows.time[began] - late.until[own] <= config.period
+            read[began[follows & (stored[began] == late.value[own])]] = False
         else:
             read = ~held[:, column]
         ticks = np.where(read & ~np.isnan(stored), rows.time, read_at.get(tag, -FOREVER))

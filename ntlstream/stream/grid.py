@@ -209,12 +209,12 @@ class Grid:
             late |= cells.time != cells.stamp
         news = cells
         if late.any():
-            reached = self._senders.newest_before(cells) if live else cells.time
+            reached = self._senders.newest_before(cells) if live else -NEVER
             if live:
                 in_order = cells.stamp >= reached - self._margins.lateness
                 late &= ~in_order | (cells.stamp <= max(last_tick, self._newest() - STRAY))
             time = np.where(late, np.maximum(cells.time, last_tick + 1), cells.stamp)
-            current, cells = reached >= cells.time, replace(cells, time=time)
+            current, cells = reached >= time, replace(cells, time=time)
             news = cells[self._unscored.late(name, cells, late, current, self._newest())]
             cells = cells if self._config.by_exception else cells[~late]
         if live:

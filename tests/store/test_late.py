@@ -107,9 +107,10 @@ class Gateway:
                 live.row(self.partition, stamp, self.tags, self.sent[stamp])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(12))
 def test_each_reading_is_stored_or_counted_in_an_alert(tmp_path, seed):
-    rng, config = np.random.default_rng(seed), in_folder(tmp_path, period="10s")
+    rng = np.random.default_rng(seed)
+    config = in_folder(tmp_path, period="10s", report_by_exception=seed % 2 == 1)
     live, steps = Live(config), []
     monitor = Monitor(config, None)
     gateways = [Gateway(name, rng.choice(["p", "q"]), rng) for name in "abc"[: 1 + seed % 3]]
