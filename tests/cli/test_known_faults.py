@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ntlstream.times import format_instant
-from tests.cli.engineer import Engineer, row_of, station, with_column
+from tests.cli.engineer import TAGS, Engineer, row_of, station, with_column
 
 TRIPS = [(300, 305), (700, 705), (1100, 1105)]
 
@@ -47,6 +47,13 @@ def test_unlabelled_trips_are_listed_as_routine_and_a_long_one_alerts_to_its_end
 def test_unlabelled_trips_of_any_length_are_timed(engineer):
     assert "P101 at 0" in engineer.train(station(1440, 0, [(300, 303), (700, 706), (1100, 1115)]))
     assert next_trip(engineer, 120)[1]["alerting"][360:420].all()
+
+
+def test_trips_that_only_sensors_show_are_timed_too(engineer):
+    assert "FT101 at " in engineer.train(station(1440, 0, [*TRIPS, (900, 909)]).with_tags(TAGS[1:]))
+    assert engineer.backtest(station(600, 9, [(300, 420)]).with_tags(TAGS[1:]))[1]["alerting"][
+        340:420
+    ].all()
 
 
 def test_labels_and_exclusions_hold_through_later_retraining(engineer):

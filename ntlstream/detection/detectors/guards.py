@@ -53,7 +53,7 @@ class Guards:
     context = LONGEST_RUN
 
     @classmethod
-    def fit(cls, rows: Rows, normal: Flags, vouched: Flags, kinds: Kinds, period: int) -> Self:
+    def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, period: int) -> Self:
         values = np.where(normal[:, None] & kinds.judged, kinds.fresh(rows), np.nan)
         ends = np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
         actuators = np.flatnonzero(kinds.are(Kind.STATE))
@@ -80,7 +80,7 @@ class Guards:
         can_freeze = (kinds.kind >= Kind.ANALOGUE) & ~may_stop & kinds.judged
         spans = FAR + _ROAMING * unseen_time(int(normal.sum()) * period)
         return cls(
-            Routines.fit(rows, normal, vouched, kinds),
+            Routines.none(len(rows.tags)),
             states,
             tolerance,
             *_counters(values, ends, kinds, spans),

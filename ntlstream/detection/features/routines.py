@@ -19,6 +19,7 @@ _RARE = 0.1  # of the time, at most
 _APART = 1.5  # widths of the usual range, beyond it: noise does not get there
 _FEWEST, _SHORTEST = 3, 3  # visits and their rows, for a sensor; an actuator's always count
 _LEVEL = 0.25  # of their distance, within which a sensor's visits lie; upsets go anywhere
+_UNLIKE = 4  # times the usual visit. A sensor that has stayed longer has drifted there
 _OVERDUE, _AT_LEAST = 3, 8  # times the longest visit, and so many rows more
 _SIDES = np.array([[-1.0], [1.0]])
 
@@ -33,29 +34,35 @@ class Routines:
     newest: Ints = stored("routines.newest")  # when the last one began
 
     @classmethod
-    def fit(cls, rows: Rows, normal: Flags, vouched: Flags, kinds: Kinds) -> Self:
-        """A visit or two that people have `vouched` for say nothing of how long one may be."""
-        shape = 2, len(rows.tags)
-        edges, usual, value, longest, visits = np.full((5, *shape), np.nan)
-        own = cls(edges, usual, value, longest, visits, np.zeros(shape, np.int64))
-        values, states = kinds.fresh(rows), kinds.are(Kind.STATE)
+    def none(cls, tags: int) -> Self:
+        edge, usual, value, longest, visits = np.full((5, 2, tags), np.nan)
+        return cls(edge, usual, value, longest, visits, np.zeros((2, tags), np.int64))
+
+    @classmethod
+    def fit(cls, rows: Rows, normal: Flags, vouched: Flags, kinds: Kinds, loud: Floats) -> Self:
+        """A sensor beyond its `loud` values alerts anyway, for as long as it stays there."""
+        own, values = cls.none(len(rows.tags)), kinds.fresh(rows)
+        states = kinds.are(Kind.STATE)
         for tag in np.flatnonzero(kinds.judged & kinds.are(Kind.STATE, Kind.ANALOGUE)):
             known = values[normal & ~np.isnan(values[:, tag]), tag]
             low, high = own.usual[:, tag] = np.quantile(known, [_RARE, 1 - _RARE], method="nearest")
             finest = np.diff(np.unique(known)).min()
             margin = 0 if states[tag] else max(_APART * (high - low), 4 * finest)
-            column = held(values[:, tag, None])[:, 0]
             for side, (way, end) in enumerate([(-1, low), (1, high)]):
                 if not (far := way * (known - end) > margin).any():
                     continue
                 least, typical, most = np.quantile(known[far], [0.2, 0.5, 0.8], method="nearest")
-                if not states[tag] and most - least > _LEVEL * abs(typical - end):
-                    continue
                 edge = end + way * max(margin, abs(typical - end) / 2)
-                spans = runs((way * (column - edge) > 0) & normal)
+                spans = runs((way * (held(values[:, tag, None])[:, 0] - edge) > 0) & normal)
                 lengths = spans[:, 1] - spans[:, 0] + 1
-                fewest = 1 if states[tag] and not vouched[spans[:, 0]].any() else _FEWEST
-                if (lengths >= (1 if states[tag] else _SHORTEST)).sum() >= fewest:
+                if states[tag]:  # a visit or two that people vouch for say nothing of the next
+                    timed = len(spans) >= _FEWEST or not vouched[spans[:, 0]].any()
+                else:
+                    learned = way * (typical - loud[side, tag]) < 0
+                    timed = (
+                        learned and most - least <= _LEVEL * abs(typical - end) and _recur(lengths)
+                    )
+                if timed:
                     own.edge[side, tag], own.value[side, tag] = edge, typical
                     own.longest[side, tag], own.visits[side, tag] = lengths.max(), len(spans)
                     own.newest[side, tag] = rows.time[spans[-1, 0]]
@@ -80,3 +87,8 @@ class Routines:
         left = ~inside & (~np.isnan(own) | ended[:, None, self.tags])
         total = inside.cumsum(0) + before[:, self.tags]
         return np.asarray(total - np.maximum.accumulate(np.where(left, total, 0)))
+
+
+def _recur(lengths: Ints) -> bool:
+    lengths = lengths[lengths >= _SHORTEST]
+    return bool(len(lengths) >= _FEWEST and lengths.max() <= _UNLIKE * np.median(lengths))

@@ -11,13 +11,15 @@ from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind
 from ntlstream.detection.features.rare_states import RareStates
-from ntlstream.detection.features.residuals import chunks
+from ntlstream.detection.features.residuals import LEVEL, chunks
+from ntlstream.detection.features.routines import Routines
 from ntlstream.detection.features.switching import Switching
 from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Flags, Floats, Rows, Singles
 from ntlstream.training.history.prepared import History
 
+_LOUD = 4  # times the reach of a tag's level: so far out, it holds any alert open
 _CELLS_AT_ONCE = 100_000  # bounds the memory: every cell has many features
 
 
@@ -40,9 +42,7 @@ class Replay:
             history.glitchy,
             regimes=regimes,
         )
-        guards = Guards.fit(
-            history.rows, normal, history.vouched, profile.kinds, history.config.period
-        )
+        guards = Guards.fit(history.rows, normal, profile.kinds, history.config.period)
         replay = cls(history.rows, profile, guards, residuals)
         replay = replay._with_switching(history.usable & ~history.fault)
         vouched = normal & history.vouched
@@ -72,6 +72,14 @@ class Replay:
     def covering(self, known_normal: Flags) -> Self:
         sizes = self.profile.sizes.covering(self.residuals, known_normal)
         return replace(self, profile=replace(self.profile, sizes=sizes))
+
+    def with_routines(self, normal: Flags, vouched: Flags) -> Self:
+        """Once the sizes are final, since those decide what is learned as normal."""
+        profile = self.profile
+        reach = _LOUD * profile.sizes.reach()[-1, LEVEL] * profile.scaler.unit
+        loud = profile.scaler.centre + np.stack([-reach, reach])
+        routines = Routines.fit(self.rows, normal, vouched, profile.kinds, loud)
+        return replace(self, guards=replace(self.guards, routines=routines))
 
     def features(self, first: int, end: int) -> Features:
         baseline = Baseline.new(len(self.rows.tags))
