@@ -103,8 +103,10 @@ class Devices:
         for at in self._layout.keys:
             group = _within(group, rows[at].distinct()[1])
         repeats = _within(group, time).max() + 1 < len(time)
-        counts = [at for at in self._counts if repeats or self._may_count(rows[at])]
-        codes, keys = {at: rows[at].distinct()[1] for at in self._texts + counts}, []
+        codes, keys = {at: rows[at].distinct()[1] for at in self._texts + self._counts}, []
+        for at in [] if repeats else self._counts:
+            if not (self._may_count(rows[at]) or np.diff(codes[at]).astype(bool).mean() >= 0.9):
+                del codes[at]
         for at in sorted(codes, key=lambda at: self._rank(rows[at], at, codes[at])):
             recurs = 0 < codes[at].max() < len(time) / 2
             if recurs and self._tells_apart(rows, at, _Turns(time, group, codes[at])):
@@ -140,8 +142,8 @@ class Devices:
         elif column.name in self._config.not_tags:
             return False
         elif not _may_name(column, is_text):
-            cycles = not is_text and self._may_count(column) and turns.strict
-            sure = cycles and owns
+            cycles = not is_text and turns.strict
+            sure = cycles and owns and self._may_count(column)
             likely = cycles and any(turns.jump(_numbers(each)) for each in values)
         elif turns.count < max(turns.minority / 2, 4):  # runs
             sure, likely = is_text and vague and named, is_text and owns and not self._layout.long

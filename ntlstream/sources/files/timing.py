@@ -96,8 +96,8 @@ class Timing:
         if self._unknown_zone and written[1].any():
             raise UserError(
                 f"{column.place}: gives its time zone as {quoted(self.stated)}, which could mean "
-                "several. Set files.timezone, such as America/Chicago, or Etc/GMT+6 for a clock "
-                "that stays six hours behind UTC."
+                "several. Set files.timezone to the plant's own, named as Region/City. A clock "
+                "that stays N hours behind UTC all year is Etc/GMT+N."
             )
         return written
 

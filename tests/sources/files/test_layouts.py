@@ -90,6 +90,12 @@ ASKING = {
         {"files": {"device_column": "Laite"}},
         {"1.a": at(A), "2.a": at(B)},
     ),
+    "numbered in an unknown word, and not in step": (
+        "time,Laite,a\n" + rows("{t},17,{a}\n{u},4,{b}"),
+        'files.device_column to "Laite"',
+        {"files": {"device_column": "Laite"}},
+        {"17.a": at(A), "4.a": at(B, SOON)},
+    ),
     "loggers that are not in step": (
         {"T1.csv": "time,a\n" + rows("{t},{a}"), "T2.csv": "time,a\n" + rows("{u},{c}")},
         'files.same_names to .* "split"',
