@@ -105,7 +105,8 @@ class Devices:
         repeats = _within(group, time).max() + 1 < len(time)
         codes, keys = {at: rows[at].distinct()[1] for at in self._texts + self._counts}, []
         for at in [] if repeats else self._counts:
-            if not (self._may_count(rows[at]) or np.diff(codes[at]).astype(bool).mean() >= 0.9):
+            changes = np.count_nonzero(np.diff(codes[at]))
+            if not (self._may_count(rows[at]) or changes >= 0.9 * (len(time) - 1)):
                 del codes[at]
         for at in sorted(codes, key=lambda at: self._rank(rows[at], at, codes[at])):
             recurs = 0 < codes[at].max() < len(time) / 2
