@@ -81,3 +81,12 @@ def test_a_confirmed_fault_does_not_settle(plant):
     plant.feed(1200)
     assert [(each.id, each.state) for each in plant.alerts("anomaly")] == [(anomaly.id, "firing")]
     assert not plant.alerts("change")
+
+
+def test_suspending_a_tag_ends_its_alert_with_no_new_rows(plant):
+    plant.feed(300)
+    (anomaly,) = plant.alerts("anomaly")
+    plant.run("tags", "suspend", anomaly.tags[0], "--for", "1h", "--reason", "a new meter")
+    assert plant.told(anomaly.id, "resolved")["resolution"] == "suspended"
+    plant.feed(700)
+    assert [alert.id for alert in list_alerts(plant.config)] == [anomaly.id]

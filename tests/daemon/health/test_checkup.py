@@ -281,3 +281,8 @@ async def test_a_few_late_readings_are_no_alert_but_one_that_is_dropped_is(daemo
     await deliver(daemon.config)
     told = [(each["state"], each["summary"].split()[5]) for each in receiver.accepted]
     assert told == [("firing", "1"), ("resolved", "1"), ("firing", "1"), ("resolved", "3")]
+
+
+async def test_a_stopped_plant_is_shown_as_such_and_its_instruments_may_be_off(daemon):
+    assert await daemon.run(600, status=Status.STOPPED, missing=[0]) == []
+    assert (daemon.health.status(), daemon.health.vitals().score) == ("plant_stopped", None)
