@@ -92,7 +92,7 @@ class Filler:
             heard = np.maximum(times, marked[0])
         aged = np.where(self._timed, heard[1:], heard[1:].max(axis=1, keepdims=True))
         missing = (aged < ticks[:, None] - self.ages) | (values[1:] == VOID)
-        if senders := self._judged_senders():
+        if senders := {self._tags[each[0][0]]: each for each in self._senders.with_witnesses()}:
             resent = (times[1:] > times[:-1]) & (values[1:] == values[:-1])
             silent_for = silences(self.habits, senders, heard, resent, self._config.age_limit(""))
             silent_for[:, self._timed] = 0
@@ -100,13 +100,6 @@ class Filler:
         values = values[1:]
         values[missing] = np.nan
         return Rows(ticks, self._tags, values)
-
-    def _judged_senders(self) -> dict[str, Ints]:
-        if not len(live := np.flatnonzero(self._senders.is_live)):
-            return {}
-        labels = self._senders.labels[live]
-        several = np.flatnonzero(np.bincount(labels) > 1).tolist()
-        return {self._tags[label]: live[labels == label] for label in several}
 
     def _are_whole_rows(self, ticks: Ints, cells: Cells) -> bool:
         """Whether each tick has one reading of each tag, in the order of the columns."""

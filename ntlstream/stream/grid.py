@@ -11,6 +11,8 @@
    unless the tag has a newer reading.
 6. Of two readings with one tag and stamp, the later one counts. Partitions have no order among
    themselves, so they are taken in the order of their names.
+7. A live reading from ahead of the wall clock closes no row past it. If it is a few minutes ahead,
+   it is kept for its row. If more, it is rejected, but still checked against its limits.
 """
 
 from collections.abc import Sequence
@@ -52,6 +54,7 @@ class _Partition:
     clock: PartitionClock
     progress: Progress = field(default_factory=Progress)
     open: list[Cells] = field(default_factory=list)  # its readings for rows not yet handed out
+    early: list[Cells] = field(default_factory=list)  # they join those at the end of the poll
 
     def joined(self) -> Cells:
         if len(self.open) != 1:
@@ -117,6 +120,11 @@ class Grid:
         state.put_cells(self._filler.held, opened, self._breached.waiting)
         state.tags, state.senders = list(self._columns.tags), self._senders.snapshot()
         state.progress = {name: each.progress for name, each in partitions.items()}
+        state.early = {
+            name: Cells.concat(each.early).packed()
+            for name, each in partitions.items()
+            if each.early
+        }
         state.habits, state.silent_for = self._filler.habits, self._filler.silent_for.tolist()
         state.clocks = {
             name: (each.clock.newest, each.clock.idle, each.clock.unconfirmed.packed())
@@ -145,6 +153,8 @@ class Grid:
             each.progress = state.progress.get(name, each.progress)
             each.open = [placed(opened.get(name, Cells.empty()))]
             self._unscored.note(each.open[0])
+        for name, early in state.early.items():
+            self._partition(name).early = [placed(Cells.unpacked(early))]
         if state.senders:
             self._senders.restore(state.senders, columns)
             self._filler.silent_for[columns[columns >= 0]] = np.array(state.silent_for)[
@@ -183,8 +193,12 @@ class Grid:
             self._senders.place(name, self._columns.known(readings.tags))
             for tags in readings.together:
                 self._senders.link(self._columns.known(tags))
-            if (ahead := self._state.guard.ahead(cells.time, now, self._margins.skew)) is not None:
-                self._reject(name, cells[ahead], "this machine's clock")
+            guard, vouched = self._state.guard, self._senders.any_punctual
+            if (ahead := guard.ahead(cells.time, now, self._margins, vouched)) is not None:
+                far = cells.time > now + self._margins.early
+                self._reject(name, cells[ahead & far], now, "this machine's clock")
+                if len(early := cells[ahead & ~far]):
+                    partition.early.append(early)
                 cells = cells[~ahead]
         self._judge(partition, cells, now)
 
@@ -194,16 +208,21 @@ class Grid:
         accepted, future = partition.clock.admit(cells, now, patient)
         self._take(partition, accepted)
         if len(future):
-            self._reject(partition.clock.partition, future, "the messages around it")
+            self._reject(partition.clock.partition, future, now, "the messages around it")
 
-    def _reject(self, partition: str, cells: Cells, ahead_of: str) -> None:
+    def _reject(self, partition: str, cells: Cells, now: int | None, ahead_of: str) -> None:
         self._unscored.future(partition, cells, ahead_of)
         if self._senders.knows(partition):
-            self._senders.hear(cells[cells.is_value], rejected=True)
+            self._senders.hear(cells[cells.is_value], ahead=True)
+        if now is not None:  # as of its arrival, by the plant's time
+            at = np.full(len(cells), max(now + (self._state.lead or 0), self._last_tick() + 1))
+            self._breached.add(replace(cells, time=at, stamp=at))
 
-    def _take(self, partition: _Partition, cells: Cells) -> None:
-        state, name = self._state, partition.clock.partition
-        last_tick = max(state.closed // self._period * self._period, state.emitted)
+    def _last_tick(self) -> int:
+        return max(self._state.closed // self._period * self._period, self._state.emitted)
+
+    def _take(self, partition: _Partition, cells: Cells, early: bool = False) -> None:
+        name, last_tick = partition.clock.partition, self._last_tick()
         live, late = self._senders.knows(name), cells.time <= last_tick
         if cells.time is not cells.stamp:
             late |= cells.time != cells.stamp
@@ -218,41 +237,67 @@ class Grid:
             news = cells[self._unscored.late(name, cells, late, current, self._newest())]
             cells = cells if self._config.by_exception else cells[~late]
         if live:
-            self._senders.hear(news)
+            self._senders.hear(news, ahead=early)
         self._unscored.note(cells)
         self._breached.add(news)
         partition.open.append(cells)
 
     def _end_poll(self, poll: Polled) -> None:
-        state, leap = self._state, self._margins.leap
-        for name, partition in self._partitions.items():
-            clock, progress, is_read = partition.clock, partition.progress, name in poll.caught_up
-            if len(clock.unconfirmed) and is_read:
-                # Its witnesses are the other partitions and, once it is idle, the time gone by.
-                newest, earliest = self._newest(), int(clock.unconfirmed.time.min())
-                expected = poll.now + state.lead if clock.idle and state.lead is not None else NEVER
-                if (witness := max(newest, expected)) > clock.newest and earliest >= newest - leap:
-                    self._take(partition, clock.confirm(witness + leap, newest))
-            if clock.newest > progress.newest:
-                if clock.newest == self._newest():
-                    state.lead = clock.newest - poll.now
-                progress.newest, progress.stuck = clock.newest, 0
-            elif len(clock.unconfirmed) or not is_read:
-                progress.stuck = 0
-            elif progress.spoke or progress.stuck:
-                progress.stuck = min(progress.stuck + poll.elapsed, self._stuck_after)
-            progress.spoke = False
+        state = self._state
+        for partition in self._partitions.values():
+            self._end_poll_of(partition, poll)
         self._confirm_idle()  # before the senders are judged
-        for name, newest in self._senders.end_poll(poll, state.closed).items():
+        # A partition that is no longer read is idle, but never caught up.
+        idle = [name for name, each in self._partitions.items() if each.clock.idle]
+        for name, newest in self._senders.end_poll(poll, idle, state.closed).items():
             clock = self._partitions[name].clock
             clock.newest = max(clock.newest, newest)
         state.polling = False
-        if state.lead is not None and all(each.clock.idle for each in self._partitions.values()):
+        if (
+            state.lead is not None
+            and state.lead > self._margins.skew
+            and self._senders.any_punctual
+        ):
+            state.lead = 0
+        if state.lead is not None and not any(map(self._is_waited_for, self._partitions.values())):
             lateness = self._margins.lateness
             reached = max(self._newest() + lateness, poll.now + state.lead - lateness)
             ticks = tick_numbers(self._breached.waiting.time, self._period) * self._period
             due = ticks[ticks <= min(reached, self._senders.ceiling)]
             state.closed = int(due.max(initial=state.closed))
+
+    def _end_poll_of(self, partition: _Partition, poll: Polled) -> None:
+        state, leap = self._state, self._margins.leap
+        clock, progress = partition.clock, partition.progress
+        is_read = clock.partition in poll.caught_up
+        if partition.early:
+            self._take_early(partition, poll.now, is_read)
+        if len(clock.unconfirmed) and is_read:
+            # Its witnesses are the other partitions and, once it is idle, the time gone by.
+            newest, earliest = self._newest(), int(clock.unconfirmed.time.min())
+            expected = poll.now + state.lead if clock.idle and state.lead is not None else NEVER
+            if (witness := max(newest, expected)) > clock.newest and earliest >= newest - leap:
+                self._take(partition, clock.confirm(witness + leap, newest))
+        if clock.newest > progress.newest:
+            if clock.newest == self._newest():
+                state.lead = clock.newest - poll.now
+            progress.newest, progress.stuck = clock.newest, 0
+        elif len(clock.unconfirmed) or not is_read:
+            progress.stuck = 0
+        elif progress.spoke or progress.stuck:
+            progress.stuck = min(progress.stuck + poll.elapsed, self._stuck_after)
+        progress.spoke = False
+
+    def _take_early(self, partition: _Partition, now: int, is_read: bool) -> None:
+        """They show that the partition has come as far as the wall clock, if the plant is live."""
+        self._take(partition, Cells.concat(partition.early), early=True)
+        clock, partition.early = partition.clock, []
+        live = self._senders.any_punctual or self._newest() >= now - self._margins.lag
+        if live and is_read and not len(clock.unconfirmed):
+            clock.newest = max(clock.newest, now)
+
+    def _is_waited_for(self, partition: _Partition) -> bool:
+        return not partition.clock.idle and partition.progress.stuck < self._stuck_after
 
     def _confirm_idle(self) -> None:
         for partition in self._partitions.values():
@@ -265,11 +310,7 @@ class Grid:
     def _advance(self) -> None:
         self._confirm_idle()
         state, partitions = self._state, self._partitions.values()
-        marks = [
-            each.clock.watermark
-            for each in partitions
-            if not each.clock.idle and each.progress.stuck < self._stuck_after
-        ]
+        marks = [each.clock.watermark for each in partitions if self._is_waited_for(each)]
         if marks:
             complete = min(marks) - 1
         elif (complete := self._newest()) > state.closed:

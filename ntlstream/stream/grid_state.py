@@ -35,6 +35,7 @@ class GridState(msgspec.Struct):
     polling: bool = False  # live readings have come, and their `Polled` has not
     lead: int | None = None  # of the plant's time over the wall clock, when it last advanced
     guard: ClockGuard = msgspec.field(default_factory=ClockGuard)
+    early: dict[str, Packed] = {}  # each partition's readings of this poll that are a little ahead
     progress: dict[str, Progress] = {}
     senders: SendersState | None = None
     habits: dict[str, Habit] = {}

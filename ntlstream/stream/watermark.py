@@ -9,7 +9,7 @@
 3. A partition's first stamps are held likewise, until there are three. Its time starts at the
    earliest, unless that is over a year before the middle one (a device that boots in 1970).
 
-Before all that, `ClockGuard` rejects live stamps that jump ahead of the wall clock.
+Before all that, `ClockGuard` sets aside live stamps that jump ahead of the wall clock.
 """
 
 from dataclasses import dataclass, replace
@@ -27,7 +27,6 @@ MOST_WAITING_STAMPS = 1_000  # so many confirm a leap, however little time they 
 STRAY = 365 * DAY  # a stamp this long before the others is from a clock that was never set
 MAX_UNCONFIRMED = 100_000  # readings; only a clock that is stuck on one stamp gets near it
 LONGEST_BACKLOG = 30 * DAY  # beyond this, a stamp of today is a stray in an old recording
-CLOCK_SET_AFTER = 10 * MINUTE  # all stamps were ahead for so long: this machine's clock is wrong
 
 _ON_TIME, _LATE, _FUTURE, _UNCONFIRMED = range(4)
 
@@ -40,6 +39,8 @@ class Margins:
     confirming: int  # by stamps that span this much
     skew: int  # stamps this near the wall clock agree with it
     lag: int  # rows go on waiting for a sender that is steadily this far behind
+    early: int  # a stamp up to this far ahead of the wall clock is kept for its row
+    clock_set: int  # all stamps were ahead for so long: this machine's clock is wrong
 
     @classmethod
     def of(cls, config: Config) -> "Margins":
@@ -53,18 +54,27 @@ class Margins:
             confirming=min(lateness, MINUTE) + 5 * period,
             skew=lateness + MINUTE + period,
             lag=lateness + max(5 * MINUTE, 10 * period),
+            early=lateness + 6 * MINUTE + period,
+            clock_set=max(10 * MINUTE, 10 * period),
         )
 
 
 class ClockGuard(msgspec.Struct):
-    """Stamps may lead the wall clock by as much as they have been doing, but not jump further."""
+    """Stamps may lead the wall clock by as much as they have been doing, but not jump further.
+
+    While a punctual sender vouches for the wall clock, they may not lead it at all.
+    """
 
     newest: int = NEVER  # of the stamps that it has passed
     lead: int = 0  # of that stamp over the wall clock
     refusing_since: int | None = None
 
-    def ahead(self, stamps: Ints, now: int, skew: int) -> Flags | None:
-        """The stamps to reject, or None if there are none."""
+    def ahead(self, stamps: Ints, now: int, margins: Margins, vouched: bool) -> Flags | None:
+        """The stamps that are not believed, or None if there are none."""
+        skew = margins.skew
+        if vouched:
+            self.newest, self.lead = min(self.newest, now + skew), min(self.lead, skew)
+            self.refusing_since = self.refusing_since and now
         if (newest := int(stamps.max(initial=NEVER))) <= now + skew:
             self._let_pass(newest, now)
             return None
@@ -73,7 +83,8 @@ class ClockGuard(msgspec.Struct):
         for place, stamp in enumerate(stamps[starts].tolist()):
             since = now if self.refusing_since is None else self.refusing_since
             expected = max(self.newest, now + max(self.lead, 0))
-            if self.newest == NEVER or stamp <= expected + skew or now - since >= CLOCK_SET_AFTER:
+            usual = self.newest == NEVER or stamp <= expected + skew
+            if stamp <= now + skew or (not vouched and (usual or now - since >= margins.clock_set)):
                 self._let_pass(stamp, now)
             else:
                 refused[place], self.refusing_since = True, since

@@ -288,6 +288,7 @@ def test_live_inputs_give_the_same_rows_however_they_are_cut_and_restored(second
         (None, 0, 14),
         (0, 14, 2),
         (40 * MINUTE, 0, 2),
+        (3 * MINUTE, 0, 4),
     ]:
         for at in range(live.now - 60 * resent, live.now, 10):
             live.row(second, at, B)

@@ -9,6 +9,9 @@
 - How long each problem has lasted is stored with the vitals. So restarts do not hide one either.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from ntlstream.config.schema import Config
@@ -57,7 +60,7 @@ class Symptoms:
 
         A slow plant's next row may be an hour away, and it is not unhealthy until then.
         """
-        self._no_data_seconds = no_data_seconds(config)
+        self._config, self._no_data_seconds = config, no_data_seconds(config)
         self.watched_until = now + min(watched_for, self._no_data_seconds)
         self.progress: Progress | None = None
         self._started_at = self._caught_up_at = now
@@ -70,15 +73,18 @@ class Symptoms:
         self._stale_at = now
         self._unseen = durations.unseen
         self._senders: tuple[SenderTrouble, ...] = ()
+        self._awaited_for = 0.0  # since the last row
         self._seen_at: dict[str, float] = {}  # when each kind was last found
 
     def record(self, progress: Progress, now: float) -> None:
         if progress.outdated or (self.progress and self.progress.outdated):
             self._pause(now - max(self._reported_at, self._started_at))
             self.watched_until = now
-        elif self._awaits_a_sender:  # rows are held back, which is no lack of data
-            self._row_at += now - self._reported_at
-        self.progress, self._reported_at, self._senders = progress, now, progress.senders
+        elif self._awaits_a_sender:  # rows are held back, which for a while is no lack of data
+            excused = min(now - self._reported_at, LONG_SECONDS - self._awaited_for)
+            self._row_at, self._awaited_for = self._row_at + excused, self._awaited_for + excused
+        self.progress, self._reported_at = progress, now
+        self._senders = tuple(self._that_matter(progress))
         if progress.caught_up:
             self._caught_up_at = now
         if progress.heard or progress.caught_up:
@@ -86,6 +92,18 @@ class Symptoms:
         for step in progress.steps:
             if len(step.rows):
                 self._record_rows(step, progress.model_tags, now)
+
+    def _that_matter(self, progress: Progress) -> Iterator[SenderTrouble]:
+        """A silent sender may be retired, so only its tags that are watched count."""
+        for each in progress.senders:
+            tags = each.tags
+            if each.kind == "silent" and (watched := set(progress.model_tags)):
+                tags = tuple(tag for tag in tags if tag in watched or self._has_limits(tag))
+            if tags:
+                yield replace(each, tags=tags)
+
+    def _has_limits(self, tag: str) -> bool:
+        return any(limit is not None for limit in self._config.tag(tag).limits)
 
     @property
     def _awaits_a_sender(self) -> bool:
@@ -101,6 +119,7 @@ class Symptoms:
 
     def _record_rows(self, step: Step, tags: tuple[str, ...], now: float) -> None:
         self._row_at, self._newest = now, Status(step.scores.status[-1])
+        self._awaited_for = 0.0
         # Instruments may be switched off with the plant.
         missing = np.isnan(step.rows.with_tags(tags).values) & (self._newest != Status.STOPPED)
         throughout = np.asarray(missing.all(axis=0))
@@ -202,6 +221,7 @@ class Symptoms:
         excused = {"awaited", "silent"} if self._newest == Status.STOPPED else {"awaited"}
         off = [tag for each in self._senders if each.kind not in excused for tag in each.tags]
         why = f" {self._of_senders()}" if off else ""
+        lacking = f"No good reading from {listed(tags)}." if tags else ""
         if self._newest != Status.STALE:
             tags = tuple(dict.fromkeys([*tags, *off]))
         if self._stale_since is not None and self._stale_at - self._stale_since >= LASTS_SECONDS:
@@ -212,7 +232,7 @@ class Symptoms:
         found: Findings = {}
         if tags:
             found["bad_tags"] = Finding(
-                f"No good reading from {listed(tags)}.{why} The other tags are still watched.", tags
+                f"{lacking}{why} The other tags are still watched.".lstrip(), tags
             )
         self._seen_at |= dict.fromkeys(found, now)
         signs = {"stale": self._stale_since is not None, "bad_tags": bool(since or off)}

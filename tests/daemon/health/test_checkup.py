@@ -270,6 +270,18 @@ async def test_rows_that_wait_for_a_sender_are_no_lack_of_data(daemon):
     assert (vitals.status, "sender of b (on t/1)" in vitals.trouble) == ("catching_up", True)
 
 
+async def test_rows_that_wait_for_too_long_are_a_lack_of_data(daemon):
+    await daemon.run(10)
+    awaited = (SenderTrouble("awaited", ("b",), "t/1", HOUR),)
+    assert await daemon.run(400, rows=False, senders=awaited) == ["no_data"]
+
+
+async def test_a_silent_sender_is_an_alert_only_if_its_tags_are_watched(daemon):
+    assert await daemon.run(70, senders=(SenderTrouble("silent", ("old",), "t/1", HOUR),)) == []
+    silent = (SenderTrouble("silent", ("old", "b"), "t/1", HOUR),)
+    assert await daemon.run(70, senders=silent) == ["bad_tags"]
+
+
 async def test_a_few_late_readings_are_no_alert_but_one_that_is_dropped_is(daemon, receiver):
     await daemon.run(10, rejections=[Rejection("p", "late", "", 99)])
     assert await daemon.run(100) == []
