@@ -78,6 +78,7 @@ class Senders:
         self._slack = max(margins.lateness, margins.period)  # rows allow for so much anyway
         self._plant, self._tags = _Plant(), np.empty(0, _TAG)
         self._labels: Ints | None = None
+        self._witnesses: list[tuple[Ints, Ints]] | None = None  # found anew with the labels
         self._heard = False  # whether this poll brought anything
         self._placed: dict[str, Ints] = {}  # each partition's columns in its last readings
 
@@ -106,7 +107,7 @@ class Senders:
                 # If tags move between partitions, those tell nothing about senders.
                 lone, fixed = np.flatnonzero(self._is_lone), not self._tags["roams"].any()
                 labels[lone] = _first_of_each(partition[lone] * fixed, lone)
-            self._labels = labels
+            self._labels, self._witnesses = labels, None
         return self._labels
 
     @property
@@ -123,14 +124,19 @@ class Senders:
     def any_punctual(self) -> bool:
         return self._plant.any_punctual
 
-    def with_witnesses(self) -> Iterator[tuple[Ints, Ints]]:
+    def with_witnesses(self) -> list[tuple[Ints, Ints]]:
         """Each sender of several tags, and the tags whose readings show that it may be alive.
 
         Lone tags may be from any gateway on their topic, which can spread them over partitions.
         """
+        if self._labels is None or self._witnesses is None:
+            self._witnesses = list(self._find_witnesses(self.labels))
+        return self._witnesses
+
+    def _find_witnesses(self, labels: Ints) -> Iterator[tuple[Ints, Ints]]:
         if not len(live := np.flatnonzero(self.is_live)):
             return
-        labels, lone = self.labels[live], self._is_lone
+        labels, lone = labels[live], self._is_lone
         topics = np.array([name.rpartition("/")[0] for name in self._plant.partitions])
         topic = np.unique(topics, return_inverse=True)[1][self._tags["partition"][live]]
         for label in np.flatnonzero(np.bincount(labels) > 1).tolist():
@@ -261,7 +267,7 @@ class Senders:
         interval = self._tags["interval"]
         usual = reached >= front - np.maximum(2 * interval, self._margins.lag)
         overdue = reached < self._plant.front - interval - self._recent
-        return (reached >= front - self._recent) | (usual & overdue)
+        return np.asarray((reached >= front - self._recent) | (usual & overdue))
 
     def _is_racing(self, advance: int, now: int) -> bool:
         """A short step to the present, after a quiet spell, is no race."""
