@@ -159,13 +159,13 @@ def a_lone_clock_is_ahead_for_three_messages(plant: Gateways) -> None:
 
 def by_exception_one_gateway_dies(plant: Gateways) -> None:
     plant.use("kepware")
-    rows = plant.rows_from(now() - 2 * HOUR)[:1200]
+    rows = plant.rows_from(now() - 2 * HOUR)[:2400]
     plant.send(rows, plant.first, 0)
-    plant.send(rows[:300], plant.second, 1)
+    plant.send(rows[:1500], plant.second, 1)  # long enough to learn its habit
     plant.start()
     stored = plant.wait_for_row(rows.time[-2]).with_tags(plant.second)
-    assert not np.isnan(stored.values[:890]).any()
-    assert np.isnan(stored.values[910:]).all()
+    assert not np.isnan(stored.values[:2090]).any()
+    assert np.isnan(stored.values[2110:]).all()
     (alert,) = plant.daemon.wait(lambda: plant.told("bad_tags", "silent for 15m"), "the alert")
     assert tuple(alert["tags"]) == plant.second
 
