@@ -31,13 +31,15 @@ _FEWEST_DAYS = 3  # a reference that is shorter has not shown how days differ, a
 _DAYS_SPREADS = 3.0
 _SMALLEST = 0.1  # deviations: less is within any instrument's accuracy
 # Relations that were fitted over a few days understate a season's effect by about this share.
-_EXTRAPOLATED = 0.25
+# Without twins, which also carry a part of it, they may miss all of it.
+_EXTRAPOLATED, _EXTRAPOLATED_THINNED = 0.4, 1.2
 _ITSELF = 0.6  # of that, for a tag's own move: what drives a season is never wholly explained
 ON_ITS_WAY, BACK = 2 / 3, 1 / 3  # of a clear departure
 _PREFERRED = 1.25  # of two tags that explain a departure about equally, the one that has moved
 _DISTINCT = 0.6  # of a tag's effect, at most, may look like that of the tags already found
 _TWIN = 0.15  # of its deviation is all that other tags leave unexplained
 _EXPLAINED = 0.4  # the same, for a tag whose wear can still be told without them
+_HIDDEN = 0.3  # deviations that a twin moves with one of a tag's, for it to hide that tag's wear
 _MOST_CAUSES = 32
 
 
@@ -66,6 +68,7 @@ class Reference:
     counting: Flags = stored("counting")
     clear: Floats = stored("clear")  # a departure, in deviations
     ends: Floats = stored("ends")  # (2, tags): the range of each, in its own unit
+    leeway: float = stored("leeway")  # of the effect of a move beyond the usual range
 
     @classmethod
     def fit(cls, rows: Rows, normal: Flags, kinds: Kinds, own: Flags, period: int) -> list[Self]:
@@ -100,7 +103,8 @@ class Reference:
         columns: Ints,
         period: int,
     ) -> Self:
-        thinned = len(columns) < np.count_nonzero(scaler.unit)
+        twins = filled[:, np.setdiff1d(np.flatnonzero(scaler.unit), columns)]
+        thinned = bool(twins.size)
         standard, filled = standard[:, columns], filled[:, columns]
         scaler = Scaler(scaler.centre[columns], scaler.scale[columns])
         fold = np.arange(len(time)) * FOLDS // len(time)
@@ -120,10 +124,12 @@ class Reference:
         clear = np.maximum(_DAYS_SPREADS * (1 + 1 / len(firsts)) * of_days, of_rows)
         ends = np.quantile(zeroed(standard), [0.01, 0.99], axis=0) * scaler.unit + scaler.centre
         own, counting = own[columns], kinds.counting[columns]
-        if thinned:  # what its twin explained is left to the reference that has both
-            clear[of_rows > _EXPLAINED] = np.inf
+        if thinned:  # it tells only of tags that a twin could hide, and that others explain
+            hidden = np.abs(np.linalg.lstsq(filled, twins)[0]).max(1) > _HIDDEN
+            clear[(of_rows > _EXPLAINED) | ~hidden] = np.inf
         clear = np.maximum(clear, _SMALLEST)
-        return cls(scaler, whole, time[[0, -1]], columns, own, counting, clear, ends)
+        leeway = _EXTRAPOLATED_THINNED if thinned else _EXTRAPOLATED
+        return cls(scaler, whole, time[[0, -1]], columns, own, counting, clear, ends, leeway)
 
     @cached_property
     def name(self) -> str:
@@ -167,7 +173,7 @@ class Reference:
         weights = precision / precision.diagonal()
         np.fill_diagonal(weights, _ITSELF)
         stretched = np.sqrt(np.square(np.maximum(np.abs(level) - 1, 0)) @ np.square(weights))
-        return np.asarray(self.clear + _EXTRAPOLATED * stretched)
+        return np.asarray(self.clear + self.leeway * stretched)
 
 
 def _without_twins(rows: Floats, order: Ints) -> Ints:

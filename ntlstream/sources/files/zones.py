@@ -24,7 +24,8 @@ _STATED = re.compile(
     r"|(?i:UTC|GMT) ?(?:[-+\u2212] ?\d[\d:.]*|\d\d:\d\d)|(?<![\d:])[-+]\d\d:\d\d"
     rf"|(?<![A-Z])(?:{_SHORT})(?:/(?:{_SHORT}))?(?![A-Z]{{2}}|[a-z])"
     r"|(?<![A-Za-z])(?i:utc|gmt|ces?t|[ecmp][sd]t|jst)(?![a-z])"
-    r"|(?i:(?:\w\. )?[\w.]+ (?:standard|daylight|summer) time|(?:eastern|central|mountain|pacific) time)"
+    r"|(?i:(?:\w\. )?[\w.]+ (?:standard|daylight|summer) time"
+    r"|(?:eastern|central|mountain|pacific) time)"
 )
 
 
