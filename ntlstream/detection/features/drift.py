@@ -75,7 +75,7 @@ class Drift:
         signal = near(signal, reference.scaler.centre, turn[reference.columns])
         standard = reference.scaler.standardise(signal)
         unworn = standard - self.departure
-        pull = reference.regimes.pull(unworn) + reference.regimes.mean_precision @ self.departure
+        pull = reference.pull(unworn) + reference.regimes.mean_precision @ self.departure
         self.sums += [pull.sum(0), zeroed(standard).sum(0), (~np.isnan(standard)).sum(0)]
         self.rows += len(signal)
 

@@ -135,6 +135,11 @@ class Reference:
     def name(self) -> str:
         return "-".join(map(str, [*self.span.tolist(), len(self.own)]))
 
+    def pull(self, standard: Floats) -> Floats:
+        """A tag that only explains others stays within its range, beyond which no regime holds."""
+        ends = self.scaler.standardise(self.ends)
+        return self.regimes.pull(np.where(np.isinf(self.clear), standard.clip(*ends), standard))
+
     def departures(
         self, pull: Floats, level: Floats, movable: Flags, standing: Flags
     ) -> tuple[Floats, Floats]:
