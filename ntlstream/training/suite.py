@@ -127,7 +127,7 @@ def fit(
     found = latent.find(history, config.period, share)
     normal = history.clear_of(found.faults)
     replay = Replay.fit(history, normal).covering(found.routine & normal)
-    replay = replay.with_routines(normal, history.vouched)
+    replay = replay.with_routines(normal, history)
 
     progress("injecting faults", 0.3)
     rng = np.random.default_rng(settings.seed)

@@ -18,6 +18,7 @@ from ntlstream.records import Flags, Floats, Ints, Rows
 _RARE = 0.1  # of the time, at most
 _APART = 1.5  # widths of the usual range, beyond it: noise does not get there
 _FEWEST, _SHORTEST = 3, 3  # visits and their rows, for a sensor; an actuator's always count
+_A_DAY = 0.5  # visits of a sensor. Rarer ones are too few to be learned as normal
 _LEVEL = 0.25  # of their distance, within which a sensor's visits lie; upsets go anywhere
 _UNLIKE = 4  # times the usual visit. A sensor that has stayed longer has drifted there
 _OVERDUE, _AT_LEAST = 3, 8  # times the longest visit, and so many rows more
@@ -39,7 +40,9 @@ class Routines:
         return cls(edge, usual, value, longest, visits, np.zeros((2, tags), np.int64))
 
     @classmethod
-    def fit(cls, rows: Rows, normal: Flags, vouched: Flags, kinds: Kinds, loud: Floats) -> Self:
+    def fit(
+        cls, rows: Rows, normal: Flags, vouched: Flags, kinds: Kinds, loud: Floats, days: float
+    ) -> Self:
         """A sensor beyond its `loud` values alerts anyway, for as long as it stays there."""
         own, values = cls.none(len(rows.tags)), kinds.fresh(rows)
         states = kinds.are(Kind.STATE)
@@ -60,7 +63,9 @@ class Routines:
                 else:
                     learned = way * (typical - loud[side, tag]) < 0
                     timed = (
-                        learned and most - least <= _LEVEL * abs(typical - end) and _recur(lengths)
+                        learned
+                        and most - least <= _LEVEL * abs(typical - end)
+                        and _recur(lengths, days)
                     )
                 if timed:
                     own.edge[side, tag], own.value[side, tag] = edge, typical
@@ -89,6 +94,9 @@ class Routines:
         return np.asarray(total - np.maximum.accumulate(np.where(left, total, 0)))
 
 
-def _recur(lengths: Ints) -> bool:
+def _recur(lengths: Ints, days: float) -> bool:
     lengths = lengths[lengths >= _SHORTEST]
-    return bool(len(lengths) >= _FEWEST and lengths.max() <= _UNLIKE * np.median(lengths))
+    return bool(
+        len(lengths) >= max(_FEWEST, _A_DAY * days)
+        and lengths.max() <= _UNLIKE * np.median(lengths)
+    )

@@ -17,6 +17,7 @@ from ntlstream.detection.features.switching import Switching
 from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import Features, Profile
 from ntlstream.records import Flags, Floats, Rows, Singles
+from ntlstream.times import DAY
 from ntlstream.training.history.prepared import History
 
 _LOUD = 4  # times the reach of a tag's level: so far out, it holds any alert open
@@ -73,12 +74,13 @@ class Replay:
         sizes = self.profile.sizes.covering(self.residuals, known_normal)
         return replace(self, profile=replace(self.profile, sizes=sizes))
 
-    def with_routines(self, normal: Flags, vouched: Flags) -> Self:
+    def with_routines(self, normal: Flags, history: History) -> Self:
         """Once the sizes are final, since those decide what is learned as normal."""
         profile = self.profile
         reach = _LOUD * profile.sizes.reach()[-1, LEVEL] * profile.scaler.unit
         loud = profile.scaler.centre + np.stack([-reach, reach])
-        routines = Routines.fit(self.rows, normal, vouched, profile.kinds, loud)
+        days = normal.sum() * history.config.period / DAY
+        routines = Routines.fit(self.rows, normal, history.vouched, profile.kinds, loud, days)
         return replace(self, guards=replace(self.guards, routines=routines))
 
     def features(self, first: int, end: int) -> Features:
