@@ -1,7 +1,7 @@
 """Instants and durations are whole microseconds; instants count from the Unix epoch."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 MILLISECOND = 1_000
 SECOND = 1_000_000
@@ -16,17 +16,35 @@ _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
 
 
-def to_datetime(instant: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=int(instant))
+def to_datetime(instant: int, zone: tzinfo = UTC) -> datetime:
+    return (_EPOCH + timedelta(microseconds=int(instant))).astimezone(zone)
 
 
 def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
-def format_instant(instant: int) -> str:
-    """ISO 8601 in UTC, such as `2026-03-02T06:00:00Z`."""
-    return to_datetime(instant).isoformat().replace("+00:00", "Z")
+def format_instant(instant: int, zone: tzinfo = UTC) -> str:
+    """ISO 8601, such as `2026-03-02T06:00:00Z` or `2026-03-02T07:00:00+01:00`."""
+    return to_datetime(instant, zone).isoformat().replace("+00:00", "Z")
+
+
+def parse_instant(text: str, zone: tzinfo) -> int:
+    """A time as a person types it. One with no offset is in `zone`, and must be there once."""
+    try:
+        parsed = datetime.fromisoformat(text.strip())
+        either = [parsed.replace(tzinfo=parsed.tzinfo or zone, fold=fold) for fold in (0, 1)]
+    except ValueError:
+        raise ValueError(f'"{text}" is not a time. Write it as 2026-03-02T06:00') from None
+    if not 1900 < parsed.year < 9999:
+        raise ValueError(f'"{text}" is out of range. Check its year')
+    first, second = map(from_datetime, either)
+    if first != second:
+        raise ValueError(
+            f'"{text}" {"comes twice" if first < second else "is skipped"} in {zone}, as the '
+            f"clocks change. Write {either[0].isoformat()} or {either[1].isoformat()}"
+        )
+    return first
 
 
 def parse_duration(text: str) -> int:

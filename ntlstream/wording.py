@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from datetime import tzinfo
 from itertools import pairwise
 
 from ntlstream.records import Alert, Basis, Evidence
-from ntlstream.times import DAY, format_duration, format_instant
+from ntlstream.times import SECOND, format_duration, to_datetime
 
 REASONS = {
     "high": "too high",
@@ -47,20 +48,22 @@ _BASES: dict[Basis, str] = {
 _FIXED_RANGES = {"limit": "from its limits", "new_state": "from the states seen in training"}
 
 
-def headline(alert: Alert) -> str:
+def headline(alert: Alert, zone: tzinfo) -> str:
     if alert.summary:
         return alert.summary
-    return sentence(alert.evidence[0], alert.started_at) if alert.evidence else "No tag stands out"
+    if not alert.evidence:
+        return "No tag stands out"
+    return sentence(alert.evidence[0], alert.started_at, zone)
 
 
-def sentence(evidence: Evidence, dated: int) -> str:
+def sentence(evidence: Evidence, dated: int, zone: tzinfo) -> str:
     """Such as `FT201 was 41 m³/h at 06:00:12, expected 115 to 122`.
 
     `dated` is an instant whose date the reader is shown, so a time on that day needs none.
     It is plain text: escape it for markup.
     """
     value, expected = reading(evidence)
-    tag, when = evidence.tag, taken(evidence, dated)
+    tag, when = evidence.tag, taken(evidence, dated, zone)
     if evidence.reason == "frozen":
         return f"{tag} was frozen at {value} {when}"
     if evidence.reason == "stopped":
@@ -73,11 +76,9 @@ def sentence(evidence: Evidence, dated: int) -> str:
     return f"{tag} {verb} {value} {when}{remark.get(evidence.reason, '')}, expected {expected}"
 
 
-def taken(evidence: Evidence, dated: int) -> str:
+def taken(evidence: Evidence, dated: int, zone: tzinfo) -> str:
     """When its value is from: `at 06:00:12`, or `over the 16s up to 06:00:12` for a mean."""
-    at = moment(evidence.at)
-    if evidence.at // DAY == dated // DAY:
-        at = at.partition(" ")[2]
+    at = moment(evidence.at, zone).removeprefix(f"{to_datetime(dated, zone).date()} ")
     if evidence.averaged_over:
         return f"over the {format_duration(evidence.averaged_over)} up to {at}"
     return f"at {at}"
@@ -132,9 +133,20 @@ def numbers(*values: float) -> list[str]:
     return [text.rstrip("0").rstrip(".") if "." in text else text for text in texts]
 
 
-def moment(instant: int) -> str:
-    """In UTC, such as `2026-03-02 06:00:00`."""
-    return format_instant(instant).replace("T", " ").removesuffix("Z")
+def moment(instant: int, zone: tzinfo) -> str:
+    """Such as `2026-03-02 06:00:00`, for a reader who is told the zone elsewhere."""
+    return to_datetime(instant, zone).replace(tzinfo=None).isoformat(" ")
+
+
+def zoned(instant: int, zone: tzinfo) -> str:
+    """To the second, such as `2026-03-02 07:00:00 CET`."""
+    return f"{moment(instant // SECOND * SECOND, zone)} {to_datetime(instant, zone).tzname()}"
+
+
+def between(start: int, end: int, zone: tzinfo) -> str:
+    """Such as `2026-03-02 06:00:00 to 2026-03-02 14:00:00 CET`; both zones if the clocks change."""
+    first, last = zoned(start, zone), zoned(end, zone)
+    return f"{first.removesuffix(' ' + last.rpartition(' ')[2])} to {last}"
 
 
 def printable(text: str) -> str:

@@ -1,4 +1,5 @@
 import math
+from datetime import UTC
 
 import pytest
 from hypothesis import given, settings
@@ -33,15 +34,18 @@ from ntlstream.wording import numbers, printable, reading, sentence
     ],
 )
 def test_a_sentence(reason, values, unit, words):
-    assert sentence(Evidence("FT201", 1, reason, *values, unit, 0, 0, True), 0) == f"FT201 {words}"
+    assert (
+        sentence(Evidence("FT201", 1, reason, *values, unit, 0, 0, True), 0, UTC)
+        == f"FT201 {words}"
+    )
 
 
 def test_a_mean_says_so_and_a_time_on_another_day_has_its_date():
     at = DAY + 6 * HOUR + 12 * SECOND
     item = Evidence("FT201", 1, "low", 41, 115, 122, "m³/h", at, at, True, "level", 16 * SECOND)
     words = "FT201 averaged 41 m³/h over the 16s up to {}06:00:12, expected 115 to 122"
-    assert sentence(item, DAY) == words.format("")
-    assert sentence(item, DAY - 1) == words.format("1970-01-02 ")
+    assert sentence(item, DAY, UTC) == words.format("")
+    assert sentence(item, DAY - 1, UTC) == words.format("1970-01-02 ")
 
 
 @given(st.floats(-1e30, 1e30), st.floats(0, 1e30), st.floats(0, 1), st.booleans())

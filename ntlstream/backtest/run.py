@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from datetime import tzinfo
 from itertools import groupby
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from ntlstream.records import Alert, Ints, Scores, Status
 from ntlstream.sources.recording import Recording
 from ntlstream.store.parquet import scores_table
 from ntlstream.times import format_duration
-from ntlstream.wording import moment, some
+from ntlstream.wording import between, moment, some
 
 _MUCH_UNSCORED = 0.1
 _STANDING = 0.1  # of the normal time; a false alert that keeps to the budget is far shorter
@@ -78,6 +79,7 @@ def backtest(
     judged = judge(time, period, scores.score, scores.alerting, truth, spans[:, 0], scores.ddcl)
     summary = Summary(
         plant=config.plant,
+        zone=config.zone,
         model_version=scorer.version,
         budget=str(config.alerts.budget),
         period=period,
@@ -90,8 +92,8 @@ def backtest(
         alerts=alerts,
         verdicts={a.id: verdict for a, verdict in zip(anomalies, judged.verdicts, strict=True)},
         warnings=[
-            *_standing(time, period, anomalies, judged),
-            *_overlap(time, scorer.origin.start, scorer.origin.end),
+            *_standing(time, period, anomalies, judged, config.zone),
+            *_overlap(time, scorer.origin.start, scorer.origin.end, config.zone),
             *_missing([tag for tag in scorer.tags if tag not in present]),
             *_unknown([tag for tag in recording.heard() if tag not in scorer.tags]),
             *_unscored(scores, period),
@@ -162,7 +164,9 @@ def _truth(time: Ints, period: int, recording: Recording, intervals: Ints | None
     return Truth.from_labels(time, recording.labels_at(time))
 
 
-def _standing(time: Ints, period: int, anomalies: list[Alert], judged: Judgement) -> list[str]:
+def _standing(
+    time: Ints, period: int, anomalies: list[Alert], judged: Judgement, zone: tzinfo
+) -> list[str]:
     """Names the alert that was open for the most normal time, if that is much."""
     if not anomalies:
         return []
@@ -177,7 +181,7 @@ def _standing(time: Ints, period: int, anomalies: list[Alert], judged: Judgement
         for first, by in zip(judged.faults[:, 0].tolist(), judged.announcers, strict=True)
     )
     return [
-        f"A standing alert: {anomalies[longest].id} opened at {moment(opened)} and stood for "
+        f"A standing alert: {anomalies[longest].id} opened at {moment(opened, zone)} and stood for "
         f"{format_duration(closed - opened + period)}, {covered[longest] / len(normal):.0%} of the "
         "normal time. "
         + (f"Faults that began under it unannounced: {unannounced:,}. " if unannounced else "")
@@ -185,14 +189,14 @@ def _standing(time: Ints, period: int, anomalies: list[Alert], judged: Judgement
     ]
 
 
-def _overlap(time: Ints, start: int, end: int) -> list[str]:
+def _overlap(time: Ints, start: int, end: int, zone: tzinfo) -> list[str]:
     inside = int(((time >= start) & (time <= end)).sum())
     if not inside:
         return []
     return [
-        f"{inside:,} of {len(time):,} rows lie in the model's training range, {moment(start)} to "
-        f"{moment(end)}. On rows that it was trained on, the figures are better than they would "
-        "be live."
+        f"{inside:,} of {len(time):,} rows lie in the model's training range, "
+        f"{between(start, end, zone)}. On rows that it was trained on, the figures are better than "
+        "they would be live."
     ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from rich import box
 from rich.console import Console
@@ -14,7 +15,7 @@ from ntlstream.backtest.metrics import Evaluation, Metrics, Truth, ratio
 from ntlstream.backtest.protocol import Figures, Judgement
 from ntlstream.records import Alert
 from ntlstream.times import SECOND, WEEK, format_duration, format_instant
-from ntlstream.wording import headline, moment, printable
+from ntlstream.wording import between, headline, moment, printable
 
 FORMAT = 1
 
@@ -45,6 +46,7 @@ class Entrant:
 @dataclass(frozen=True)
 class Summary:
     plant: str
+    zone: ZoneInfo
     model_version: str
     budget: str
     period: int
@@ -84,7 +86,7 @@ class Summary:
     @property
     def extent(self) -> str:
         return (
-            f"{moment(self.start)} to {moment(self.end)} UTC "
+            f"{between(self.start, self.end, self.zone)} "
             f"({format_duration(self.end - self.start + self.period)}), "
             f"{self.ticks:,} rows at {format_duration(self.period)}"
         )
@@ -231,9 +233,9 @@ def _strongest(summary: Summary) -> Iterator[str]:
     if len(strongest) < len(anomalies):
         yield f"The {len(strongest)} strongest of {len(anomalies):,} alerts:"
     for alert in sorted(strongest, key=lambda alert: alert.started_at):
-        why = headline(alert) if alert.evidence else ""
+        why = headline(alert, summary.zone) if alert.evidence else ""
         mark = {"false": " (false alert)", "repeat": " (repeat)"}.get(summary.verdict(alert) or "")
-        yield f"{moment(alert.started_at)}  {why}{mark or ''}"
+        yield f"{moment(alert.started_at, summary.zone)}  {why}{mark or ''}"
     if strongest:
         yield ""
 
@@ -246,5 +248,5 @@ def _changes_and_trends(summary: Summary) -> Iterator[str]:
     first = f" The first {_ALERTS_SHOWN}:" if len(alerts) > _ALERTS_SHOWN else ""
     yield f"Changes and trends, counted apart: {len(alerts):,}, or {rate} a week.{first}"
     for alert in alerts[:_ALERTS_SHOWN]:
-        yield f"{moment(alert.started_at)}  {alert.kind}: {headline(alert)}"
+        yield f"{moment(alert.started_at, summary.zone)}  {alert.kind}: {alert.summary}"
     yield ""

@@ -27,9 +27,9 @@ def row(item: Evidence, config: Config, dated: int) -> dict[str, Any]:
         "share": round(item.share, 3),
         "reason": REASONS[item.reason],
         "reading": reading(item),
-        "taken": f"{'mean ' if item.averaged_over else ''}{taken(item, dated)}",
+        "taken": f"{'mean ' if item.averaged_over else ''}{taken(item, dated, config.zone)}",
         "basis": basis(item),
-        "moved": moment(item.moved_at),
+        "moved": moment(item.moved_at, config.zone),
         "first": item.moved_first,
     }
 

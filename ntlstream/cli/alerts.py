@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from datetime import tzinfo
 from pathlib import Path
 
 import click
@@ -19,27 +20,29 @@ def alerts(config_path: Path, as_json: bool) -> None:
 
     from ntlstream.store.alerts import list_alerts
 
-    found = list_alerts(plant_state.to_read(config_path))
+    config = plant_state.to_read(config_path)
+    found = list_alerts(config)
     if as_json:
         for alert in found:
             click.echo(msgspec.json.encode(alert.to_json()))
     elif found:
-        _print_table(found)
+        _print_table(found, config.zone)
     else:
         click.echo("No alerts. `ntlstream serve` raises them.", err=True)
 
 
-def _print_table(found: Sequence[Alert]) -> None:
+def _print_table(found: Sequence[Alert], zone: tzinfo) -> None:
     lines: list[tuple[str, ...]] = [("ID", "STATE", "STARTED", "LASTED", "PEAK", "AREA", "WHY")]
     lines += [
         (
             alert.id,
             alert.state if alert.resolution in (None, "recovered") else str(alert.resolution),
-            format_instant(alert.started_at),
+            format_instant(alert.started_at, zone),
             "" if alert.ended_at is None else format_duration(alert.ended_at - alert.started_at),
             f"{alert.peak_score:.1f}" if alert.kind == "anomaly" else "",
             printable(alert.area or ""),
-            ("" if alert.kind == "anomaly" else f"{alert.kind}: ") + printable(headline(alert)),
+            ("" if alert.kind == "anomaly" else f"{alert.kind}: ")
+            + printable(headline(alert, zone)),
         )
         for alert in found
     ]

@@ -5,7 +5,7 @@ import click
 from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
-from ntlstream.wording import moment, printable
+from ntlstream.wording import printable, zoned
 
 
 @click.command()
@@ -42,7 +42,7 @@ def restore(config_path: Path, source: Path) -> None:
     from ntlstream.store.locks import sole_daemon
 
     config, group = plant_state.load(config_path)
-    taken = f"the backup of {moment(backup.read(source).taken_at)[:19]} UTC"
+    taken = f"the backup of {zoned(backup.read(source).taken_at, config.zone)}"
     if group:
         shared.Copies(group, config.plant).offer(config, source)
         click.echo(f"The plant's owner will carry on from {taken}.")

@@ -2,6 +2,8 @@ import asyncio
 import logging
 import shlex
 from collections.abc import Sequence
+from datetime import UTC
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -165,7 +167,7 @@ def _recovering(recording: "Recording") -> Flags:
 
 def _print_attacks(attacks: Sequence["Attack"], alerts: Sequence[Alert]) -> None:
     """An attack is caught by an alert that opens during it, or that then names its tag."""
-    lines, caught = [], 0
+    lines, caught, said = [], 0, partial(sentence, zone=UTC)
     for attack in attacks:
         during = [alert for alert in alerts if attack.start <= alert.detected_at <= attack.end]
         named = [
@@ -177,13 +179,13 @@ def _print_attacks(attacks: Sequence["Attack"], alerts: Sequence[Alert]) -> None
         caught += bool(during or named)
         if during:
             delay = format_duration(during[0].detected_at - attack.start)
-            why = "".join(f": {sentence(item, attack.start)}" for item in during[0].evidence[:1])
+            why = "".join(f": {said(item, attack.start)}" for item in during[0].evidence[:1])
             verdict = f"caught after {delay}{why}"
         else:
             verdict = (
-                f"added to an open alert: {sentence(named[0], attack.start)}" if named else "missed"
+                f"added to an open alert: {said(named[0], attack.start)}" if named else "missed"
             )
         what = f"{attack.name}, {' '.join(attack.tags)}"
-        lines.append(f"  {moment(attack.start)[11:16]}  {what:<24} {verdict}")
+        lines.append(f"  {moment(attack.start, UTC)[11:16]}  {what:<24} {verdict}")
     click.secho(f"\nThe daemon caught {caught} of {len(attacks)} simulated attacks:", bold=True)
     click.echo("\n".join(lines))

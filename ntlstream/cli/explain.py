@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,22 +34,22 @@ def explain(config_path: Path, alert_id: str) -> None:
 
     config = plant_state.to_read(config_path)
     alert = find_alert(config, alert_id)
-    for line in (*_heading(alert), *_tags(alert, config)):
+    for line in (*_heading(alert, config.zone), *_tags(alert, config)):
         click.echo(printable(line.rstrip()))
 
 
-def _heading(alert: "Alert") -> Iterator[str]:
-    from ntlstream.wording import moment
+def _heading(alert: "Alert", zone: tzinfo) -> Iterator[str]:
+    from ntlstream.wording import zoned
 
     delay = format_duration(alert.detected_at - alert.started_at)
     yield f"Alert {alert.id} at {alert.plant}: {alert.kind}, {alert.state}"
-    yield f"Started   {moment(alert.started_at)} UTC"
+    yield f"Started   {zoned(alert.started_at, zone)}"
     if not alert.is_health:
-        yield f"Detected  {moment(alert.detected_at)} UTC, after {delay}"
+        yield f"Detected  {zoned(alert.detected_at, zone)}, after {delay}"
     if alert.ended_at is not None:
         lasted = format_duration(alert.ended_at - alert.started_at)
         why = _ENDINGS.get(alert.resolution, "")
-        yield f"Ended     {moment(alert.ended_at)} UTC, after {lasted}{why}"
+        yield f"Ended     {zoned(alert.ended_at, zone)}, after {lasted}{why}"
     if alert.kind == "anomaly":
         yield f"Peak      score {alert.peak_score:.1f}, by model {alert.model_version}"
     else:
@@ -59,17 +60,17 @@ def _tags(alert: "Alert", config: "Config") -> Iterator[str]:
     import numpy as np
 
     from ntlstream.cli.trends import trend
-    from ntlstream.wording import basis, moment, sentence
+    from ntlstream.wording import basis, between, moment, sentence
 
     if not alert.evidence:
         return
-    rows = _history(alert, config)
+    rows, zone = _history(alert, config), config.zone
     during = (rows.time >= alert.started_at) & (rows.time <= (alert.ended_at or np.inf))
     for rank, (item, values) in enumerate(zip(alert.evidence, rows.values.T, strict=True), 1):
         about = config.tag(item.tag).description
-        moved = f"moved {'first, ' if item.moved_first else ''}at {moment(item.moved_at)}"
+        moved = f"moved {'first, ' if item.moved_first else ''}at {moment(item.moved_at, zone)}"
         yield ""
-        yield f"{rank}. {sentence(item, alert.started_at)}"
+        yield f"{rank}. {sentence(item, alert.started_at, zone)}"
         source = basis(item) and f"expected {basis(item)}"
         yield "   " + "; ".join(
             filter(None, [about, f"{item.share:.0%} of the evidence", moved, source])
@@ -77,7 +78,7 @@ def _tags(alert: "Alert", config: "Config") -> Iterator[str]:
         yield from (f"   {line}" for line in trend(rows.time, values, during, config.period))
     yield ""
     if len(rows):
-        yield f"Trends run from {moment(rows.time[0])} to {moment(rows.time[-1])}; ^ is the alert."
+        yield f"Trends run from {between(rows.time[0], rows.time[-1], zone)}; ^ is the alert."
     else:
         yield "No trends: the stored history does not cover this alert."
 

@@ -7,7 +7,7 @@ from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option, instant
 from ntlstream.errors import UserError
 from ntlstream.records import Alert, Label, Verdict
-from ntlstream.wording import moment, printable
+from ntlstream.wording import between, printable
 
 _EFFECTS = {
     "fault": "is a confirmed incident. No model that misses it will pass the gate",
@@ -70,7 +70,7 @@ def feedback(
         lines.append(verdicts.judge_alert(config, judged, chosen[0], author, tags))
     else:
         quiet = ", and the plant's alerts in it page nobody" * said["unfit"]
-        lines = [f"{' to '.join(map(moment, judged))} UTC {_EFFECTS[chosen[0]]}{quiet}."]
+        lines = [f"{between(*judged, config.zone)} {_EFFECTS[chosen[0]]}{quiet}."]
         lines.append(verdicts.judge_span(config, Label(*judged, chosen[0]), author))
     for line in filter(None, lines):
         click.echo(printable(line))

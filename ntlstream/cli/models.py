@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 from ntlstream.times import format_instant
-from ntlstream.wording import moment, printable
+from ntlstream.wording import between, printable, zoned
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
@@ -45,7 +46,7 @@ def list_(config_path: Path, as_json: bool) -> None:
             hold = held.to_json() if held and entry.version == active else None
             click.echo(msgspec.json.encode({**fields, "outdated": outdated, "hold": hold}))
         else:
-            when = moment(entry.added_at)[:19]
+            when = zoned(entry.added_at, config.zone)
             said = "From an earlier release. " * outdated + entry.reason
             click.echo(printable(f"{entry.version}  {state:<7}  {when}  {entry.cause:<8}  {said}"))
     if held and not as_json:
@@ -67,7 +68,7 @@ def show(config_path: Path, version: str | None) -> None:
     # With no active model, `active_bundle` says what to do.
     entry = find_entry(entries, version or active or registry.active_bundle(config).version)
     if manifest := registry.outdated_manifest(config, entry.version):
-        lines = _describe_outdated(entry.version, manifest, entry.version == active)
+        lines = _describe_outdated(entry.version, manifest, entry.version == active, config.zone)
     else:
         lines = describe(registry.load_bundle(config, entry.version), config)
     for line in lines:
@@ -112,11 +113,13 @@ def release(config_path: Path, author: str) -> None:
     click.echo(f"Model {held.version} stays active until a new one passes the gate.")
 
 
-def _describe_outdated(version: str, manifest: dict[str, Any], active: bool) -> Iterator[str]:
+def _describe_outdated(
+    version: str, manifest: dict[str, Any], active: bool, zone: tzinfo
+) -> Iterator[str]:
     origin = manifest["origin"]
     yield (
         f"Model {version}: {len(manifest['tags']):,} tags, trained on {origin['rows']:,} rows from "
-        f"{moment(origin['start'])} to {moment(origin['end'])} UTC"
+        f"{between(origin['start'], origin['end'], zone)}"
     )
     yield "It is from an earlier release of ntlstream, and this one cannot score with it."
     if active:

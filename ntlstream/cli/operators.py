@@ -8,7 +8,7 @@ from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option, instant
 from ntlstream.errors import UserError
 from ntlstream.times import parse_duration
-from ntlstream.wording import printable
+from ntlstream.wording import printable, zoned
 
 
 def _login() -> str:
@@ -38,8 +38,9 @@ def ack(config_path: Path, alert_id: str, note: str, author: str) -> None:
 
     config = plant_state.to_change(config_path)
     alert = find_alert(config, alert_id)
-    done = acknowledge(config, alert, author, note).to_json()
-    click.echo(printable(f"Alert {alert.id}: acknowledged by {done['author']} at {done['at']}."))
+    done = acknowledge(config, alert, author, note)
+    at = zoned(done.at, config.zone)
+    click.echo(printable(f"Alert {alert.id}: acknowledged by {done.author} at {at}."))
     if note.strip():
         click.echo("Your note is in the journal.")
 
@@ -91,6 +92,7 @@ def silence(
     whole_id = None if alert_id is None else find_alert(config, alert_id).id
     scope = silences.Scope(whole_id, kind, tag, area)
     starts_at = None if start is None else instant(start, config)
-    made = silences.create(config, scope, length, author, reason, starts_at).to_json()
-    planned = "" if start is None else f" from {made['starts_at']}"
-    click.echo(printable(f"Silence {made['id']}: {scope}{planned} until {made['ends_at']}."))
+    made = silences.create(config, scope, length, author, reason, starts_at)
+    planned = "" if start is None else f" from {zoned(made.starts_at, config.zone)}"
+    until = zoned(made.ends_at, config.zone)
+    click.echo(printable(f"Silence {made.id}: {scope}{planned} until {until}."))

@@ -1,13 +1,12 @@
 """Parameters that several commands share."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from ntlstream.errors import UserError
-from ntlstream.times import from_datetime
+from ntlstream.times import parse_instant
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
@@ -24,7 +23,6 @@ config_option = click.option(
 
 def instant(text: str, config: "Config") -> int:
     try:
-        parsed = datetime.fromisoformat(text)
-    except ValueError:
-        raise UserError(f'"{text}" is not a time. Write it as 2026-03-02T06:00.') from None
-    return from_datetime(parsed if parsed.tzinfo else parsed.replace(tzinfo=config.files.timezone))
+        return parse_instant(text, config.zone)
+    except ValueError as error:
+        raise UserError(f"{error}.") from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ntlstream.errors import UserError
-from ntlstream.wording import moment, printable
+from ntlstream.wording import printable, zoned
 
 if TYPE_CHECKING:
     from ntlstream.config.fleet import GroupSettings
@@ -101,6 +101,6 @@ def from_shared_copy(
         if pointer and pointer.owned(group)
         else "No worker answers for"
     )
-    taken = moment(backup.read(copy).taken_at)[:19]
-    click.echo(printable(f"{who} this plant. This is from its copy of {taken} UTC."), err=True)
+    taken = zoned(backup.read(copy).taken_at, config.zone)
+    click.echo(printable(f"{who} this plant. This is from its copy of {taken}."), err=True)
     return config

@@ -14,9 +14,10 @@ def rejected(config_path: Path) -> None:
     """Show the input that the daemon could not score, and why."""
     from ntlstream.store.rejections import list_rejections
 
-    counts, samples = list_rejections(plant_state.to_read(config_path))
+    config = plant_state.to_read(config_path)
+    counts, samples = list_rejections(config)
     for seen_at, item in samples:
-        seen = format_instant(seen_at - seen_at % SECOND)
+        seen = format_instant(seen_at - seen_at % SECOND, config.zone)
         click.echo(printable(f"{seen}  {item.partition}  {item.reason}: {item.detail}"))
         if item.sample:
             click.echo(f"    {printable(item.sample.decode(errors='backslashreplace'))}")

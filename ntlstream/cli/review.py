@@ -9,7 +9,7 @@ from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.cli.train import working_bundle
 from ntlstream.records import Query, Verdict
-from ntlstream.wording import moment, printable, sentence
+from ntlstream.wording import between, printable, sentence
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
@@ -42,7 +42,7 @@ def review(config_path: Path, count: int, author: str) -> None:
     queue = list(review_queue(config, bundle, count).items())[:count]
     for place, (number, query) in enumerate(queue, 1):
         click.echo(
-            f"\nWindow {place} of {len(queue)}: {moment(query.start)} to {moment(query.end)} UTC"
+            f"\nWindow {place} of {len(queue)}: {between(query.start, query.end, config.zone)}"
         )
         for line in _shown(query, bundle, config):
             click.echo(printable(line))
@@ -63,5 +63,5 @@ def _shown(query: Query, bundle: "Bundle", config: "Config") -> Iterator[str]:
     rows, evidence = around(config, bundle, query)
     within = (rows.time >= query.start) & (rows.time <= query.end)
     for item, values in zip(evidence, rows.values.T, strict=True):
-        yield f"  {sentence(item, query.start)}"
+        yield f"  {sentence(item, query.start, config.zone)}"
         yield from (f"    {line}" for line in trend(rows.time, values, within, config.period))

@@ -10,7 +10,7 @@ from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
 from ntlstream.times import parse_duration
-from ntlstream.wording import amount, printable
+from ntlstream.wording import amount, printable, zoned
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
@@ -63,7 +63,7 @@ def suspend(config_path: Path, tag: str, duration: str, reason: str, author: str
         raise UserError(f"--for: {error}.") from None
     _check_known(config, tag)
     made = suspensions.suspend(config, tag, length, author, reason)
-    click.echo(printable(f"{tag} is suspended until {made.to_json()['ends_at']}."))
+    click.echo(printable(f"{tag} is suspended until {zoned(made.ends_at, config.zone)}."))
     if any(resting_on([tag], config).intersection(run.when.tags) for run in config.runs.values()):
         click.echo("running.when reads it, so stops go unnoticed meanwhile, and will alert.")
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ntlstream.cli.options import instant
 from ntlstream.errors import UserError
 from ntlstream.records import FOREVER, Rows
-from ntlstream.wording import moment
+from ntlstream.wording import between
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
@@ -100,5 +101,5 @@ def _check_meets(rows: Rows, spans: Spans, problem: str) -> None:
 
 
 def _outside(problem: str, first: int, last: int) -> str:
-    span = f"{moment(first)} to {moment(last)} UTC"
+    span = between(first, last, UTC)
     return f"{problem}, which are from {span}. Check the times, and files.timezone."

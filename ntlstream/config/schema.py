@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Literal, Self, get_args
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     Field,
@@ -81,6 +82,7 @@ class Alerts(Section):
 class Config(Section):
     plant: str = Field(min_length=1, max_length=100)
     period: PositiveDuration
+    timezone: ZoneInfo | None = None
     state_dir: LocalPath = Path("state")
     retention: PositiveDuration | None = written("400d")
     max_age: Duration | None = None
@@ -153,6 +155,11 @@ class Config(Section):
         check_routes(self.routes, self.channels)
         check_kafka_channels(self.channels, self.source.kafka if self.source else None)
         return self
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """That of the plant's clocks, in which people read and type times."""
+        return self.timezone or self.files.timezone
 
     @property
     def not_tags(self) -> frozenset[str]:

@@ -152,14 +152,17 @@ def _alerts(call: _Call) -> object:
     with reading(call.plant.config) as db:
         judged = verdicts.on_alerts(db)
         newest = alerts.newest(db, call.count("limit", 100, 10_000))
-        return [described(db, alert) | {"verdict": judged.get(alert.id)} for alert in newest]
+        return [
+            described(db, alert, call.plant.config.zone) | {"verdict": judged.get(alert.id)}
+            for alert in newest
+        ]
 
 
 @_route("GET", "/alerts/{id}")
 def _alert(call: _Call) -> object:
     alert = call.alert()
     with reading(call.plant.config) as db:
-        return described(db, alert) | {
+        return described(db, alert, call.plant.config.zone) | {
             "verdict": verdicts.on_alerts(db).get(alert.id),
             "journal": [each.to_json() for each in journal.entries(db, alert_id=alert.id)],
             "deliveries": [

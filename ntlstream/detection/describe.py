@@ -10,7 +10,7 @@ from ntlstream.detection.alerting.budget import FEWEST_ALERTS
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.kinds import Kind
 from ntlstream.times import HOUR, format_duration
-from ntlstream.wording import amount, moment, some
+from ntlstream.wording import amount, between, some, zoned
 
 _LISTED = 10
 
@@ -19,16 +19,17 @@ def describe(bundle: Bundle, config: Config) -> Iterator[str]:
     origin = bundle.origin
     yield (
         f"Model {bundle.version}: {len(bundle.tags):,} tags, trained on {origin.rows:,} rows from "
-        f"{moment(origin.start)} to {moment(origin.end)} UTC"
+        f"{between(origin.start, origin.end, config.zone)}"
     )
     if origin.cut_short:
         yield "training.time_limit cut the training short."
     yield from _tags(bundle, config)
-    yield from _faults(bundle)
+    yield from _faults(bundle, config)
     yield from _routines(bundle, config)
     yield from _stops(bundle, config)
     for reference in bundle.ensemble.references[:1]:
-        yield f"Wear is measured against {' to '.join(map(moment, reference.span.tolist()))}."
+        first, last = reference.span.tolist()
+        yield f"Wear is measured against {between(first, last, config.zone)}."
     yield ""
     yield "Detector      Weight  Injected faults caught on held-out time"
     for name, recall in origin.recall.items():
@@ -56,7 +57,7 @@ def _tags(bundle: Bundle, config: Config) -> Iterator[str]:
         yield f"Dropped: {some(bundle.origin.dropped)}"
 
 
-def _faults(bundle: Bundle) -> Iterator[str]:
+def _faults(bundle: Bundle, config: Config) -> Iterator[str]:
     if glitchy := bundle.origin.glitchy:
         yield f"Left out as glitches: wild or frozen readings of {some(glitchy)}"
     for spans, what in (
@@ -69,7 +70,7 @@ def _faults(bundle: Bundle) -> Iterator[str]:
         return
     total = sum(end - start + bundle.period for start, end in faults)
     yield f"Taken for faults and not learned as normal, {format_duration(total)} in all:"
-    yield from _listed([f"{moment(start)} to {moment(end)}" for start, end in faults])
+    yield from _listed([between(start, end, config.zone) for start, end in faults])
     yield "If the plant ran normally throughout, set training.contamination to 0 and train again."
 
 
@@ -84,9 +85,9 @@ def _routines(bundle: Bundle, config: Config) -> Iterator[str]:
         states.append(
             f"{tag} at {amount(routines.value[place], config.tag(tag).unit)}: "
             f"{routines.visits[place]:,.0f} times for up to {longest}, last at "
-            f"{moment(routines.newest[place])}. It alerts after {allowed}"
+            f"{zoned(routines.newest[place], config.zone)}. It alerts after {allowed}"
         )
-    spans = [f"{moment(start)} to {moment(end)}" for start, end in bundle.origin.routine]
+    spans = [between(start, end, config.zone) for start, end in bundle.origin.routine]
     if states or spans:
         yield "Taken as routine, and learned as normal:"
         yield from (*_listed(states), *_listed(spans))

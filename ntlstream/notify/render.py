@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import Any, Literal, get_args
 from urllib.parse import quote
 
@@ -9,7 +10,7 @@ from ntlstream.records import Alert, Resolution
 from ntlstream.store.concerns import in_words, name_of
 from ntlstream.store.outbox import Notice
 from ntlstream.times import SECOND, format_duration
-from ntlstream.wording import KIND_NAMES, headline, moment, printable, sentence
+from ntlstream.wording import KIND_NAMES, headline, printable, sentence, zoned
 
 DIGEST_ALERTS = 25  # with LINE_LENGTH, this keeps a digest within every service's size limit
 LINE_LENGTH = 200
@@ -45,6 +46,7 @@ def clip(text: str, most: int = LINE_LENGTH) -> str:
 @dataclass(frozen=True)
 class Renderer:
     console: str | None  # its address
+    zone: tzinfo
 
     def link(self, alert: Alert, whole_plant: bool = False) -> str | None:
         if self.console is None:
@@ -56,17 +58,19 @@ class Renderer:
         alert = notice.alert
         new = set(map(name_of, notice.news))
         evidence = sorted(alert.evidence, key=lambda item: item.tag not in new)
-        lines = [clip(sentence(item, alert.started_at)) for item in evidence[:_TAGS_DESCRIBED]]
+        lines = [
+            clip(sentence(item, alert.started_at, self.zone)) for item in evidence[:_TAGS_DESCRIBED]
+        ]
         if more := evidence[_TAGS_DESCRIBED:]:
             lines.append(clip(f"Also involved: {', '.join(item.tag for item in more)}"))
         if alert.summary or not lines:
-            lines.insert(0, clip(headline(alert), 2 * LINE_LENGTH))
+            lines.insert(0, clip(headline(alert, self.zone), 2 * LINE_LENGTH))
         if alert.state == "resolved":
             lines[0] = f"When it fired: {lines[0]}"
         if alert.resolution == "settled":
             lines.insert(0, _SETTLED)
         place = clip(alert.plant, 40) + (f", {clip(alert.area, 40)}" if alert.area else "")
-        title = f"{place}: {_event_text(notice)} (alert {alert.id})"
+        title = f"{place}: {_event_text(notice, self.zone)} (alert {alert.id})"
         return RenderedMessage(title, lines, self.link(alert), _tone(alert))
 
     def digest(self, notices: Sequence[Notice]) -> RenderedMessage:
@@ -74,7 +78,7 @@ class Renderer:
         latest = list({notice.alert.id: notice.alert for notice in notices}.values())
         firing = [alert for alert in latest if alert.state == "firing"]
         title = f"{clip(latest[0].plant, 40)}: {len(latest)} alerts, {len(firing)} still firing"
-        lines = [_digest_line(each, notices) for each in latest]
+        lines = [_digest_line(each, notices, self.zone) for each in latest]
         tone = min(map(_tone, latest), key=get_args(Tone).index)
         return RenderedMessage(title, lines, self.link(latest[0], whole_plant=True), tone)
 
@@ -95,14 +99,14 @@ def _tone(alert: Alert) -> Tone:
     return "warning" if alert.resolution == "settled" else "resolved"
 
 
-def _digest_line(alert: Alert, notices: Sequence[Notice]) -> str:
+def _digest_line(alert: Alert, notices: Sequence[Notice], zone: tzinfo) -> str:
     news = in_words({new for each in notices if each.alert.id == alert.id for new in each.news})
-    parts = [_state_text(alert), alert.area and clip(alert.area, 40), news and f"new: {news}"]
-    return clip(f"{alert.id} {', '.join(filter(None, parts))}: {headline(alert)}")
+    parts = [_state_text(alert, zone), alert.area and clip(alert.area, 40), news and f"new: {news}"]
+    return clip(f"{alert.id} {', '.join(filter(None, parts))}: {headline(alert, zone)}")
 
 
-def _event_text(notice: Notice) -> str:
-    state = _state_text(notice.alert)
+def _event_text(notice: Notice, zone: tzinfo) -> str:
+    state = _state_text(notice.alert, zone)
     if news := in_words(notice.news):
         return f"new: {clip(news, 80)}; {state}"
     match notice.event:
@@ -115,10 +119,10 @@ def _event_text(notice: Notice) -> str:
     return state
 
 
-def _state_text(alert: Alert) -> str:
-    name, start = KIND_NAMES[alert.kind], moment(alert.started_at // SECOND * SECOND)
+def _state_text(alert: Alert, zone: tzinfo) -> str:
+    name, start = KIND_NAMES[alert.kind], zoned(alert.started_at, zone)
     if alert.ended_at is None:
-        return f"{name} since {start} UTC"
+        return f"{name} since {start}"
     lasted = format_duration((alert.ended_at - alert.started_at) // SECOND * SECOND)
     how = _ENDINGS.get(alert.resolution, "resolved")
-    return f"{how}, {name} for {lasted} from {start} UTC"
+    return f"{how}, {name} for {lasted} from {start}"

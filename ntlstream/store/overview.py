@@ -1,5 +1,6 @@
 """How a plant is doing, as `status`, the API and the console all show it."""
 
+from datetime import tzinfo
 from typing import Any
 
 from ntlstream.config.schema import Config
@@ -58,7 +59,7 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
             "hold": hold and hold.to_json(),
             "newest_row": newest and format_instant(newest),
             "score": vitals.score,
-            "firing": [described(db, alert) for alert in alerts.firing(db)],
+            "firing": [described(db, alert, config.zone) for alert in alerts.firing(db)],
             "silences": [
                 each.to_json() | {"planned": each.starts_at > now()}
                 for each in silences.not_ended(db, now())
@@ -76,13 +77,13 @@ def overview(config: Config, vitals: Vitals) -> dict[str, Any]:
         }
 
 
-def described(db: Database, alert: Alert) -> dict[str, Any]:
+def described(db: Database, alert: Alert, zone: tzinfo) -> dict[str, Any]:
     """The alert, with what operators have done about it."""
     acknowledged = journal.acknowledgement(db, alert)
     is_open = alert.state == "firing"
     silence = silences.covering(db, alert, now()) if is_open else None
     return alert.to_json() | {
-        "headline": headline(alert),
+        "headline": headline(alert, zone),
         "acknowledged": acknowledged and acknowledged.to_json(),
         "silence": silence and silence.to_json(),
         "in_maintenance": is_open and maintenance.holds_back(db, alert, history.newest_tick(db)),

@@ -13,7 +13,7 @@ from ntlstream.store.concerns import Concern, concerns, name_of
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.times import DAY, SECOND, format_duration, format_instant
-from ntlstream.wording import moment
+from ntlstream.wording import zoned
 
 LONGEST_SILENCE = 30 * DAY
 
@@ -91,7 +91,8 @@ def create(
     given_at, author = now(), journal.checked_text(author, "author")
     start = given_at if start is None else start
     if (end := start + duration) <= given_at:
-        raise UserError(f"That silence would have ended at {_utc(end)}. Check when it starts.")
+        ended = zoned(end, config.zone)
+        raise UserError(f"That silence would have ended at {ended}. Check when it starts.")
     fields = (max(start, given_at), end, author, reason)
     with writing(config) as db, transaction(db):
         given_for = {a.id: sorted(concerns(a)) for a in alerts.firing(db) if scope.covers(a)}
@@ -101,8 +102,8 @@ def create(
             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
             (*fields, scope.alert_id, scope.kind, scope.tag, scope.area, json.dumps(given_for)),
         ).fetchone()
-        planned = f" from {_utc(start)}" if start > given_at else ""
-        detail = f"{scope}{planned} until {_utc(end)}: {reason}"
+        planned = f" from {zoned(start, config.zone)}" if start > given_at else ""
+        detail = f"{scope}{planned} until {zoned(end, config.zone)}: {reason}"
         journal.add(db, author, "silenced", scope.alert_id, detail)
     return Silence(number, *fields, scope, given_for)
 
@@ -159,7 +160,3 @@ def _check(config: Config, scope: Scope) -> None:
     if scope.area and not any(matches(each, scope.area) for each in areas):
         way_out = f"Choose from {', '.join(areas)}" if areas else "Give tags an area in plant.yaml"
         raise UserError(f'No tag is in the area "{scope.area}". {way_out}.')
-
-
-def _utc(instant: int) -> str:
-    return f"{moment(instant // SECOND * SECOND)} UTC"

@@ -13,7 +13,7 @@ from ntlstream.store import history, journal
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.times import DAY, SECOND, format_duration, format_instant
-from ntlstream.wording import moment
+from ntlstream.wording import zoned
 
 LONGEST = 90 * DAY  # long enough for a spare part, and no tag is forgotten for good
 
@@ -42,8 +42,8 @@ def suspend(config: Config, tag: str, duration: int, author: str, reason: str) -
             "INSERT INTO suspensions (tag, ends_at, author, reason, first) VALUES (?, ?, ?, ?, ?)",
             (tag, made.ends_at, made.author, reason, history.newest_tick(db) or 0),
         )
-        until = moment(made.ends_at // SECOND * SECOND)
-        journal.add(db, author, "suspended", None, f"{tag} until {until} UTC: {reason}")
+        until = zoned(made.ends_at, config.zone)
+        journal.add(db, author, "suspended", None, f"{tag} until {until}: {reason}")
     return made
 
 

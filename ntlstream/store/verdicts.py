@@ -15,7 +15,7 @@ from ntlstream.store import alert_bytes, journal, registry
 from ntlstream.store.database import Database, reading, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.times import DAY, format_duration
-from ntlstream.wording import moment
+from ntlstream.wording import between
 
 _LONGEST_AHEAD = 30 * DAY  # as for a silence
 _TOOK_BACK = "took back what a model had learned"
@@ -55,7 +55,7 @@ def withdraw(config: Config, judged: Alert | tuple[int, int], author: str) -> st
         where, alert_id, what = "alert_id = ?", judged.id, ""
     else:
         where, alert_id = "alert_id IS NULL AND first >= ? AND last <= ?", None
-        what = " to ".join(map(moment, judged))
+        what = between(*judged, config.zone)
     fields = [judged.id] if isinstance(judged, Alert) else list(judged)
     with writing(config) as db, transaction(db):
         if not db.execute(f"DELETE FROM verdicts WHERE {where}", fields).rowcount:
@@ -135,7 +135,7 @@ def _judge_span(config: Config, label: Label, author: str, query_id: int | None)
             VALUES (?, ?, ?, ?, ?)""",
             (query_id, label.start, label.end, label.verdict, now()),
         )
-        detail = f"{moment(label.start)} to {moment(label.end)}: {label.verdict}"
+        detail = f"{between(label.start, label.end, config.zone)}: {label.verdict}"
         journal.add(db, author, "judged", None, detail)
     return _retire_if_misled(config, author)
 

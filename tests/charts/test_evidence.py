@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from datetime import UTC
 
 import msgspec
 import numpy as np
@@ -80,14 +81,14 @@ def test_the_faults_cover_the_kinds_of_evidence(shown):
 
 def test_a_headline_quotes_the_tables_first_row_and_its_time(shown):
     for alert in shown.alerts:
-        first, said = shown.tables[alert.id][0], headline(alert)
+        first, said = shown.tables[alert.id][0], headline(alert, UTC)
         assert said.startswith(first["tag"])
         if alert.kind != "anomaly":
             assert said == alert.summary
             continue
         value, expected = first["reading"]
         assert f" {value} {first['taken'].removeprefix('mean ')}" in said
-        assert first["taken"].endswith(moment(alert.evidence[0].at)[11:])
+        assert first["taken"].endswith(moment(alert.evidence[0].at, UTC)[11:])
         assert said.partition(", expected ")[2] == (expected or "")
 
 

@@ -28,6 +28,6 @@ def test_each_verdict_names_its_author(config_path, intake, monkeypatch):
         assert [each.verdict for each in verdicts.given(db)] == ["fault", "unfit", "normal"]
         assert [(each.author, each.alert_id, each.detail) for each in journal.entries(db)] == [
             ("ann", "a1", "fault"),
-            ("ann", None, "2026-03-01 00:00:00 to 2026-03-02 00:00:00: unfit"),
-            ("ann", None, "2026-03-02 00:00:00 to 2026-03-02 00:01:00: normal"),
+            ("ann", None, "2026-03-01 00:00:00 to 2026-03-02 00:00:00 UTC: unfit"),
+            ("ann", None, "2026-03-02 00:00:00 to 2026-03-02 00:01:00 UTC: normal"),
         ]

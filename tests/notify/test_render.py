@@ -1,8 +1,10 @@
+from datetime import UTC
+
 from ntlstream.notify.render import Renderer
 from ntlstream.store.outbox import Notice
 from tests.stored import firing, resolved, standing
 
-RENDERER = Renderer(None)
+RENDERER = Renderer(None, UTC)
 
 
 def test_a_settled_anomaly_does_not_read_as_a_recovery():

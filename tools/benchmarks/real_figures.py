@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +81,7 @@ def first_named(run: Run, tag: str, *, leading: bool) -> str:
     """When a notice first named the tag, and the kind of its alert."""
     for tick, notice in run.notices:
         if tag in notice.tags[: 1 if leading else None]:
-            return f"{moment(tick)} ({notice.kind})"
+            return f"{moment(tick, UTC)} ({notice.kind})"
     return "never"
 
 

@@ -110,13 +110,13 @@ def _alert(summary: Summary, config: Config, alert: Alert, view: tuple[int, int]
         "kind": alert.kind,
         "span": [alert.started_at // MILLISECOND, end // MILLISECOND],
         "view": [instant // MILLISECOND for instant in view],
-        "started": moment(alert.started_at),
-        "detected": moment(alert.detected_at),
+        "started": moment(alert.started_at, summary.zone),
+        "detected": moment(alert.detected_at, summary.zone),
         "lasted": f"{lasted}, still open" if alert.ended_at is None else lasted,
         "resolution": alert.resolution,
         "peak": alert.peak_score,
         "verdict": summary.verdict(alert),
-        "headline": headline(alert),
+        "headline": headline(alert, summary.zone),
         "evidence": [
             evidence.row(item, config, alert.started_at) for item in alert.evidence[:_TAGS_LISTED]
         ],
@@ -133,7 +133,7 @@ def _faults(summary: Summary) -> list[dict[str, Any]]:
         {
             "span": [start // MILLISECOND, end // MILLISECOND],
             "view": [instant // MILLISECOND for instant in _view(summary, start, end)],
-            "started": moment(start),
+            "started": moment(start, summary.zone),
             "lasted": format_duration(end - start + summary.period),
             "delay": None if delay is None else format_duration(delay),
             "announcer": announcer,

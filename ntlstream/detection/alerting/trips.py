@@ -15,7 +15,7 @@ from ntlstream.detection.features.running import Halts, Stops, holds
 from ntlstream.detection.features.trailing import held
 from ntlstream.detection.stored import stored
 from ntlstream.records import FOREVER, Alert, Evidence, Flags, Ints, Resolution, Rows, Verdict
-from ntlstream.wording import moment
+from ntlstream.wording import zoned
 
 
 @dataclass
@@ -93,7 +93,8 @@ def _alert(rows: Rows, area: str, own: Halts, why: str, config: Config, model: s
     evidence = Evidence(
         tag, 1, "stopped", value, value, value, config.tag(tag).unit, tick, tick, True
     )
-    summary = f"{area or 'The plant'} {why}: {run.when.text} last held at {moment(ran)}"
+    when = zoned(ran, config.zone)
+    summary = f"{area or 'The plant'} {why}: {run.when.text} last held at {when}"
     alert = new_alert(config, "anomaly", tick, tick, model, f"stop of {area}")
     alert = replace(alert, evidence=(evidence,), summary=summary, severity="critical")
     return replace(alert, causes=((tag, area),)) if area else caused_by(alert, [tag], config)

@@ -148,5 +148,5 @@ class Stops:
 
 
 def _time_of_day(tick: int, config: Config) -> int:
-    local = datetime.fromtimestamp(tick // SECOND, config.files.timezone)
+    local = datetime.fromtimestamp(tick // SECOND, config.zone)
     return local.hour * HOUR + local.minute * MINUTE

@@ -13,7 +13,7 @@ from ntlstream.notify.render import Renderer
 
 def open_channel(config: Config, name: str, console: str | None) -> Channel:
     """Connects to nothing yet. `console` is the address that messages link to."""
-    settings, renderer = config.channels[name], Renderer(console)
+    settings, renderer = config.channels[name], Renderer(console, config.zone)
     match settings:
         case channels.WebhookSettings():
             return Webhook(settings.url.get_secret_value(), settings.secret, renderer)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from itertools import compress
 
 import numpy as np
@@ -20,7 +21,7 @@ from ntlstream.training.gate.blind_tags import blind_tags
 from ntlstream.training.gate.data import JudgedRows, TestData
 from ntlstream.training.networks.examples import fault_unit
 from ntlstream.training.networks.faults import SPACING, sprinkle
-from ntlstream.wording import moment, some
+from ntlstream.wording import some, zoned
 
 FAULTS = 150  # injected; enough that chance moves the share caught by only a few points
 _FAULT_ROWS = 32  # that must be quiet where one is injected, so that an alarm there is its own
@@ -45,7 +46,7 @@ class _Replay:
 
     def __init__(self, bundle: Bundle, config: Config, without: Collection[str] = ()) -> None:
         self._without = list(without)
-        self.bundle, self.hmm = bundle, bundle.hmm(config)
+        self.bundle, self.hmm, self.zone = bundle, bundle.hmm(config), config.zone
 
     def watch(self, rows: Rows) -> tuple[Flags, Flags]:
         """Which rows lie in an anomalous region, and which have a score."""
@@ -232,7 +233,7 @@ def _recent(
     return Decision(
         False,
         f"It misses {len(missed)} of {len(clear) + len(faint)} recent alerts, such as at "
-        f"{_when(missed[0])}. If they were false, say so with `ntlstream feedback`.",
+        f"{_when(missed[0], new.zone)}. If they were false, say so with `ntlstream feedback`.",
     )
 
 
@@ -242,15 +243,15 @@ def _raises(replay: _Replay, stretch: JudgedRows) -> bool:
     return bool(loud[stretch.judged].any() and not before[-1:].any())
 
 
-def _when(stretch: JudgedRows) -> str:
-    return moment(stretch.rows.time[stretch.judged][0])
+def _when(stretch: JudgedRows, zone: tzinfo) -> str:
+    return zoned(stretch.rows.time[stretch.judged][0], zone)
 
 
 def _incidents(new: _Replay, old: _Replay, incidents: Sequence[JudgedRows]) -> Decision:
     known = [each for each in incidents if old.share_in_alarm(each)]
     missed = [each for each in known if not new.share_in_alarm(each)]
     if missed:
-        when = _when(missed[0])
+        when = _when(missed[0], new.zone)
         return Decision(
             False,
             f"It misses {len(missed)} of {len(known)} confirmed incidents, such as at {when}.",

@@ -4,6 +4,7 @@ import json
 import socket
 import time
 from dataclasses import replace
+from datetime import UTC
 from email.utils import formatdate
 
 import pytest
@@ -18,7 +19,9 @@ from tests.stored import firing
 
 
 async def send(url, alert=None, secret=None):
-    return await Webhook(url, secret, Renderer("http://console")).send(Notice.of(alert or firing()))
+    return await Webhook(url, secret, Renderer("http://console", UTC)).send(
+        Notice.of(alert or firing())
+    )
 
 
 async def test_the_body_is_the_alert_with_a_delivery_key(receiver):
