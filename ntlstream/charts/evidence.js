@@ -11,6 +11,11 @@ const Evidence = (() => {
   const small = (text) => (text ? make("small", {}, text) : null);
   const note = (text) => (text ? make("small", { className: "below" }, text) : null);
   const row = (name, ...cells) => make("tr", {}, cells.map((cell) => make(name, {}, cell)));
+  const labelled = (heads, cells) => make("tr", {}, cells.map((cell, index) => {
+    const element = make("td", {}, cell);
+    element.dataset.label = heads[index];
+    return element;
+  }));
 
   // Call draw() once the element is on the page, where the charts can measure it.
   function trends(evidence, span) {
@@ -34,5 +39,5 @@ const Evidence = (() => {
       item.reason, [item.reading[0], note(item.taken)], [item.reading[1] ?? "–", note(item.basis)],
       [`${shorten(item.moved)} `, item.first ? chip("first", "first") : null]))));
 
-  return { make, chip, small, row, trends, table };
+  return { make, chip, small, row, labelled, trends, table };
 })();

@@ -1,6 +1,6 @@
 """A tag's evidence, as `evidence.js` takes it. The table and the chart show the same numbers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 import numpy as np
 
@@ -18,7 +18,34 @@ if TYPE_CHECKING:
 REACH = 5_000  # ticks that a chart shows on either side of its evidence, at most
 
 
-def row(item: Evidence, config: Config, dated: int) -> dict[str, Any]:
+class Trend(TypedDict):
+    """`mark` is the value quoted. With `mean`, the range is that of the mean."""
+
+    time: list[int]
+    value: series.Line
+    low: series.Line
+    high: series.Line
+    mean: NotRequired[series.Line]
+    mark: tuple[int, float | None]
+
+
+class EvidenceRow(TypedDict):
+    """In words, for a table. `reading` is the value and the expected range."""
+
+    tag: str
+    about: str | None
+    unit: str | None
+    share: float
+    reason: str
+    reading: tuple[str, str | None]
+    taken: str
+    basis: str | None
+    moved: str
+    first: bool
+    trend: NotRequired[Trend | None]
+
+
+def row(item: Evidence, config: Config, dated: int) -> EvidenceRow:
     """`dated` is an instant whose date the page shows."""
     return {
         "tag": item.tag,
@@ -45,7 +72,7 @@ def rows_before(item: Evidence, period: int) -> int:
     return WINDOW + item.averaged_over // period
 
 
-def chart(item: Evidence, bundle: "Bundle", rows: Rows, start: int) -> dict[str, Any] | None:
+def chart(item: Evidence, bundle: "Bundle", rows: Rows, start: int) -> Trend | None:
     """Of the rows from `start` on. None if they lack the evidence's tick, which places the band."""
     if item.tag not in rows.tags or item.at not in rows.time:
         return None
@@ -60,8 +87,12 @@ def chart(item: Evidence, bundle: "Bundle", rows: Rows, start: int) -> dict[str,
         fresh = np.where(rows.is_held[:, column], np.nan, value)
         count = item.averaged_over // bundle.period
         lines["mean"] = item.value + _trailing_mean(fresh - item.value, count)
-    drawn = series.trend(rows.time[shown], {k: v[shown] for k, v in lines.items()}, item.at)
-    return drawn | {"mark": [item.at // MILLISECOND, item.value]}
+    time, kept = series.trend(rows.time[shown], {k: v[shown] for k, v in lines.items()}, item.at)
+    mark = item.at // MILLISECOND, item.value
+    drawn = Trend(time=time, value=kept["value"], low=kept["low"], high=kept["high"], mark=mark)
+    if "mean" in kept:
+        drawn["mean"] = kept["mean"]
+    return drawn
 
 
 def _trailing_mean(values: Floats, count: int) -> Floats:

@@ -6,6 +6,7 @@ The results are what `charts.js` takes. Times are milliseconds since the epoch.
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import floor, log10
+from typing import TypedDict
 
 import numpy as np
 
@@ -18,10 +19,18 @@ _CLOSE_UP_POINTS = 200
 _MOST_SPANS = 2_000
 _TREND_BUCKETS = 70
 
+Line = list[float | None]  # a gap is NaN, which is null in JSON
 
-def timeline(
-    scores: Scores, period: int, close_ups: Sequence[tuple[int, int]]
-) -> dict[str, list[float]]:
+
+class Peaks(TypedDict):
+    """The highest values from each time up to the next. Times are milliseconds since the epoch."""
+
+    time: list[int]
+    score: Line
+    ddcl: Line
+
+
+def timeline(scores: Scores, period: int, close_ups: Sequence[tuple[int, int]]) -> Peaks:
     """The highest score and DDCL from each point's time up to the next; finer in `close_ups`."""
     time = scores.time
     edges = [_evenly(0, len(time), TIMELINE_POINTS)]
@@ -35,7 +44,7 @@ def timeline(
     breaks = np.append(first.searchsorted(gaps), len(first))
     ends = time[np.append(gaps, len(time)) - 1] + period
 
-    def peaks(values: Floats) -> list[float]:
+    def peaks(values: Floats) -> Line:
         highest = np.insert(np.fmax.reduceat(values, first), breaks, np.nan)
         return [float(f"{value:.4g}") for value in highest.tolist()]
 
@@ -46,7 +55,7 @@ def timeline(
     }
 
 
-def regions(spans: Ints, period: int, extent: int) -> list[float]:
+def regions(spans: Ints, period: int, extent: int) -> list[int]:
     """Flat (start, end) pairs from first and last ticks, the earliest first.
 
     Spans that overlap are joined, and of very many, so are close ones.
@@ -67,7 +76,7 @@ def blind_spans(scores: Scores, period: int) -> Ints:
     return np.column_stack([seen[before] + period, seen[before + 1] - period])
 
 
-def trend(time: Ints, lines: Mapping[str, Floats], at: int) -> dict[str, list[float]]:
+def trend(time: Ints, lines: Mapping[str, Floats], at: int) -> tuple[list[int], dict[str, Line]]:
     """Keeps each bucket's lowest and highest row, the one furthest outside its range, and `at`.
 
     The lines are `value`, `low` and `high`, and `mean` where the range is that of a mean.
@@ -84,10 +93,10 @@ def trend(time: Ints, lines: Mapping[str, Floats], at: int) -> dict[str, list[fl
     decimals = 4 - floor(log10(spread)) if 0 < spread < np.inf else 12
     # The row at `at` is quoted in words too, so it is left as it is.
     rounded = np.where(time[kept] == at, table, table.round(decimals))
-    return {"time": milliseconds(time[kept])} | dict(zip(lines, rounded.tolist(), strict=True))
+    return milliseconds(time[kept]), dict(zip(lines, rounded.tolist(), strict=True))
 
 
-def milliseconds(time: Ints) -> list[float]:
+def milliseconds(time: Ints) -> list[int]:
     return list((time // MILLISECOND).tolist())
 
 

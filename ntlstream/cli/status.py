@@ -46,7 +46,7 @@ def _of_the_plant(path: Path) -> dict[str, Any]:
 
     config, group = plant_state.load(path)
     if group is None:
-        return overview(config, stored_vitals(config))
+        return dict(overview(config, stored_vitals(config)))
     pointer = plant_state.pointer_of(config, group)
     if pointer and pointer.owned(group) and plant_state.is_here(config, group, pointer):
         return overview(config, stored_vitals(config)) | {"worker": pointer.worker}

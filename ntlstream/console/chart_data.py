@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
@@ -20,13 +20,37 @@ if TYPE_CHECKING:
 _CHARTED = 6  # tags
 
 
-def timeline(plant: PlantHandle, ticks: int) -> dict[str, Any] | None:
+class Lane(TypedDict):
+    name: str
+    kind: str
+    spans: list[int]
+
+
+class Timeline(series.Peaks):
+    """`level` is the score above which alerts open. Spans are flat pairs of start and end."""
+
+    level: float | None
+    regions: list[int]
+    lanes: list[Lane]
+    period: float
+
+
+class Trends(TypedDict):
+    span: tuple[int, int] | None
+    evidence: list[evidence.EvidenceRow]
+
+
+class Explanation(Trends):
+    timeline: Timeline | None
+
+
+def timeline(plant: PlantHandle, ticks: int) -> Timeline | None:
     with reading(plant.config) as db:
         end = history.newest_tick(db)
     return None if end is None else _timeline(plant, end - ticks * plant.config.period, end, None)
 
 
-def explanation(plant: PlantHandle, alert: Alert) -> dict[str, Any]:
+def explanation(plant: PlantHandle, alert: Alert) -> Explanation:
     config, period = plant.config, plant.config.period
     if not alert.evidence:
         return {"evidence": [], "timeline": None, "span": None}
@@ -39,20 +63,20 @@ def explanation(plant: PlantHandle, alert: Alert) -> dict[str, Any]:
     model = plant.model(alert.model_version)
     bundle = model.bundle if model else None
     return {
-        "span": [alert.started_at // MILLISECOND, last // MILLISECOND],
+        "span": (alert.started_at // MILLISECOND, last // MILLISECOND),
         "evidence": _charted(config, bundle, alert.evidence, alert.started_at, view),
         "timeline": _timeline(plant, start, end, alert.model_version),
     }
 
 
-def window(plant: PlantHandle, query: Query) -> dict[str, Any]:
+def window(plant: PlantHandle, query: Query) -> Trends:
     from ntlstream.training.history.stored import around
 
     bundle = plant.bundle()
     rows, items = around(plant.config, bundle, query)
     view = (int(rows.time[0]), int(rows.time[-1])) if len(rows) else (query.start, query.end)
     return {
-        "span": [query.start // MILLISECOND, query.end // MILLISECOND],
+        "span": (query.start // MILLISECOND, query.end // MILLISECOND),
         "evidence": _charted(plant.config, bundle, items, query.start, view),
     }
 
@@ -63,7 +87,7 @@ def _charted(
     items: Sequence[Evidence],
     dated: int,
     view: tuple[int, int],
-) -> list[dict[str, Any]]:
+) -> list[evidence.EvidenceRow]:
     table, period = [evidence.row(item, config, dated) for item in items], config.period
     if bundle is None or not items:
         return table
@@ -75,9 +99,7 @@ def _charted(
     return table
 
 
-def _timeline(
-    plant: PlantHandle, start: int, end: int, version: str | None
-) -> dict[str, Any] | None:
+def _timeline(plant: PlantHandle, start: int, end: int, version: str | None) -> Timeline | None:
     config, period = plant.config, plant.config.period
     table = history.read_scores(config, start, end)
     if not len(table):
@@ -91,8 +113,9 @@ def _timeline(
     extent, model = end - start, plant.model(version)
     regions = series.regions(spans.reshape(-1, 2), period, extent)
     unwatched = series.regions(series.blind_spans(scores, period), period, extent)
-    return series.timeline(scores, period, []) | {
-        "level": model and model.level,
+    return {
+        **series.timeline(scores, period, []),
+        "level": model.level if model else None,
         "regions": regions,
         "lanes": [
             {"name": "Alerts", "kind": "ntlstream", "spans": regions},

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from ntlstream.console.api import ROSTER
+from ntlstream.console.api.routing import ROSTER
 from ntlstream.console.plant import PlantHandle
 from ntlstream.console.roster import Roster, overview_of
 from ntlstream.records import KINDS, Status

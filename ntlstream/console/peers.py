@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import Any
 
 import aiohttp
 import msgspec
 from aiohttp import web
 from yarl import URL
+
+from ntlstream.store.answers import Overview
 
 FORWARDED = "Ntlstream-Forwarded"  # a request with this header is not forwarded again
 
@@ -23,7 +24,7 @@ class Peers:
             return web.Response(status=answer[0], body=answer[1], content_type="application/json")
         return None
 
-    async def overviews(self, addresses: Iterable[str]) -> dict[str, dict[str, Any]]:
+    async def overviews(self, addresses: Iterable[str]) -> dict[str, Overview]:
         asked = (self._ask("GET", f"{address}/api/plants", b"", 5) for address in addresses)
         return {
             seen["plant"]: seen

@@ -4,11 +4,12 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.store import registry
+from ntlstream.store.answers import Overview
 from ntlstream.store.database import reading
 from ntlstream.store.overview import overview
 from ntlstream.store.vitals import Vitals
@@ -47,7 +48,7 @@ class PlantHandle:
         self.replicate: Callable[[], Awaitable[None]] | None = None
         self._models: dict[str, ActiveModel] = {}
 
-    def overview(self) -> dict[str, Any]:
+    def overview(self) -> Overview:
         return overview(self.config, self.health.vitals())
 
     def model(self, version: str | None = None) -> ActiveModel | None:

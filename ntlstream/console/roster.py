@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from ntlstream.console.plant import PlantHandle
 from ntlstream.errors import UserError
-from ntlstream.store.overview import WATCHING
+from ntlstream.store.answers import Condition, Overview
+from ntlstream.store.overview import WATCHING, in_words
 
 Sample = tuple[str, dict[str, str], float]  # a metric's name, labels and value
 
@@ -18,22 +19,33 @@ class Absent:
     detail: str = ""  # the cause of the failure, or the worker that has it
     address: str | None = None  # of that worker
 
-    def overview(self) -> dict[str, Any]:
+    def overview(self) -> Overview:
         """Has a running plant's fields. For one elsewhere, used if its worker does not answer."""
-        meaning = {
-            "starting": "Not watching yet: starting",
-            "failed": f"Blind: {self.detail}",
-            "unowned": "Blind: no worker is known to own it",
-            "elsewhere": f"Unknown: its worker, {self.detail}, does not answer for it",
+        words: dict[str, tuple[Condition, str, str]] = {
+            "starting": ("waiting", "Not watching yet", "starting"),
+            "failed": ("blind", "Blind", self.detail),
+            "unowned": ("blind", "Blind", "no worker is known to own it"),
+            "elsewhere": (
+                "unknown",
+                "Unknown",
+                f"its worker, {self.detail}, does not answer for it",
+            ),
         }
         return {
             "plant": self.plant,
-            "status": self.status,
-            "watching": False,
-            "meaning": meaning[self.status],
+            **in_words(self.status, *words[self.status]),
+            "timezone": "UTC",
+            "first_model": None,
+            "not_scored": {},
             "shadow": False,
-            **dict.fromkeys(("model_version", "newest_row", "score")),
-            **{name: [] for name in ("firing", "silences", "channels")},
+            "model_version": None,
+            "hold": None,
+            "newest_row": None,
+            "score": None,
+            "firing": [],
+            "silences": [],
+            "maintenance": [],
+            "channels": [],
         }
 
 
@@ -43,7 +55,7 @@ class Roster:
     absent: dict[str, Absent] = field(default_factory=dict)
     samples: Callable[[], Iterable[Sample]] = list
 
-    def overviews(self) -> dict[str, dict[str, Any]]:
+    def overviews(self) -> dict[str, Overview]:
         return {name: overview_of(plant) for name, plant in list(self.running.items())}
 
     def alive(self) -> bool:
@@ -56,7 +68,7 @@ class Roster:
         ) and all(absent.status == "elsewhere" for absent in self.absent.values())
 
 
-def overview_of(plant: PlantHandle) -> dict[str, Any]:
+def overview_of(plant: PlantHandle) -> Overview:
     """One plant's damaged store must not break the list or the metrics of the others."""
     try:
         return plant.overview()

@@ -12,7 +12,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ntlstream.config.http import HttpSettings
-from ntlstream.console import access, api, metrics
+from ntlstream.console import access, metrics
+from ntlstream.console.api.routing import PEERS, ROSTER, ROUTES, answer
 from ntlstream.console.peers import Peers
 from ntlstream.console.roster import Roster
 from ntlstream.errors import UserError
@@ -49,8 +50,9 @@ class Console:
     @asynccontextmanager
     async def serving(self, roster: Roster) -> AsyncIterator[None]:
         app = web.Application(middlewares=[self._guard], client_max_size=16_384)
-        app[api.ROSTER], app[api.PEERS] = roster, Peers(self.token)
-        app.add_routes([*api.routes, web.get("/metrics", metrics.respond), *_open_routes()])
+        app[ROSTER], app[PEERS] = roster, Peers(self.token)
+        app.add_routes(web.route(each.method, each.path, each.handle) for each in ROUTES)
+        app.add_routes([web.get("/metrics", metrics.respond), *_open_routes()])
         quiet = logging.Logger("http", logging.CRITICAL)  # aiohttp would log a bad request's token
         runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=1)
         await runner.setup()
@@ -67,14 +69,14 @@ class Console:
                 access.check(request, self._settings, self.token)
             response = await handler(request)
         except web.HTTPException as error:
-            response = api.answer({"error": error.text}, error.status)
+            response = answer({"error": error.text}, error.status)
             for name in {"WWW-Authenticate", "Allow"} & set(error.headers):
                 response.headers[name] = error.headers[name]
         except UserError as error:
-            response = api.answer({"error": str(error)}, 400)
+            response = answer({"error": str(error)}, 400)
         except Exception:  # a failing request must not stop the plant
             structlog.get_logger().exception("a request failed", path=request.path)
-            response = api.answer({"error": "An internal error. The daemon's log has it."}, 500)
+            response = answer({"error": "An internal error. The daemon's log has it."}, 500)
         response.headers.update(access.HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         return response
@@ -93,7 +95,7 @@ def _open_routes() -> list[web.RouteDef]:
         return web.FileResponse(_HERE / "index.html")
 
     async def probe(request: web.Request) -> web.Response:
-        roster = request.app[api.ROSTER]
+        roster = request.app[ROSTER]
         good = roster.alive() if request.path == "/healthz" else roster.ready()
         return web.Response(text="ok\n" if good else "not ok\n", status=200 if good else 503)
 

@@ -1,12 +1,12 @@
 """How far the history has come towards the first model, for `status`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.store import history
+from ntlstream.store.answers import FirstModelJson
 from ntlstream.store.database import Database
 from ntlstream.times import SECOND, format_duration
 from ntlstream.wording import some
@@ -21,7 +21,7 @@ class Wait:
     left: int | None  # time, at the pace of the recent rows; None if they hold no reading
     sparse_tags: tuple[str, ...]  # that most of the recent rows lack
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> FirstModelJson:
         return {
             "rows": self.rows,
             "rows_needed": self.rows_needed,

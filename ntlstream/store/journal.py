@@ -1,16 +1,15 @@
 """The journal of which operator did what. An acknowledgement is stored only as an entry here."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
+from ntlstream.store.answers import ActionJson, stamp
 from ntlstream.store.concerns import Concern, concerns
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.system.clock import now
-from ntlstream.times import SECOND, format_instant
 
 _LONGEST_TEXT = 500
 _LONGEST_DETAIL = 4 * _LONGEST_TEXT  # a silence's entry quotes its tag and its reason
@@ -26,8 +25,15 @@ class Action:
     alert_id: str | None
     detail: str
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"at": format_instant(self.at // SECOND * SECOND)}
+    def to_json(self) -> ActionJson:
+        return ActionJson(
+            id=self.id,
+            at=stamp(self.at),
+            author=self.author,
+            action=self.action,
+            alert_id=self.alert_id,
+            detail=self.detail,
+        )
 
 
 def acknowledge(config: Config, alert: Alert, author: str, note: str = "") -> Action:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.store import journal, refusals
+from ntlstream.store.answers import HoldJson, stamp
 from ntlstream.store.database import Database, reading, reading_unmigrated, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.system.durable import draft_of
-from ntlstream.times import SECOND, format_instant
 
 if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle
@@ -38,8 +38,8 @@ class Hold:
     def __str__(self) -> str:
         return f"Model {self.version} is held by {self.author}, until `ntlstream models release`."
 
-    def to_json(self) -> dict[str, str]:
-        since = format_instant(self.at // SECOND * SECOND)
+    def to_json(self) -> HoldJson:
+        since = stamp(self.at)
         return {"version": self.version, "author": self.author, "since": since, "text": str(self)}
 
 

@@ -1,18 +1,18 @@
 """Silences: for a set time, channels are not told of the concerns that one covers."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from ntlstream.config.routes import is_kind, known_kind, matches
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
 from ntlstream.store import alerts, journal
+from ntlstream.store.answers import SilenceJson, stamp
 from ntlstream.store.concerns import Concern, concerns, name_of
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.system.clock import now
-from ntlstream.times import DAY, SECOND, format_duration, format_instant
+from ntlstream.times import DAY, SECOND, format_duration
 from ntlstream.wording import zoned
 
 LONGEST_SILENCE = 30 * DAY
@@ -71,12 +71,22 @@ class Silence:
             if each in given_for or (not by_id and self.scope.includes(alert, name_of(each)))
         }
 
-    def to_json(self) -> dict[str, Any]:
-        fields = asdict(self)
-        del fields["given_for"]
-        for name in ("starts_at", "ends_at"):
-            fields[name] = format_instant(fields[name] // SECOND * SECOND)
-        return fields | {"covers": str(self.scope)}
+    def to_json(self) -> SilenceJson:
+        scope = self.scope
+        return {
+            "id": self.id,
+            "starts_at": stamp(self.starts_at),
+            "ends_at": stamp(self.ends_at),
+            "author": self.author,
+            "reason": self.reason,
+            "scope": {
+                "alert_id": scope.alert_id,
+                "kind": scope.kind,
+                "tag": scope.tag,
+                "area": scope.area,
+            },
+            "covers": str(scope),
+        }
 
 
 def create(

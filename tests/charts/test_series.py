@@ -43,11 +43,11 @@ def test_a_trend_keeps_its_extremes_its_excursions_and_a_totalisers_digits():
     low[40_000] += 0.3
     value[123] = 1e9 - 3.25
     lines = {"value": value, "low": low, "high": high}
-    trend = series.trend(SECOND * np.arange(len(value)), lines, 777 * SECOND)
-    assert len(trend["time"]) < 250
+    time, trend = series.trend(SECOND * np.arange(len(value)), lines, 777 * SECOND)
+    assert len(time) < 250
     assert min(trend["value"]) == 1e9 - 3.25
-    assert 40_000_000 in trend["time"]
-    assert trend["low"][trend["time"].index(777_000)] == low[777]
+    assert 40_000_000 in time
+    assert trend["low"][time.index(777_000)] == low[777]
 
 
 def test_regions_that_overlap_are_drawn_as_one():

@@ -15,6 +15,7 @@ from ntlstream.records import Label
 from ntlstream.store import verdicts
 from ntlstream.store.database import reading, writing
 from ntlstream.times import DAY
+from tests.api_schema import Description
 from tests.end_to_end.conftest import Plant
 from tests.peers import fetch_json, installed, running
 from tests.plants import START, small_plant
@@ -252,7 +253,7 @@ def test_a_bad_call_is_explained_and_changes_nothing(served, path, body, status,
     assert json.loads(call(served, API)[1])["silences"] == []
 
 
-def test_no_answer_holds_a_secret(served):
+def test_answers_are_as_described_and_hold_no_secret(served):
     alert = f"/alerts/{served.alert['id']}"
     parts = (
         "",
@@ -264,11 +265,14 @@ def test_no_answer_holds_a_secret(served):
         "/review",
         "/models",
     )
+    described = Description(json.loads(call(served, "/api/openapi.json")[1]))
     for path in ("/", "/metrics", "/api/plants", *(API + part for part in parts)):
         status, text = call(served, path)
         assert status == 200
         assert SECRET not in text
         assert served.token not in text
+        if path.startswith("/api"):
+            described.check("GET", path, status, json.loads(text))
 
 
 def test_prometheus_scrapes_the_metrics(served, tmp_path):

@@ -261,7 +261,7 @@ CASES: list[Callable[[Scene], None]] = [
 
 
 def _status(scene: Scene) -> dict[str, object]:
-    return overview(scene.config, stored_vitals(scene.config))
+    return dict(overview(scene.config, stored_vitals(scene.config)))
 
 
 @contextmanager

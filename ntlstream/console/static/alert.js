@@ -40,20 +40,17 @@ const detailOf = (entry) =>
   (entry.action === "judged" ? entry.detail.replace(/\w+$/, (verdict) => VERDICTS[verdict].toLowerCase()) : entry.detail);
 
 function alertPage() {
-  const banner = region("stack"), header = region(), tags = region(), record = region("stack");
+  const header = region(), tags = region(), record = region("stack");
   const chart = make("div", { className: "timeline short" }), scores = card("Score", legend(), chart);
   const left = make("div", { className: "stack" }, tags, scores);
   const columns = make("div", { className: "columns" }, left, record);
   const stored = thrifty();
   let explained;
   scores.hidden = true;
-  main.append(banner, header, columns);
-  poll(async () => {
+  main.append(header, columns);
+  poll(async (plant) => {
     const path = `/alerts/${encodeURIComponent(pageId)}`;
-    const alert = await plantApi(path), plant = await plantApi("");
-    document.title = `Alert ${alert.id}: ${plantName}`;
-    banner.show([plant.meaning, plant.shadow], () => notices(plant));
-    banner.hidden = !banner.children.length;
+    const alert = await plantApi(path);
     header.show(alert, () => alertHeader(alert));
     record.show(alert, () => alertRecord(alert));
     if (!alert.evidence.length) {
@@ -72,3 +69,5 @@ function alertPage() {
     if (why.timeline) Charts.timeline(chart, why.timeline, () => {});
   }, 5);
 }
+
+addPage("alerts", `alert ${pageId}`, alertPage, { tab: false });

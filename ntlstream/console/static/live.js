@@ -1,16 +1,12 @@
 // The list of plants, and one plant as it runs.
 "use strict";
 
-const tone = (plant) => (plant.watching && plant.status !== "plant_stopped" ? "good" : plant.meaning.startsWith("Blind") ? "bad" : "first");
-
-const alarmsOf = (plant) => plant.firing.filter((alert) => !isShift(alert));
-
 function statusFigures(plant) {
-  const [state, why = "rows are arriving and being scored"] = plant.meaning.split(/: (.*)/s);
+  const why = plant.detail || "rows are arriving and being scored";
   const anomalies = plant.firing.filter((alert) => alert.kind === "anomaly").length;
   const alarms = alarmsOf(plant), shifts = plant.firing.length - alarms.length;
   return [
-    figure("Monitor", state, plant.shadow ? `${why}; shadow mode, so nobody is notified` : why, tone(plant)),
+    figure("Monitor", plant.title, plant.shadow ? `${why}; shadow mode, so nobody is notified` : why, tone(plant)),
     figure("Plant", anomalies ? "Abnormal" : { ok: "Normal", plant_stopped: "Stopped" }[plant.status] ?? "Unknown",
       (plant.score === null ? "no score" : `score ${plant.score.toFixed(1)}`)
       + (shifts ? `; ${shifts} standing ${shifts === 1 ? "change or trend" : "changes or trends"}` : ""),
@@ -18,8 +14,8 @@ function statusFigures(plant) {
     figure("Firing", `${alarms.length}`,
       `${alarms.filter((alert) => !alert.acknowledged).length} unacknowledged, ${alarms.filter(isHealth).length} about health`,
       alarms.length ? "bad" : ""),
-    figure("Newest row", plant.newest_row ? when(plant.newest_row).slice(11) : "None",
-      [plant.newest_row?.slice(0, 10), plant.model_version && `model ${plant.model_version}`,
+    figure("Newest row", plant.newest_row ? clockOf(plant.newest_row, plant.timezone) : "None",
+      [plant.newest_row && dayOf(plant.newest_row, plant.timezone), plant.model_version && `model ${plant.model_version}`,
         plant.hold && `held by ${plant.hold.author}`].filter(Boolean).join(" · ")),
   ];
 }
@@ -41,23 +37,17 @@ function alertChips(alert) {
   ].filter(Boolean);
 }
 
-const alertLine = (alert) => line(
-  [make("b", {}, when(alert.started_at)), small([alert.id, alert.area].filter(Boolean).join(" · "))], alertChips(alert), alert.headline,
+const alertLine = (alert, zone) => line(
+  [make("b", {}, when(alert.started_at, zone)), small([alert.id, alert.area].filter(Boolean).join(" · "))], alertChips(alert), alert.headline,
   { href: `${plantPath(alert.plant)}/alerts/${alert.id}`, className: `line ${alert.state === "firing" && isShift(alert) ? "standing" : alert.state}` });
-
-const notices = (plant) => [
-  plant.watching ? null : text(tone(plant) === "bad" ? "error" : "warning", `${plant.meaning}.`),
-  plant.shadow ? text("warning", "Shadow mode: alerts are recorded, and nobody is notified.") : null,
-];
 
 function plantsPage() {
   const list = region("stack");
   main.append(make("h1", {}, "Plants"), list);
-  poll(async () => {
-    const plants = await api("/plants");
+  poll((plants) => {
     list.show(plants, () => plants.map((plant) => card(make("a", { href: plantPath(plant.plant) }, plant.plant),
       make("a", { href: plantPath(plant.plant), className: "button slim" }, "Open"),
-      make("div", { className: "figures" }, statusFigures(plant)), plant.firing.map(alertLine))));
+      make("div", { className: "figures" }, statusFigures(plant)), plant.firing.map((alert) => alertLine(alert, plant.timezone)))));
   }, 3);
 }
 
@@ -98,13 +88,10 @@ function livePage() {
     drawRanges();
   }
 
-  poll(async () => {
-    const plant = await plantApi("");
+  poll(async (plant) => {
     alerts = await plantApi(`/alerts?limit=${listed}`);
-    const alarms = alarmsOf(plant).length;
-    document.title = `${alarms ? `(${alarms}) ` : ""}${plantName}: ntlstream`;
     figures.show(plant, () => statusFigures(plant));
-    list.show(alerts, () => (alerts.length ? [...alerts.map(alertLine), alerts.length < listed ? null
+    list.show(alerts, () => (alerts.length ? [...alerts.map((alert) => alertLine(alert)), alerts.length < listed ? null
       : make("button", { className: "more", onclick: () => { listed += 100; refresh(); } }, "Show more")]
       : text("empty", "There has been no alert.")));
     side.show([plant.channels, plant.silences, plant.maintenance], () => [
@@ -124,3 +111,6 @@ function livePage() {
     await drawScores(plant);
   }, 2);
 }
+
+addPage(null, "Plants", plantsPage, { tab: false });
+addPage("", "Live", livePage);

@@ -6,7 +6,11 @@ const main = document.querySelector("main");
 const [, , plantName, section = "", pageId] = location.pathname.split("/").map(decodeURIComponent);
 const plantPath = (name = plantName) => `/plants/${encodeURIComponent(name)}`;
 
-const when = (stamp) => stamp.replace("T", " ").replace(/(\.\d+)?Z$/, "");
+// The plant's, once its status has come. Swedish writes a time as 2026-03-02 06:00:00.
+let timeZone = "UTC";
+const when = (stamp, zone = timeZone) => new Date(stamp).toLocaleString("sv", { timeZone: zone });
+const dayOf = (stamp, zone) => when(stamp, zone).slice(0, 10);
+const clockOf = (stamp, zone) => when(stamp, zone).slice(11);
 const text = (className, ...children) => make("p", { className }, ...children);
 const card = (title, ...children) =>
   make("section", { className: "card" }, make("div", { className: "bar" }, make("h2", {}, title), children.shift()), ...children);
@@ -14,12 +18,17 @@ const figure = (title, value, detail, tone = "") =>
   make("div", { className: `figure ${tone}` }, make("h2", {}, title), make("strong", {}, value), make("p", {}, detail));
 const line = (left, right, below, more = {}) => make(more.href ? "a" : "div", { className: "line", ...more },
   make("span", {}, left), make("span", { className: "chips" }, right), below ? make("p", {}, below) : null);
+const heading = (name, about) => make("header", {}, make("h1", {}, `${plantName} `, make("small", {}, name)), text("", about));
+// Each cell knows its heading, since a narrow screen shows a row as a list.
+const table = (heads, rows) => make("div", { className: "scroll" }, make("table", { className: "rows" }, row("th", ...heads),
+  rows.map((cells) => Evidence.labelled(heads, cells))));
 const VERDICTS = { fault: "Real fault", normal: "False alarm", unfit: "Maintenance" };
 // A change or a trend is about the plant, as an anomaly is, but it is no alarm.
 const isShift = (alert) => alert.kind === "change" || alert.kind === "trend";
 const isHealth = (alert) => alert.kind !== "anomaly" && !isShift(alert);
 
 class Cancelled extends Error {}
+class NoAnswer extends Error {}
 
 // fields: {name: [label, input's properties]}. Stays open, with the cause, while `submit` fails.
 function ask(title, about, fields, verb, submit) {
@@ -50,7 +59,7 @@ const request = (path, token, body) => fetch(`/api${path}`, {
   method: body ? "POST" : "GET", body: body && JSON.stringify(body),
   headers: token ? { Authorization: `Bearer ${token}` } : {},
   signal: AbortSignal.timeout(body ? 120000 : 20000),
-});
+}).catch(() => { throw new NoAnswer("The daemon does not answer."); });
 
 let signingIn = null, declined = false;
 function signIn() {
@@ -86,21 +95,47 @@ function complain(message) {
   Object.assign(document.getElementById("trouble"), { hidden: !message, textContent: message });
 }
 
+const TONES = { watching: "good", blind: "bad" };
+const tone = (plant) => TONES[plant.condition] ?? "first";
+const alarmsOf = (plant) => plant.firing.filter((alert) => !isShift(alert));
+
+// Every page says whether the plant is watched, in a strip that stays in view and in the tab's title.
+function showStatus(plants, lost = false) {
+  const unwatched = plants.filter((plant) => !plant.watching), alarms = plants.flatMap(alarmsOf).length;
+  document.title = [lost ? "NO ANSWER" : unwatched.length && "NOT WATCHED", alarms && `(${alarms})`,
+    [plantName, shownPage.name].filter(Boolean).join(" "), "· ntlstream"].filter(Boolean).join(" ");
+  const [plant] = plantName ? plants : [];
+  statusStrip.show([plant?.meaning, plant?.shadow], () => [
+    plant && !plant.watching ? text(plant.condition === "blind" ? "error" : "warning", `${plant.meaning}.`) : null,
+    plant?.shadow ? text("warning", "Shadow mode: alerts are recorded, and nobody is notified.") : null]);
+  if (plant && timeZone !== (timeZone = plant.timezone)) drawNav();
+}
+
+// Calls update(status) every so many seconds, and after each action. On the list of plants it is given all of them.
 // A page that cannot reach the daemon must not go on looking healthy.
 let refresh = async () => {};
 function poll(update, seconds) {
-  refresh = async () => {
+  let due = 0;
+  async function check(forced) {
     try {
-      await update();
+      const status = await (plantName ? plantApi("") : api("/plants"));
+      showStatus([status].flat());
+      if (forced || performance.now() >= due) {
+        await update(status);
+        due = performance.now() + seconds * 1000;
+      }
       if (main.classList.contains("lost")) complain("");
       main.classList.remove("lost");
     } catch (error) {
-      const silent = error instanceof TypeError || error instanceof DOMException;
+      const silent = error instanceof NoAnswer;
+      if (silent) showStatus([], true);
       complain(silent ? "The daemon does not answer. The plant may not be watched, and this page is out of date." : error.message);
       main.classList.add("lost");
+      due = 0;
     }
-  };
-  const again = () => refresh().then(() => setTimeout(again, seconds * 1000));
+  }
+  refresh = () => check(true);
+  const again = () => check(false).then(() => setTimeout(again, Math.min(seconds, 3) * 1000));
   again();
 }
 
@@ -161,12 +196,25 @@ async function askSilence(alert) {
     (given) => plantApi("/silences", { ...given, tag: given.tag || null, area: given.area || null, alert_id: alert?.id }));
 }
 
+// A page's file calls this, and index.html loads the files in the order of their tabs.
+// `path` follows the plant's; null is the list of plants.
+const pages = new Map();
+const addPage = (path, name, show, { tab = true } = {}) => pages.set(path, { path, name, show, tab });
+const statusStrip = region("stack");
+let shownPage;
+
 function drawNav() {
-  const tabs = { "": "Live", review: "Review", models: "Models", journal: "Journal" };
+  const tabs = plantName ? [...pages.values()].filter((page) => page.tab) : [];
   const signedIn = localStorage.token && localStorage.author;
   document.querySelector("nav").replaceChildren(make("a", { href: "/" }, "ntlstream"),
-    ...Object.entries(plantName ? tabs : {}).map(([path, name]) =>
-      make("a", { href: `${plantPath()}${path && "/"}${path}`, ariaCurrent: path === section }, name)),
-    make("div", {}, small(signedIn ? `${localStorage.author} · times are UTC` : "Times are UTC"),
+    ...tabs.map(({ path, name }) => make("a", { href: `${plantPath()}${path && "/"}${path}`, ariaCurrent: path === section }, name)),
+    make("div", {}, small([signedIn && localStorage.author, plantName && `${timeZone} time`].filter(Boolean).join(" · ")) ?? "",
       signedIn ? button("Sign out", () => { localStorage.clear(); drawNav(); }, "slim") : button("Sign in", signIn, "slim")));
 }
+
+addEventListener("DOMContentLoaded", () => {
+  shownPage = pages.get(plantName ? section : null) ?? pages.get("");
+  document.getElementById("status").append(statusStrip);
+  drawNav();
+  shownPage.show();
+});

@@ -1,0 +1,5 @@
+"""The JSON API: a file for each subject. Importing a file here registers its routes."""
+
+from ntlstream.console.api import alerts, journal, models, plants, review, schema, silences
+
+__all__ = ["alerts", "journal", "models", "plants", "review", "schema", "silences"]
