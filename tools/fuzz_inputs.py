@@ -16,6 +16,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ntlstream.errors import UserError
 from ntlstream.sources.files.read import read_export
 from ntlstream.sources.payloads.cache import DiskCache
@@ -44,7 +46,7 @@ def _targets(folder: Path) -> Iterator[tuple[bytes, Callable[[bytes], bool]]]:
     )
 
     def decode(config: Any, before: list[Any], value: bytes) -> bool:
-        return not messages.decoded(config, [*before[:-1], before[-1]._replace(value=value)])[1]
+        return not messages.decoded(config, [*before[:-1], replace(before[-1], value=value)])[1]
 
     def read(config: Any, content: bytes) -> bool:
         (folder / "sample").write_bytes(content)

@@ -11,7 +11,6 @@ and tracks its positions. It leaves the rest to an `Intake`:
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -90,7 +89,7 @@ class Intake:
         for partition, own in messages.items():
             # `ntlstream replay` sends a recording in order, and its messages tell of no sender.
             received = None if own and own[-1].replayed else now
-            for found in self._decode_or_bisect(partition, own, now + CLOCK_ALLOWANCE):
+            for found in self._decode_or_bisect(partition, own, now + CLOCK_ALLOWANCE, received):
                 if isinstance(found, Rejection):
                     rejections.append(found)
                     continue
@@ -99,7 +98,7 @@ class Intake:
                     tags = tuple(tag for tag in tags if tag != ANY_TAG)
                 self._unused.check(tags, self._decoders[partition].unused)
                 if len(found.time):
-                    readings.append(replace(found, received=received))
+                    readings.append(found)
         return readings, rejections
 
     def take_losses(self) -> list[str]:
@@ -131,18 +130,18 @@ class Intake:
         return self._wall_offset + elapsed
 
     def _decode_or_bisect(
-        self, partition: str, messages: Sequence[RawMessage], not_after: int
+        self, partition: str, messages: Sequence[RawMessage], not_after: int, received: int | None
     ) -> list[Readings | Rejection]:
         """Finds and rejects a message that crashes the decoder, as it would crash every restart."""
         try:
-            readings, rejections = self._decoders[partition].decode(messages, not_after)
+            readings, rejections = self._decoders[partition].decode(messages, not_after, received)
         except UserError:
             raise
         except Exception as error:
             if half := len(messages) // 2:
                 return [
-                    *self._decode_or_bisect(partition, messages[:half], not_after),
-                    *self._decode_or_bisect(partition, messages[half:], not_after),
+                    *self._decode_or_bisect(partition, messages[:half], not_after, received),
+                    *self._decode_or_bisect(partition, messages[half:], not_after, received),
                 ]
             detail = (
                 f"the decoder fails on it ({type(error).__name__}). Report this with the sample"

@@ -1,10 +1,10 @@
 """Warns in the log, once for each name, about what arrives but is not scored."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 import structlog
 
-from ntlstream.sources.payloads.decode import Unused
+from ntlstream.sources.payloads.collector import Unused
 from ntlstream.stream.columns import MAX_TAGS
 
 NAMES_SHOWN = 20
@@ -19,7 +19,7 @@ class UnusedTagLog:
         self._unlisted: set[str] = set()
         self._with_words: set[str] = set()
 
-    def check(self, tags: Iterable[str], unused: Unused) -> None:
+    def check(self, tags: Collection[str], unused: Unused) -> None:
         """`tags` gave readings, and `unused` gave none."""
         new = _first_seen(tags, self._seen)
         known = set(self._active_tags()) if new else set()
@@ -44,8 +44,10 @@ class UnusedTagLog:
             )
 
 
-def _first_seen(names: Iterable[str], seen: set[str]) -> list[str]:
+def _first_seen(names: Collection[str], seen: set[str]) -> list[str]:
     """The names that are not in `seen` yet. They are added to it, up to `MAX_TAGS` in all."""
+    if seen.issuperset(names):
+        return []
     new = sorted(set(names) - seen)[: MAX_TAGS - len(seen)]
     seen.update(new)
     return new

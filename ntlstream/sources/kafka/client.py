@@ -98,12 +98,17 @@ def partition_name(place: TopicPartition) -> str:
 
 
 def as_messages(records: Iterable[Any]) -> list[RawMessage]:
-    """A consumer's records, without tombstones."""
-    return [
-        RawMessage(record.value, record.key, record.timestamp, REPLAYED in record.headers)
-        for record in records
-        if record.value is not None
-    ]
+    """A consumer's records, without tombstones. Some may be whole batches."""
+    messages = []
+    for record in records:
+        if type(record) is RawMessage:
+            messages.append(record)
+        elif type(value := record.value) is list:
+            messages += as_messages(value)
+        elif value is not None:
+            replayed = REPLAYED in record.headers
+            messages.append(RawMessage(value, record.key, record.timestamp, replayed))
+    return messages
 
 
 def unusable(settings: KafkaSettings, cause: str) -> UnusableError:

@@ -11,10 +11,15 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.errors import KafkaError
+from kafka.errors import CorruptRecordError, KafkaError
 from kafka.net.compat import KafkaNetClient
 from kafka.net.sasl.oauth import AbstractTokenProvider
+from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+from kafka.record.util import decode_varint
+
+from ntlstream.sources.payloads.message import RawMessage
 
 Failure = Literal[
     "wrong_host",
@@ -115,6 +120,83 @@ def positions(consumer: KafkaConsumer) -> dict[TopicPartition, int]:
     """
     states = dict(consumer._subscription.assignment)
     return {place: state.position.offset for place, state in states.items() if state.position}
+
+
+def keep_batches_whole(consumer: KafkaConsumer) -> None:
+    """Makes a batch arrive as one record, whose value is a list. `as_messages` unpacks it.
+
+    The client spends longer on each record than decoding a reading takes. It still checks each
+    batch's CRC, leaves out aborted transactions and keeps the positions.
+    """
+    consumer._fetcher.PartitionRecords = _PartitionRecords
+
+
+class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    def _unpack_records(self, place: TopicPartition, batches: Any, *deserializers: Any) -> Any:
+        return super()._unpack_records(place, _Batches(batches, self.fetch_offset), *deserializers)
+
+
+class _Batches:
+    def __init__(self, batches: Any, wanted_from: int) -> None:
+        self._batches, self._wanted_from = batches, wanted_from
+
+    def next_batch(self) -> Any:
+        batch = self._batches.next_batch()
+        several = isinstance(batch, DefaultRecordBatch) and batch.records_count > 1
+        wanted = several and batch.base_offset >= self._wanted_from and not batch.is_control_batch
+        return _WholeBatch(batch._buffer) if wanted else batch
+
+
+class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
+    _pos: int
+
+    def __iter__(self) -> Iterator[DefaultRecord]:
+        self._maybe_uncompress()
+        try:
+            records = self._records()
+        except (ValueError, IndexError) as error:
+            raise CorruptRecordError(f"A record is malformed: {error!r}") from None
+        yield DefaultRecord(self.size_in_bytes, self.last_offset, None, None, None, records, [])
+
+    def _records(self) -> list[RawMessage | DefaultRecord]:
+        """A record with headers or with no value is left to the client.
+
+        A record is its length, a byte, its time, its offset, its key's length, its key, its value's
+        length, its value, and a count of headers. Numbers are zigzag varints, mostly of one byte.
+        """
+        data, end, records = bytes(self._buffer), self._pos, list[RawMessage | DefaultRecord]()
+        appended = self.max_timestamp if self.timestamp_type == self.LOG_APPEND_TIME else None
+        first = self.first_timestamp
+        for _ in range(self.records_count):
+            start = end
+            if (length := data[start + 1]) < 128 <= data[start]:
+                length, at = length << 6 | data[start] >> 1 & 63, start + 2
+            else:
+                length, at = decode_varint(data, start)
+            end = at + length
+            if (later := data[at + 1]) & 129:
+                later, at = decode_varint(data, at + 1)
+            else:
+                later, at = later >> 1, at + 2
+            while data[at] > 127:
+                at += 1
+            if data[at + 1] == 1:  # the length -1
+                key, at = None, at + 2
+            else:
+                length, at = decode_varint(data, at + 1)
+                key, at = data[at : at + length], at + length
+            if (length := data[at + 1]) < 128 <= data[at]:
+                length, at = length << 6 | data[at] >> 1 & 63, at + 2
+            else:
+                length, at = decode_varint(data, at)
+            if at + length == end - 1 and not data[end - 1]:
+                records.append(RawMessage(data[at : end - 1], key, appended or first + later))
+            else:
+                self._pos = start
+                records.append(self._read_msg())
+        if end != len(data):
+            raise ValueError("the batch is longer than its records")
+        return records
 
 
 def poll_group(consumer: KafkaConsumer) -> None:

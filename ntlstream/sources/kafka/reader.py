@@ -7,7 +7,7 @@ from kafka import KafkaConsumer, TopicPartition
 
 from ntlstream.config.kafka import KafkaSettings
 from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect
-from ntlstream.sources.kafka.internals import positions
+from ntlstream.sources.kafka.internals import keep_batches_whole, positions
 from ntlstream.sources.payloads.message import RawMessage
 
 Offsets = dict[TopicPartition, int]
@@ -32,6 +32,7 @@ class OwnReader:
         self._consumer = connect(
             KafkaConsumer, settings, **CONSUMER, max_partition_fetch_bytes=fetch_bytes
         )
+        keep_batches_whole(self._consumer)
         self._paused: set[TopicPartition] = set()
         self.assign(offsets)
 

@@ -19,7 +19,8 @@ from ntlstream.sources.kafka.limits import KAFKA_LIMITS
 from ntlstream.sources.kafka.survey import Surveyor
 from ntlstream.sources.names import names_in_use
 from ntlstream.sources.payloads import parser_for
-from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MessageDecoder, Unused
+from ntlstream.sources.payloads.collector import Unused
+from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MessageDecoder
 from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.recording import Recording
 from ntlstream.stream.columns import MAX_TAGS

@@ -6,8 +6,12 @@ names and values, where a value may be an object with a stamp and a quality of i
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import msgspec
 
 from ntlstream.config.inputs import KEY, TIMESTAMP, PayloadSettings
 from ntlstream.sources.payloads import gateways
@@ -19,11 +23,26 @@ NUMBERS = {float, int, bool}
 USUAL_QUALITY = ("quality", "Quality")
 
 _Object = dict[str, Any]
+_ONE_KIND = (set[type](), {str}, {int}, {bool})
+_LONE_FORMATS = ("json", "reading", "umh")
+_decode_json = msgspec.json.Decoder().decode
+_remembered_is_good = lru_cache(256, typed=True)(is_good)
+
+
+class LoneReadings(NamedTuple):
+    """One entry a message, as written. A value of bad quality is `VOID`."""
+
+    stamps: list[object]
+    names: list[str]
+    values: list[object]
 
 
 def parse_json(text: bytes) -> Any:
     try:
-        return json.loads(text)  # stricter parsers refuse NaN, Infinity and 1e999
+        try:
+            return _decode_json(text)
+        except ValueError:  # such as NaN, Infinity, 1e999 or a byte-order mark
+            return json.loads(text)
     except RecursionError:
         raise UnreadableError("the message is nested too deeply") from None
     except ValueError:
@@ -57,6 +76,48 @@ class Mapper:
         document = gateways.unwrapped(document) if self._unwraps else document
         groups = self.groups(document, message)
         return chain(groups, _sent(document)) if self._payload.format == "opc-publisher" else groups
+
+    def lone_readings(self, messages: Sequence[RawMessage]) -> LoneReadings | None:
+        """A fast path, a field at a time, where each message is a flat object with one reading.
+
+        None if any is not, or would be rejected.
+        """
+        payload, path = self._payload, self._payload.time_field[0]
+        if not payload.tag_field or payload.items_field or payload.format not in _LONE_FORMATS:
+            return None
+        try:
+            items = [_decode_json(message.value) for message in messages]
+            values = list(map(itemgetter(payload.value_field), items))
+            stamps: list[object] = (
+                [message.timestamp for message in messages]
+                if path == TIMESTAMP
+                else list(map(itemgetter(path), items))
+            )
+            written = (
+                [message.key for message in messages]
+                if payload.tag_field == KEY
+                else list(map(itemgetter(payload.tag_field), items))
+            )
+            kinds = set(map(type, values))
+            if kinds & {dict, list} or set(map(type, written)) - {str, int, bytes}:
+                return None
+            names = {name: self._name(name) for name in set(written)}
+            good = self._are_good(items)
+        except (ValueError, KeyError, TypeError, RecursionError, UnreadableError):
+            return None
+        if type(None) in kinds or not all(good):
+            pairs = zip(values, good, strict=True)
+            values = [value if is_good and value is not None else VOID for value, is_good in pairs]
+        return LoneReadings(stamps, list(map(names.__getitem__, written)), values)
+
+    def _are_good(self, items: list[_Object]) -> list[bool]:
+        path, *others = self._quality
+        codes = [item.get(path) if "." not in path else _find(item, path) for item in items]
+        if others and None in codes:
+            codes = [_first(item, self._quality) for item in items]
+        if set(map(type, codes)) - {type(None)} in _ONE_KIND:  # as keys, 1 and True are the same
+            return list(map({code: self._is_good(code) for code in set(codes)}.__getitem__, codes))
+        return list(map(self._is_good, codes))
 
     def groups(self, document: object, message: RawMessage) -> Iterator[Group | UnreadableError]:
         for envelope in document if isinstance(document, list) else [document]:
@@ -100,8 +161,13 @@ class Mapper:
 
     def _tag(self, item: _Object, message: RawMessage) -> str:
         path = self._payload.tag_field
-        tag = (message.key or b"").decode(errors="replace") if path == KEY else _find(item, path)
+        return self._name((message.key or b"") if path == KEY else _find(item, path))
+
+    def _name(self, tag: object) -> str:
+        if type(tag) is bytes and self._payload.tag_field == KEY:
+            tag = tag.decode(errors="replace")
         if type(tag) not in (str, int) or tag == "":
+            path = self._payload.tag_field
             raise UnreadableError(f'no name in "{path}". Check source.payload.tag_field')
         return str(tag).rpartition(".")[2] if self._payload.names == "short" else str(tag)
 
@@ -119,7 +185,10 @@ class Mapper:
         return VOID if value is None else value
 
     def _is_good(self, quality: object) -> bool:
-        good = quality is None or is_good(quality, self._payload.quality)
+        if quality is None:
+            return True
+        short = type(quality) in NUMBERS or (type(quality) is str and len(quality) < 200)
+        good = (_remembered_is_good if short else is_good)(quality, self._payload.quality)
         if good is None:
             raise UnreadableError(
                 f"the quality code could be good or bad. Set source.payload.quality: {SCHEMES}"

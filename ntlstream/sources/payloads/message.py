@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import msgspec
 
-class RawMessage(NamedTuple):
-    """A message as a source received it."""
+
+class RawMessage(msgspec.Struct, frozen=True, gc=False):
+    """A message as a source received it. A backlog has millions, so it is no named tuple."""
 
     value: bytes
     key: bytes | None = None

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from ntlstream.errors import UserError
+from ntlstream.sources.payloads.message import RawMessage
 from tests.exports import assert_same
 from tests.messages import (
     SCHEMA,
@@ -58,9 +59,7 @@ def test_avro_gives_the_rows_of_json_and_outlives_its_registry(registry, tmp_pat
         decoded(settings("json"), SHAPES["json"][1]),
     )
     unknown = avro({"time": 0, "LT101": None, "P101": True}, schema_id=8)
-    rows, rejections = decoded(
-        config, [unknown, RECORDS[0]._replace(value=b"\0\0\0\0\7\1"), *RECORDS]
-    )
+    rows, rejections = decoded(config, [unknown, RawMessage(b"\0\0\0\0\7\1"), *RECORDS])
     assert_same(rows, expected)
     assert [item.count for item in rejections] == [1, 1]
     registry.shutdown()

@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from ntlstream.records import End, Rows
 from ntlstream.stream.grid import Grid
@@ -60,7 +61,7 @@ def test_a_death_counts_when_it_was_announced_and_only_for_its_own_connection(tm
         (2, of_node("NDEATH", 3)),
         (90, of_node("NDEATH", 4)),
     ]
-    messages = [message._replace(timestamp=1000 * (T0 + 7 + second)) for second, message in sent]
+    messages = [replace(message, timestamp=1000 * (T0 + 7 + second)) for second, message in sent]
     rows, _ = decoded(settings("sparkplug", state_dir=tmp_path), messages)
     np.testing.assert_array_equal(rows.values[:, 0], [5] * 90 + [np.nan])
 
@@ -72,7 +73,7 @@ def config(tmp_path):
 
 def at(second, kind, *metrics, **more):
     """Kafka stamps it as its node does."""
-    return sparkplug(kind, T0 + second, *metrics, **more)._replace(timestamp=1000 * (T0 + second))
+    return replace(sparkplug(kind, T0 + second, *metrics, **more), timestamp=1000 * (T0 + second))
 
 
 def metric(name, value, second=None, historical=False):
@@ -109,7 +110,7 @@ def test_a_rebirths_values_are_current_and_what_it_leaves_out_has_ended(config, 
 
 
 def test_a_rebirth_outranks_a_death_that_kafka_stamped_late(config):
-    death = at(0, "NDEATH", device="")._replace(timestamp=1000 * (T0 + 12))
+    death = replace(at(0, "NDEATH", device=""), timestamp=1000 * (T0 + 12))
     born = [at(second, "NBIRTH", metric("sp", 5, 0), device="") for second in (0, 11)]
     later = at(15, "NDATA", metric("flow", 1), device="")
     assert table(config, [born[0], death, born[1], later])["sp"][-1] == 5
