@@ -13,9 +13,7 @@ from ntlstream.stream.grid import Grid
 from ntlstream.times import SECOND
 
 START = 1_700_000_000 * SECOND
-QUICK = KafkaLimits(
-    survey_seconds=0.1, idle_seconds=0.05, pacing=PacingLimits(min_wait_seconds=0.7)
-)
+QUICK = KafkaLimits(survey_seconds=0.1, pacing=PacingLimits(min_wait_seconds=0.7))
 
 
 def row(second, value=None):

@@ -54,7 +54,6 @@ class _EndlessPlant:
         self._day, self._sent, self._began = day.recording, 0, time.monotonic()
 
     def poll(self, timeout: float) -> Batch:
-        time.sleep(timeout)
         if self._sent == len(self._day.time):
             self._new_day(int(self._day.time[-1]))
         due = int((time.monotonic() - self._began) * SPEED * SECOND / self._period)

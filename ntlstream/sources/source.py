@@ -18,6 +18,8 @@ class StoredState:
     newest_tick: int | None = None  # of the stored rows
     active_tags: Callable[[], Collection[str]] = tuple  # of the model in use; none without one
     tags: Collection[str] = ()  # of the newest stored row
+    # To call, from any thread, once `poll` has something new. Else it comes only every few seconds.
+    wake: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,11 @@ class Batch:
 
 class Source(Protocol):
     def poll(self, timeout: float) -> Batch:
-        """What has arrived, after waiting at most about `timeout` seconds for it."""
+        """What has arrived, after waiting at most about `timeout` seconds for it.
+
+        The daemon gives 0, as its thread serves many plants. It polls again at once while the
+        positions move and there is a backlog.
+        """
 
     def committed(self, positions: dict[str, int]) -> None:
         """Called once everything before these positions is stored. It must not block."""

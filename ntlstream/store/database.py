@@ -144,6 +144,11 @@ def verify(config: Config) -> None:
             raise sqlite3.DatabaseError("it is damaged")
 
 
+def data_version(db: Database) -> int:
+    """It changes whenever another connection has committed."""
+    return int(db.execute("PRAGMA data_version").fetchone()[0])
+
+
 def identity(config: Config) -> int | None:
     """The file's inode, which changes if it is replaced. None if there is no file."""
     try:
@@ -167,7 +172,10 @@ def _path(config: Config) -> Path:
 
 
 def _connect(uri: str) -> Database:
-    return sqlite3.connect(uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None)
+    """A connection may pass from thread to thread, but only one uses it at a time."""
+    return sqlite3.connect(
+        uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
 
 
 @contextmanager

@@ -63,6 +63,12 @@ def in_force(db: Database) -> dict[str, Suspension]:
     return {fields[0]: Suspension(*fields) for fields in found}
 
 
+def next_end(db: Database) -> int | None:
+    """When `end_expired` next has one to end."""
+    (at,) = db.execute("SELECT min(ends_at) FROM suspensions WHERE last IS NULL").fetchone()
+    return None if at is None else int(at)
+
+
 def end_expired(db: Database) -> None:
     """The daemon calls this before it scores further rows."""
     expired = "SELECT tag FROM suspensions WHERE last IS NULL AND ends_at <= ?"

@@ -1,4 +1,4 @@
-"""One running plant: its worker thread, and the tasks around it, none of which delays a score.
+"""One running plant: its worker, and the tasks around it, none of which delays a score.
 
 The first part to fail stops them all, so a plant never runs with a part missing.
 """
@@ -6,6 +6,7 @@ The first part to fail stops them all, so a plant never runs with a part missing
 import asyncio
 import random
 from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,6 @@ class RunningPlant:
         self.health = PlantHealth(config, clock, runtime.shadow)
         self._prepare()
         self._worker = Worker(config, open_source, self._queue_report, channels.keys(), runtime)
-        self._reports: asyncio.Queue[Progress] = asyncio.Queue()
         self.trainer = Trainer(config, config_path, runtime)
         self._archiver = Archiver(config, runtime.archiving, self._in_thread, clock)
         poll_seconds = POLL_SECONDS * runtime.timer_stretch
@@ -106,21 +106,23 @@ class RunningPlant:
                     )
 
     def _background_jobs(self) -> list[Coroutine[Any, Any, Any]]:
-        jobs = [self._follow_reports(), self._archiver.run(), self.trainer.run(), self._check()]
+        jobs = [self._archiver.run(), self.trainer.run(), self._check()]
         jobs += [publisher.run() for publisher in self._publishers]
         if (url := self._config.health.heartbeat_url) and not self._runtime.shadow:
             address, clock = url.get_secret_value(), self._runtime.clock
             jobs.append(send_heartbeats(self._config, address, self.health, clock))
         return jobs
 
-    async def run(self, stop: asyncio.Event) -> None:
+    async def run(self, stop: asyncio.Event, loaded: Callable[[], None]) -> None:
         """Returns once `stop` is set or the source is finished, and leaves no task behind."""
         self._loop = asyncio.get_running_loop()
-        worker = self._in_thread(self._worker.run)
+        self._crashed: asyncio.Future[None] = self._loop.create_future()  # in `_record`
+        worker = self._tracked(asyncio.create_task(self._worker.run(loaded)))
         deliveries = [asyncio.create_task(each.run()) for each in self._dispatchers]
         jobs = [asyncio.create_task(job) for job in (*self._background_jobs(), stop.wait())]
+        parts = [worker, self._crashed, *deliveries, *jobs]
         try:
-            await self._until_one_ends(worker, deliveries, [worker, *deliveries, *jobs])
+            await self._until_one_ends(worker, deliveries, parts)
         finally:
             self._worker.stop()
             for task in (*deliveries, *jobs):
@@ -138,8 +140,7 @@ class RunningPlant:
         await asyncio.wait([worker], timeout=WORKER_GRACE_SECONDS)
         if not worker.done():
             log.warning("the source did not let go; what was not committed will be read again")
-        while not self._reports.empty():
-            self._record(self._reports.get_nowait())
+        self._runtime.inbox.empty()
         for dispatcher in self._dispatchers:
             dispatcher.close()
         if deliveries:
@@ -151,7 +152,10 @@ class RunningPlant:
                 log.error("trouble while stopping", cause=str(error))
 
     def _in_thread(self, function: Callable[[], Any]) -> asyncio.Future[Any]:
-        self.threads.add(future := in_thread(function))
+        return self._tracked(in_thread(function))
+
+    def _tracked(self, future: asyncio.Future[Any]) -> asyncio.Future[Any]:
+        self.threads.add(future)
         future.add_done_callback(self.threads.discard)
         return future
 
@@ -162,18 +166,19 @@ class RunningPlant:
             await self._runtime.clock.sleep(self._runtime.check_seconds * random.uniform(0.8, 1.2))
 
     def _queue_report(self, progress: Progress) -> None:
-        """Runs in the worker's thread."""
-        self._loop.call_soon_threadsafe(self._reports.put_nowait, progress)
-
-    async def _follow_reports(self) -> None:
-        while True:
-            self._record(await self._reports.get())
+        """Runs in any thread."""
+        urgent = any(step.notices for step in progress.steps) or not self.health.reporting
+        self._runtime.inbox.post(self._loop, partial(self._record, progress), urgent)
 
     def _record(self, progress: Progress) -> None:
-        for dispatcher in self._dispatchers:
-            dispatcher.catching_up = not progress.caught_up
-            if any(step.notices for step in progress.steps):
-                dispatcher.wake()
-        self._archiver.record(progress)
-        self.health.record(progress)
-        self.trainer.record(progress)
+        try:
+            for dispatcher in self._dispatchers:
+                dispatcher.catching_up = not progress.caught_up
+                if any(step.notices for step in progress.steps):
+                    dispatcher.wake()
+            self._archiver.record(progress)
+            self.health.record(progress)
+            self.trainer.record(progress)
+        except Exception as error:
+            if not self._crashed.done():
+                self._crashed.set_exception(error)

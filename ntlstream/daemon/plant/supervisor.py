@@ -48,6 +48,7 @@ class Supervisor:
         self._open_source, self._changed = open_source, changed
         self._plant: RunningPlant | None = None
         self._up_since: float | None = None
+        self._queued = False  # behind other plants that start
         self._seen_at = self._clock.monotonic()
         self._models: object = None
         self._restarts = Backoff(FIRST_RESTART_SECONDS, LONGEST_RESTART_SECONDS, self._clock)
@@ -74,7 +75,7 @@ class Supervisor:
     def poll(self) -> None:
         """Called about once a second."""
         plant, now = self._plant, self._clock.monotonic()
-        if plant:
+        if plant or self._queued:
             self._seen_at = now
         elif self.failure is None and now - self._seen_at > STARTING_SECONDS:
             self.failure = "It does not finish starting. Check its disks, and the worker's log."
@@ -123,6 +124,11 @@ class Supervisor:
                 await in_thread(lambda: lock.enter_context(sole_daemon(config)))
             if self.replicator:
                 await self.replicator.fetch(config)
+            self._queued = True
+            lock.callback(loaded := await self._runtime.turn_to_start())
+            self._queued = False
+            if self._interrupt.is_set():
+                return
             source = partial(self._open_source, config)
             plant = await in_thread(
                 lambda: RunningPlant(config, file.path, source, self._runtime, self.replicator)
@@ -135,7 +141,7 @@ class Supervisor:
                 log.info("plant starting", state_dir=str(config.state_dir))
             self._plant = plant
             self._changed()
-            await plant.run(self._interrupt)
+            await plant.run(self._interrupt, loaded)
         finally:
             threads = self._plant.threads if self._plant else set()
             self._plant, self._up_since, self.steady = None, None, False

@@ -60,6 +60,7 @@ class ModelWatch:
         self._judge(active)
 
     def _judge(self, active: str | None) -> None:
+        self.waits = active not in (None, self.version)  # so time may bring a swap
         self.damage = self._unloadable[active][1] if active in self._unloadable else None
         if self.damage and self.bundle is None:
             raise UserError(self.damage)

@@ -16,7 +16,6 @@ class KafkaLimits:
     pacing: PacingLimits = PACING_LIMITS
     # Where plants share a consumer:
     queue_bytes: int = 256 << 10  # fetched ahead for one plant; one more fetch may come on top
-    idle_seconds: float = 1.0  # that a poll waits for messages; polling sooner only costs CPU
     isolation_seconds: float = 600.0  # that plants stay on separate consumers after a failure
 
 

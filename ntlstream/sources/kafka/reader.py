@@ -1,7 +1,7 @@
 """A consumer that reads given partitions from given offsets."""
 
 from collections.abc import Collection
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from kafka import KafkaConsumer, TopicPartition
 
@@ -16,13 +16,6 @@ Offsets = dict[TopicPartition, int]
 class Fetched(NamedTuple):
     messages: dict[TopicPartition, list[RawMessage]]
     reached: Offsets  # each partition's next offset
-
-
-class Reader(Protocol):
-    def fetch(self, timeout: float, paused: Collection[TopicPartition]) -> Fetched:
-        """Once this has raised, the reader is of no more use and must be closed."""
-
-    def close(self) -> None: ...
 
 
 class OwnReader:
@@ -43,15 +36,17 @@ class OwnReader:
         self._paused = set()
         for place, offset in offsets.items() - positions(self._consumer).items():
             self._consumer.seek(place, offset)
+        self.reached = offsets
 
     def fetch(self, timeout: float, paused: Collection[TopicPartition]) -> Fetched:
+        """Once this has raised, the reader is of no more use and must be closed."""
         if (paused := set(paused)) != self._paused:
             self._consumer.resume(*(self._paused - paused))
             self._consumer.pause(*paused)
             self._paused = paused
         records = self._consumer.poll(timeout_ms=timeout * 1000)
         # Not the last record's offset: transactions leave markers after it.
-        reached = positions(self._consumer)
+        self.reached = reached = positions(self._consumer)
         return Fetched({place: as_messages(own) for place, own in records.items()}, reached)
 
     def close(self) -> None:

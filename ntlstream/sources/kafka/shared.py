@@ -13,7 +13,7 @@ import contextvars
 import math
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 from kafka import TopicPartition
@@ -26,13 +26,15 @@ from ntlstream.sources.kafka.survey import Surveyor
 
 # Between fetches, for each partition: a fetch costs CPU for each, however few messages it gets.
 REST_SECONDS = 0.000_25
+FETCH_SECONDS = 0.2
 
 
 class SharedReader:
     """One plant's queue of messages. The plant calls `fetch`, and a consumer's thread `deliver`."""
 
-    def __init__(self, cluster: "Cluster", offsets: Offsets) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: "Cluster", offsets: Offsets, wake: Callable[[], None]) -> None:
+        self._cluster, self._wake = cluster, wake
+        self.resumed = threading.Event()  # its consumer's, which may be waiting for that
         self._lock = threading.Lock()
         self._arrived = threading.Event()
         self._queued = Fetched({}, offsets)
@@ -41,11 +43,15 @@ class SharedReader:
         self._error: Exception | None = None
 
     def fetch(self, timeout: float, paused: Collection[TopicPartition]) -> Fetched:
-        self._paused = paused
-        self._arrived.wait(max(timeout, self._cluster.limits.idle_seconds))
+        """Once this has raised, the reader is of no more use and must be closed."""
+        was_paused, self._paused = self.paused, paused
+        if timeout:
+            self._arrived.wait(timeout)
         with self._lock:
             self._arrived.clear()
             fetched, self._queued, self._bytes = self._queued, Fetched({}, self.reached), 0
+        if was_paused:
+            self.resumed.set()
         if self._error and not fetched.messages:
             raise self._error
         return fetched
@@ -65,8 +71,6 @@ class SharedReader:
     def deliver(self, fetched: Fetched) -> None:
         """Queues this plant's part of a fetch."""
         reached = {place: fetched.reached[place] for place in self.reached}
-        if reached == self.reached:
-            return
         with self._lock:
             messages = self._queued.messages
             for place in reached.keys() & fetched.messages.keys():
@@ -74,10 +78,12 @@ class SharedReader:
                 self._bytes += sum(len(each.value) + 100 for each in fetched.messages[place])
             self._queued = Fetched(messages, reached)
             self._arrived.set()
+        self._wake()
 
     def fail(self, error: Exception) -> None:
         self._error = error
         self._arrived.set()
+        self._wake()
 
 
 class _Consumer:
@@ -101,9 +107,9 @@ class Cluster:
         self._lock = threading.RLock()
         self._consumers: list[_Consumer] = []
 
-    def reader(self, offsets: Offsets, isolated: bool) -> SharedReader:
+    def reader(self, offsets: Offsets, wake: Callable[[], None], isolated: bool) -> SharedReader:
         """A plant whose last reader failed asks to be isolated, so as not to disturb the others."""
-        reader = SharedReader(self, offsets)
+        reader = SharedReader(self, offsets, wake)
         with self._lock:
             if isolated:
                 self._start_consumer([reader], isolated=True)
@@ -147,15 +153,22 @@ class Cluster:
 
     def _fetch_for(self, consumer: _Consumer) -> None:
         """Returns when it has no reader left, or when its isolation ends."""
-        assigned = consumer.readers
+        assigned, resumed = consumer.readers, threading.Event()
+        owners = _owners(assigned, resumed)
         with closing(OwnReader(self.settings, _offsets(assigned), self.limits.queue_bytes)) as own:
             while (readers := consumer.readers) and time.monotonic() < consumer.isolated_until:
                 if readers is not assigned:
                     own.assign(_offsets(assigned := readers))
-                fetched = own.fetch(0.2, [place for each in readers for place in each.paused])
-                for reader in readers:
+                    owners = _owners(assigned, resumed)
+                resumed.clear()
+                if len(paused := [at for each in readers for at in each.paused]) == len(owners):
+                    resumed.wait(FETCH_SECONDS)
+                    continue
+                before, fetched = own.reached, own.fetch(FETCH_SECONDS, paused)
+                moved = (at for at, offset in fetched.reached.items() if offset != before[at])
+                for reader in dict.fromkeys(owners[at] for at in moved):
                     reader.deliver(fetched)
-                time.sleep(min(REST_SECONDS * len(fetched.reached), 0.5))
+                time.sleep(min(REST_SECONDS * len(owners), 0.5))
 
 
 class Clusters:
@@ -176,3 +189,12 @@ class Clusters:
 
 def _offsets(readers: list[SharedReader]) -> Offsets:
     return {place: offset for reader in readers for place, offset in reader.reached.items()}
+
+
+def _owners(
+    readers: list[SharedReader], resumed: threading.Event
+) -> dict[TopicPartition, SharedReader]:
+    """Each partition's reader. From now on they set `resumed` when they take more again."""
+    for reader in readers:
+        reader.resumed = resumed
+    return {place: reader for reader in readers for place in reader.reached}

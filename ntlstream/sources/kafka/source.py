@@ -5,6 +5,7 @@ the positions against what the broker holds, so every failure is recovered from 
 """
 
 import time
+from dataclasses import replace
 
 import structlog
 from kafka import TopicPartition, errors
@@ -15,9 +16,8 @@ from ntlstream.records import Idle, Input, Readings, Rejection
 from ntlstream.sources.intake import Intake
 from ntlstream.sources.kafka.client import partition_name
 from ntlstream.sources.kafka.limits import KAFKA_LIMITS, KafkaLimits
-from ntlstream.sources.kafka.reader import OwnReader, Reader
-from ntlstream.sources.kafka.shared import Clusters
-from ntlstream.sources.kafka.survey import Survey, Surveyor
+from ntlstream.sources.kafka.shared import Cluster, Clusters, SharedReader
+from ntlstream.sources.kafka.survey import Survey
 from ntlstream.sources.source import Batch, StoredState
 
 log = structlog.get_logger()
@@ -39,8 +39,10 @@ class KafkaSource:
         self._positions = dict(stored.positions)
         self._intake = Intake(config, stored, limits.pacing)
         self._trouble = self._intake.trouble
-        self._cluster = shared.of(self._settings) if shared else None
-        self._reader: Reader | None = None
+        alone = replace(limits, queue_bytes=limits.fetch_bytes)
+        self._cluster = shared.of(self._settings) if shared else Cluster(self._settings, alone)
+        self._wake = stored.wake
+        self._reader: SharedReader | None = None
         self._partitions: dict[str, TopicPartition] = {}  # that the reader was opened for
         self._topic_ids: dict[str, int] = {}  # likewise
         self._reader_failed = False  # whether the last one was closed for a failure of its own
@@ -49,9 +51,7 @@ class KafkaSource:
         self._missing_topics: set[str] = set()
         self._broker_lost = False
         self._losses: list[str] = []
-        self._surveyor = (
-            self._cluster.surveyor if self._cluster else Surveyor(self._settings, limits)
-        )
+        self._surveyor = self._cluster.surveyor
         # A broker that has been read before is having an outage; any other may be a typo.
         self._watch = self._surveyor.watch(
             self._settings.topics, f"ntlstream.{config.plant}", allow_outage=bool(stored.positions)
@@ -118,15 +118,7 @@ class KafkaSource:
         self._check_positions(survey)
         partitions = {partition_name(place): place for place in survey.offsets}
         offsets = {place: self._positions[name] for name, place in partitions.items()}
-        try:
-            if self._cluster:
-                self._reader = self._cluster.reader(offsets, isolated=self._reader_failed)
-            else:
-                self._reader = OwnReader(self._settings, offsets, self._limits.fetch_bytes)
-        except UserError as error:
-            self._close_reader()
-            self._trouble.report("cannot read from Kafka; trying again", cause=str(error))
-            return []
+        self._reader = self._cluster.reader(offsets, self._wake, isolated=self._reader_failed)
         self._partitions, self._topic_ids = partitions, survey.topic_ids
         self._progress_at = time.monotonic()
         # Rows must not wait for a partition that was read once, but is deleted or no longer listed.
@@ -169,7 +161,7 @@ class KafkaSource:
 
     def _fetch(self, timeout: float) -> tuple[list[Readings], list[Rejection]]:
         if not self._reader:
-            time.sleep(timeout * self._surveyor.slowdown)
+            time.sleep(timeout)
             return [], []
         paused = {self._partitions[name] for name in self._intake.paused}
         try:

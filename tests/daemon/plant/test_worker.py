@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 
 import numpy as np
@@ -29,7 +30,7 @@ class Lossy:
         pass
 
 
-def test_a_disk_too_full_to_reopen_the_store_is_waited_out(intake, monkeypatch):
+async def test_a_disk_too_full_to_reopen_the_store_is_waited_out(intake, monkeypatch):
     def failing(function, *errors):
         left = list(errors)
 
@@ -45,8 +46,8 @@ def test_a_disk_too_full_to_reopen_the_store_is_waited_out(intake, monkeypatch):
     monkeypatch.setattr(worker, "writing", opening)
     one = worker.Worker(intake, Lossy, lambda progress: None, (), Runtime(FastClock(100)))
     with pytest.raises(UserError, match="at start"):
-        one.run()
-    one.run()
+        await one.run()
+    await one.run()
     assert [alert.kind for alert in list_alerts(intake)] == ["lost_offsets"]
 
 
@@ -55,7 +56,7 @@ def serve_once(config, rows):
         def poll(self, timeout):
             return Batch([readings(rows)], [], {}, True, True)
 
-    worker.Worker(config, Once, lambda progress: None, (), Runtime(FastClock(100))).run()
+    asyncio.run(worker.Worker(config, Once, lambda _: None, (), Runtime(FastClock(100))).run())
 
 
 def test_restarts_amid_late_readings_change_no_score(intake, small_bundle, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Gateways' messages from a real broker to the store, through the daemon's worker."""
 
+import asyncio
 import uuid
 from dataclasses import replace
 
@@ -33,7 +34,7 @@ def serve(address, topic, payload, folder, messages):
     def open_source(stored):
         return UntilCaughtUp(config, stored, limits=QUICK)
 
-    Worker(config, open_source, lambda progress: None, (), Runtime(SYSTEM_CLOCK)).run()
+    asyncio.run(Worker(config, open_source, lambda _: None, (), Runtime(SYSTEM_CLOCK)).run())
     return config
 
 

@@ -5,6 +5,7 @@ import os
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
@@ -27,12 +28,14 @@ PARTS = {
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--keep", type=Path, help="A folder that keeps the data and models for the next run.")
-def main(parts: tuple[str, ...], keep: Path | None) -> None:
+@click.option("--plants", "counts", type=int, multiple=True, help="How many; may be repeated.")
+def main(parts: tuple[str, ...], keep: Path | None, counts: tuple[int, ...]) -> None:
+    chosen = PARTS | {"plants": partial(plants.on_one_core, counts=counts or plants.COUNTS)}
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench((keep or Path(scratch)).absolute(), Path(scratch))
         for part in parts or PARTS:
             click.echo(f"== {part}")
-            for line in PARTS[part](bench):
+            for line in chosen[part](bench):
                 click.echo(line)
 
 

@@ -1,14 +1,21 @@
-"""Plants at 1 Hz in one process that is held to one core. The broker has the others."""
+"""Plants at 1 Hz in one process that is held to one core. The broker has the others.
+
+One plant in twenty has a faulty tag throughout, and so an open alert.
+"""
 
 import os
+import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ntlstream.store import alerts
 from tools.benchmarks.speed.bench import (
     LATENESS,
     NTLSTREAM,
@@ -21,30 +28,49 @@ from tools.benchmarks.speed.bench import (
 from tools.benchmarks.speed.hook import webhook
 
 COUNTS = (20, 200, 1000)
-WARM_ROWS = 100
-SETTLE_SECONDS, HALF_SECONDS = 30, 30
-SAMPLED = 40  # plants
+FAULTY = 20  # one plant in so many
+WARM_ROWS, CALM_ROWS = 150, 100  # that are there at the start, and that come before a fault
+LONGEST_WAIT = 2.0  # seconds
+SETTLE_SECONDS = 60  # at most, for the backlog of the start
+HALF_SECONDS = 30
+SAMPLED = 40  # plants a second; all are looked at after each half
 
 
-def on_one_core(bench: Bench) -> Iterator[str]:
+@dataclass
+class _Result:
+    started_in: float  # seconds, until every plant has scored the rows that were there
+    share: float  # of the core
+    megabytes: float
+    waits: list[float]  # the longest in each half
+    behind: int  # plants that were seen to wait too long
+    in_alert: int  # of the faulty plants, at the start and at the end under one id
+    others_in_alert: int  # at the end
+
+
+def on_one_core(bench: Bench, counts: Sequence[int] = COUNTS) -> Iterator[str]:
     """A row is due once the message is sent that closes it. Its wait ends with its commit."""
     cores, memory = sorted(os.sched_getaffinity(0)), {}
     os.sched_setaffinity(0, cores[1:])
     try:
-        for count in COUNTS:
-            share, memory[count], waits = _run(bench, count, cores[0])
+        for count in counts:
+            found, faulty = _run(bench, count, cores[0]), len(range(0, count, FAULTY))
+            memory[count], met = found.megabytes, not found.behind and found.in_alert == faulty
             yield (
-                f"{count} plants: {share:.0%} of the core, {share / count * 1000:.2f} ms a row, "
-                f"{memory[count]:,.0f} MB; the longest wait for a commit is {waits[0]:.1f} s, "
-                f"and {waits[1]:.1f} s in the next {HALF_SECONDS} s"
+                f"{count} plants: {'met' if met else 'NOT MET'}. {found.share:.0%} of the core, "
+                f"{found.share / count * 1000:.2f} ms a row, {found.megabytes:,.0f} MB, started in "
+                f"{found.started_in:.0f} s; the longest wait for a commit is "
+                f"{found.waits[0]:.1f} s, and {found.waits[1]:.1f} s in the next {HALF_SECONDS} s; "
+                f"{found.behind} plants waited over {LONGEST_WAIT:g} s; {found.in_alert} of "
+                f"{faulty} faulty plants were in alert throughout, and {found.others_in_alert} "
+                "others at the end"
             )
     finally:
         os.sched_setaffinity(0, cores)
-    added = (memory[COUNTS[-1]] - memory[COUNTS[0]]) / (COUNTS[-1] - COUNTS[0])
-    yield f"{added:.1f} MB for each added plant"
+    if (most := max(counts)) > (least := min(counts)):
+        yield f"{(memory[most] - memory[least]) / (most - least):.1f} MB for each added plant"
 
 
-def _run(bench: Bench, count: int, core: int) -> tuple[float, float, list[float]]:
+def _run(bench: Bench, count: int, core: int) -> _Result:
     folder, names = bench.folder(), [f"plant{number}" for number in range(count)]
     states = [folder / "state" / "plants" / name for name in names]
     with ExitStack() as stack:
@@ -61,26 +87,56 @@ def _run(bench: Bench, count: int, core: int) -> tuple[float, float, list[float]
         stack.callback(stop.set)
         for state in states:
             wait_for(state, began - LATENESS)
-        time.sleep(SETTLE_SECONDS)
+        return _measure(pid, states, time.time() - began)
 
-        clock, (cpu, _), waits = time.monotonic(), used(pid), [0.0, 0.0]
-        rng = np.random.default_rng(0)
-        while (half := int((time.monotonic() - clock) / HALF_SECONDS)) < 2:
-            for plant in rng.choice(count, min(SAMPLED, count), replace=False):
-                due = newest_second(states[plant]) + 1 + LATENESS + 1 + plant / count
-                waits[half] = max(waits[half], time.time() - due)
+
+def _measure(pid: int, states: list[Path], started_in: float) -> _Result:
+    def wait_of(plant: int) -> float:
+        closing_message = newest_second(states[plant]) + 1 + LATENESS + 1
+        return time.time() - closing_message - plant / len(states)
+
+    everyone, rng = range(len(states)), np.random.default_rng(0)
+    deadline = time.monotonic() + SETTLE_SECONDS
+    while max(map(wait_of, everyone)) > LONGEST_WAIT and time.monotonic() < deadline:
+        time.sleep(2)
+    time.sleep(5)
+
+    opened = list(map(_anomalies, states[::FAULTY]))
+    clock, (cpu, _), waits = time.monotonic(), used(pid), np.zeros((2, len(states)))
+    for half, longest in enumerate(waits):
+        while time.monotonic() < clock + (half + 1) * HALF_SECONDS:
+            for plant in rng.choice(everyone, min(SAMPLED, len(states)), replace=False):
+                longest[plant] = max(longest[plant], wait_of(plant))
             time.sleep(0.9)
-        spent, memory = used(pid)
-        return (spent - cpu) / (time.monotonic() - clock), memory, waits
+        longest[:] = np.maximum(longest, [wait_of(plant) for plant in everyone])
+    spent, memory = used(pid)
+    share, still = (spent - cpu) / (time.monotonic() - clock), list(map(_anomalies, states))
+    return _Result(
+        started_in,
+        share,
+        memory,
+        waits.max(axis=1).tolist(),
+        behind=int((waits.max(axis=0) > LONGEST_WAIT).sum()),
+        in_alert=sum(bool(then & now) for then, now in zip(opened, still[::FAULTY], strict=True)),
+        others_in_alert=sum(bool(ids) for plant, ids in enumerate(still) if plant % FAULTY),
+    )
+
+
+def _anomalies(state: Path) -> set[str]:
+    """The ids of those that are open."""
+    with closing(sqlite3.connect(state / "state.db")) as db:
+        return {alert.id for alert in alerts.firing(db, "anomaly")}
 
 
 def _send(bench: Bench, producer: Any, names: list[str], began: int, stop: threading.Event) -> None:
     """The plants take turns through each second, and each is at its own place in the recording."""
-    values, second = bench.rows[1], began - WARM_ROWS
+    values, apart, row = bench.rows[1], 800_000 // max(len(names), 1000), 0
+    fault = 1e4 * (np.arange(values.shape[1]) == 1)
     while not stop.is_set():
+        second = began - WARM_ROWS + row
         for plant, name in enumerate(names):
             if (early := second + plant / len(names) - time.time()) > 0.005:
                 time.sleep(early)
-            row = 800 * plant + second - began + WARM_ROWS
-            producer.send(name, bench.message(second, values[row]))
-        second += 1
+            faulty = plant % FAULTY == 0 and row >= CALM_ROWS
+            producer.send(name, bench.message(second, values[apart * plant + row] + faulty * fault))
+        row += 1
