@@ -106,7 +106,7 @@ def _measure(pid: int, states: list[Path], started_in: float) -> _Result:
     for half, longest in enumerate(waits):
         while time.monotonic() < clock + (half + 1) * HALF_SECONDS:
             for plant in rng.choice(everyone, min(SAMPLED, len(states)), replace=False):
-                longest[plant] = max(longest[plant], wait_of(plant))
+                longest[plant] = np.maximum(longest[plant], wait_of(plant))
             time.sleep(0.9)
         longest[:] = np.maximum(longest, [wait_of(plant) for plant in everyone])
     spent, memory = used(pid)
