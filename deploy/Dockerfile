@@ -9,7 +9,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN pip install --no-cache-dir --index-url "$TORCH_INDEX" torch
 
 COPY . /usr/src/ntlstream
-RUN pip install --no-cache-dir '/usr/src/ntlstream[avro,aws,sparkplug]' \
+RUN pip install --no-cache-dir '/usr/src/ntlstream[avro,aws,opcua,sparkplug]' \
     && useradd --uid 10001 --home-dir /var/lib/ntlstream --shell /usr/sbin/nologin ntlstream \
     && install -d -m 700 -o ntlstream -g ntlstream /var/lib/ntlstream
 

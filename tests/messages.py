@@ -32,7 +32,7 @@ def settings(payload, **changes):
 
 
 def decoder_for(config):
-    return MessageDecoder(config, "t/0", parser_for(config.source.payload, config.state_dir))
+    return MessageDecoder(config, "t/0", parser_for(config.source, config.state_dir))
 
 
 def decoded(config, messages):

@@ -14,7 +14,7 @@ from tools.broker import free_port
 
 
 def installed(program):
-    if not (path := shutil.which(program)):
+    if not (path := shutil.which(program) or shutil.which(program, path="/usr/sbin")):
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"{program} is not on PATH; .ci/run installs it")
     return path

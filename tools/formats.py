@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ntlstream.cli.train import working_bundle
-from ntlstream.config.inputs import PayloadSettings
+from ntlstream.config.inputs import SourceSettings
 from ntlstream.config.load import load_config
 from ntlstream.config.schema import Config
 from ntlstream.monitor import CONTEXT, Monitor
@@ -45,7 +45,9 @@ FOLDER = Path(__file__).parents[1] / "tests" / "formats"
 SETTINGS = "plant: tank\nperiod: 1s\nalerts: {budget: 1/day}\n"
 TAGS = ("FIT101", "LIT101", "MV101", "FIT201")
 
-_SPARKPLUG = PayloadSettings(format="sparkplug")
+_SPARKPLUG = SourceSettings.model_validate(
+    {"mqtt": {"host": "127.0.0.1", "topics": "spBv1.0/#"}, "payload": "sparkplug"}
+)
 _BIRTH = RawMessage(bytes.fromhex("080112090a0161100120025005"), b"spBv1.0/aqua/DBIRTH/edge/plc")
 _BY_ALIAS = RawMessage(bytes.fromhex("0802120410015007"), b"spBv1.0/aqua/DDATA/edge/plc")
 

@@ -34,7 +34,7 @@ def backup(config_path: Path, out: Path) -> None:
 @config_option
 @click.argument("source", type=click.Path(path_type=Path), metavar="FOLDER")
 def restore(config_path: Path, source: Path) -> None:
-    """Put the plant back as it was at a backup. The daemon then reads Kafka again from there.
+    """Put the plant back as it was at a backup. What came since is read again, if it can be.
 
     Stop the daemon first, unless it is a group's. What the state folder held is set aside.
     """

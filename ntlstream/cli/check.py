@@ -15,7 +15,7 @@ from ntlstream.wording import printable
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
-    from ntlstream.sources.kafka.sample import DecodedSample, Sample
+    from ntlstream.sources.sample import DecodedSample, Sample
 
 SHOWN = 5
 PROBLEM = "Problem: "
@@ -24,25 +24,25 @@ PROBLEM = "Problem: "
 @click.command()
 @config_option
 def check(config_path: Path) -> None:
-    """Try the settings on the newest messages in Kafka, and say what `serve` would make of them.
+    """Try the settings on what the source sends, and say what `serve` would make of it.
 
     It changes nothing, and fails if it finds a problem.
     """
-    from ntlstream.sources.kafka.sample import decode_sample, take_sample
+    from ntlstream.config.inputs import NO_SOURCE
+    from ntlstream.sources.live import take_sample
+    from ntlstream.sources.sample import Listening, decode_sample
     from ntlstream.store.registry import active_tags
 
     config = plant_state.to_read(config_path)
     if config.source is None:
-        raise UserError(
-            f"{config_path}: source is missing. Add source.kafka with its servers and topics, "
-            "or let `ntlstream init --topic` write it."
-        )
-    sample = take_sample(config.source.kafka)
+        raise UserError(f"{config_path}: source is missing. {NO_SOURCE}")
+    sample = take_sample(config, Listening.at(config.period))
     decoded = decode_sample(sample, config, stored_tags=active_tags(config))
     lines = [
         *_readings(sample, decoded),
         *_timing(sample, decoded, config),
         *_tags(decoded, config),
+        *_of_the_source(sample, config),
     ]
     problems = [line for line in lines if line.startswith(PROBLEM)]
     for line in (*(line for line in lines if line not in problems), "", *problems):
@@ -50,6 +50,23 @@ def check(config_path: Path) -> None:
     if problems:
         raise UserError(f"{config_path}: does not fit the messages. Mend the problems above.")
     click.echo("The settings fit the messages.")
+
+
+def _of_the_source(sample: "Sample", config: "Config") -> Iterator[str]:
+    from ntlstream.sources.names import TagNames
+    from ntlstream.sources.sample import names_on_several_topics
+
+    yield from sample.remarks
+    if shared := names_on_several_topics(sample, config):
+        yield (
+            f"{PROBLEM}several topics bring {some(shared)}, and their values would be mixed. Set "
+            "source.payload.names: topic, or leave those out with files.ignore_columns."
+        )
+    tag_of = TagNames(config).tag
+    units = {tag_of(name): each.get("unit") for name, each in sample.described.items()}
+    other = [f"{t}: {u}" for t, u in units.items() if t and u and u != config.tag(t).unit]
+    if other:
+        yield f"The server gives units that are not under tags: {some(other)}."
 
 
 def _readings(sample: "Sample", decoded: "DecodedSample") -> Iterator[str]:
@@ -73,7 +90,7 @@ def _readings(sample: "Sample", decoded: "DecodedSample") -> Iterator[str]:
 
 def _timing(sample: "Sample", decoded: "DecodedSample", config: "Config") -> Iterator[str]:
     from ntlstream.sources.files import overview
-    from ntlstream.sources.kafka.sample import disorder
+    from ntlstream.sources.sample import disorder
 
     assert config.source
     with_readings = [each for each in decoded.readings if len(each.time)]

@@ -31,10 +31,10 @@ def replay(config_path: Path, files: tuple[Path, ...], speed: float | None, yes:
     from ntlstream.sources.kafka.publish import publish
 
     config = load_config(config_path)
-    if config.source is None:
+    if config.source is None or config.source.kafka is None:
         raise UserError(
-            f"{config_path}: source is missing. Add such as "
-            "source: {kafka: {bootstrap_servers: [127.0.0.1:9092], topics: [sensors]}}"
+            f"{config_path}: replay publishes only to Kafka, and source.kafka is missing. "
+            "`ntlstream backtest` scores a recording with no server."
         )
     recording = read_recording(files, config)
     topic = printable(config.source.kafka.topics[0])

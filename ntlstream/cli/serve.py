@@ -2,7 +2,6 @@ import asyncio
 import gc
 import signal
 import sys
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--shadow", is_flag=True, help="Record alerts, and notify nobody.")
 @click.make_pass_decorator(Clock, ensure=True)  # the machine's, unless a caller passes obj=
 def serve(clock: Clock, config_path: Path, shadow: bool) -> None:
-    """Watch the plant: read Kafka, score each tick and send alerts.
+    """Watch the plant: read its source, score each tick and send alerts.
 
     With no model yet, it records history and trains one when it has enough.
     SIGTERM or Ctrl-C stops it, and the next start carries on from there.
@@ -34,17 +33,18 @@ def serve(clock: Clock, config_path: Path, shadow: bool) -> None:
 
     import ntlstream.daemon.serve
     from ntlstream.daemon.folder import PlantFile
-    from ntlstream.sources.kafka.shared import Clusters
-    from ntlstream.sources.kafka.source import KafkaSource
+    from ntlstream.sources.live import opener
 
     gc.freeze()  # or each full collection walks all that was imported, and holds up an alert
     folder = config_path.is_dir()
     plants = config_path if folder else PlantFile(config_path, _single_plant(config_path))
-    open_source = partial(KafkaSource, shared=Clusters() if folder else None)
+    open_source = opener(many_plants=folder)
     asyncio.run(ntlstream.daemon.serve.serve(plants, open_source, shadow=shadow, clock=clock))
 
 
 def _single_plant(config_path: Path) -> "Config":
+    from ntlstream.config.inputs import NO_SOURCE
+
     config, group = plant_state.load(config_path)
     if group:
         raise UserError(
@@ -52,8 +52,5 @@ def _single_plant(config_path: Path) -> "Config":
             "as --config."
         )
     if config.source is None:
-        raise UserError(
-            f"{config_path}: serve needs a source. Add, for example: "
-            "source: {kafka: {bootstrap_servers: [127.0.0.1:9092], topics: [sensors]}}"
-        )
+        raise UserError(f"{config_path}: serve needs a source. {NO_SOURCE}")
     return config

@@ -112,7 +112,7 @@ def check_kafka_channels(channels: Channels, source: KafkaSettings | None) -> No
         if not isinstance(channel, KafkaTopicSettings):
             continue
         if not channel.cluster(source):
-            raise ValueError(f"channels.{name} needs bootstrap_servers, as there is no source")
+            raise ValueError(f"channels.{name} needs bootstrap_servers, or a source.kafka")
         shared = source and channel.bootstrap_servers in ([], source.bootstrap_servers)
         if source and shared and {channel.topic, channel.scores_topic} & set(source.topics):
             raise ValueError(f"channels.{name} would write to a topic that is read; choose another")

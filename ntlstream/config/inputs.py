@@ -1,10 +1,11 @@
 """The settings that say where readings come from and how to read them."""
 
 import re
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    ByteSize,
     Field,
     SecretStr,
     field_validator,
@@ -13,6 +14,8 @@ from pydantic import (
 
 from ntlstream.config.fields import Duration, LocalPath, Names, Section, written
 from ntlstream.config.kafka import KafkaSettings
+from ntlstream.config.mqtt import MqttSettings
+from ntlstream.config.opcua import OpcUaSettings
 
 # Conventions for numeric quality codes, which disagree on what is good.
 Scheme = Literal["opc-ua", "opc-da", "aveva", "sparkplug", "wincc"]
@@ -27,12 +30,13 @@ Format = Literal[
     "influx",
     "avro",
     "sparkplug",
+    "value",
 ]
 
-KEY = "$key"  # as `tag_field`: the Kafka message's key
-TIMESTAMP = "$timestamp"  # as `time_field`: the Kafka message's own time
+KEY = "$key"  # as `tag_field`: the Kafka message's key, or the MQTT topic
+TIMESTAMP = "$timestamp"  # as `time_field`: the Kafka message's own time, or when it arrived
 # Formats whose senders report a tag only when it changes.
-BY_EXCEPTION = ("kepware", "opc-publisher", "umh", "sparkplug")
+BY_EXCEPTION = ("kepware", "opc-publisher", "umh", "sparkplug", "value")
 # Each format's defaults for `PayloadSettings`.
 PRESETS: dict[str, dict[str, object]] = {
     "reading": {"tag_field": "tag", "quality_field": "quality"},
@@ -59,6 +63,7 @@ PRESETS: dict[str, dict[str, object]] = {
     },
     "plc4x": {"row_field": "tags", "time_field": "timestamp"},
     "umh": {"tag_field": KEY, "time_field": "timestamp_ms"},
+    "value": {"time_field": TIMESTAMP},
     "influx": {
         "row_field": "fields",
         "time_field": ["timestamp", TIMESTAMP],
@@ -93,7 +98,7 @@ class PayloadSettings(Section):
     time_format: str | None = None
     quality_field: Names = []
     quality: Scheme | None = None
-    names: Literal["full", "short"] = "full"
+    names: Literal["full", "short", "topic"] = "full"
     registry: RegistrySettings | None = None
 
     @model_validator(mode="before")
@@ -116,15 +121,65 @@ class PayloadSettings(Section):
     def _avro_has_schemas(self) -> Self:
         if self.format == "avro" and self.registry is None:
             raise ValueError("avro needs its schemas, such as registry: {url: http://host:8081}")
+        if self.names == "topic" and self.format in ("sparkplug", "value", "umh"):
+            raise ValueError(f"{self.format} takes its names from the topic anyway; remove names")
         return self
+
+
+class Terms(NamedTuple):
+    """How messages for people speak of a type of source."""
+
+    server: str
+    suspects: str  # what to check when no data comes
+    rebirth: str = ""  # how to get a Sparkplug node's birth
+
+
+TERMS = {
+    "kafka": Terms(
+        "Kafka",
+        "the producer, the broker",
+        "Have the node send a rebirth, and bridge all of its messages to one partition",
+    ),
+    "mqtt": Terms(
+        "the MQTT broker",
+        "the publisher, the broker",
+        "Have the node send a rebirth, or let ntlstream ask with source.mqtt.rebirth: true",
+    ),
+    "opcua": Terms("the OPC UA server", "the server, its devices"),
+}
+NO_SOURCE = (
+    "Add source.kafka, source.mqtt or source.opcua, or let `ntlstream init` write it, as in "
+    "`ntlstream init --mqtt HOST --topic 'plant/#'`."
+)
 
 
 class SourceSettings(Section):
     """A live source: a section for its type, and the settings that all types share."""
 
-    kafka: KafkaSettings
+    kafka: KafkaSettings | None = None
+    mqtt: MqttSettings | None = None
+    opcua: OpcUaSettings | None = None
     payload: PayloadSettings = PayloadSettings()
     lateness: Duration = written("30s")
+    inbox_size: ByteSize = Field(default=ByteSize(10**9), ge=10**7)
+
+    @model_validator(mode="after")
+    def _of_one_type(self) -> Self:
+        if sum(getattr(self, name) is not None for name in TERMS) != 1:
+            raise ValueError("give it exactly one of kafka, mqtt and opcua")
+        if self.opcua and self.payload != PayloadSettings():
+            raise ValueError("opcua has no payload; remove it")
+        if self.mqtt and self.mqtt.rebirth and self.payload.format != "sparkplug":
+            raise ValueError("mqtt.rebirth needs payload: sparkplug")
+        return self
+
+    @property
+    def type(self) -> str:
+        return next(name for name in TERMS if getattr(self, name))
+
+    @property
+    def by_exception(self) -> bool:
+        return bool(self.opcua) or self.payload.format in BY_EXCEPTION
 
 
 class FileSettings(Section):

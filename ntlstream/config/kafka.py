@@ -8,17 +8,11 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from ntlstream.config.fields import LocalPath, Names, Section
 from ntlstream.config.http import SecretUrl
+from ntlstream.config.tls import MayUseTls
 
 # RFC 7628, section 3.1. A control character would end the field and start another.
 _ExtensionName = Annotated[str, Field(pattern=r"^[A-Za-z]+$")]
 _ExtensionValue = Annotated[str, Field(pattern=r"^[ -~]+$")]
-
-
-class TlsSettings(Section):
-    ca_file: LocalPath | None = None
-    cert_file: LocalPath | None = None
-    key_file: LocalPath | None = None
-    key_password: SecretStr | None = None
 
 
 class SaslSettings(Section):
@@ -51,17 +45,10 @@ class SaslSettings(Section):
         return self
 
 
-class KafkaAccess(Section):
+class KafkaAccess(MayUseTls):
     bootstrap_servers: Names = Field(min_length=1)
-    tls: TlsSettings | None = None
     sasl: SaslSettings | None = None
     proxy: SecretStr | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_tls_is_on(cls, value: object) -> object:
-        bare = isinstance(value, dict) and value.get("tls", False) in (None, True)
-        return value | {"tls": {}} if isinstance(value, dict) and bare else value
 
     @field_validator("proxy")
     @classmethod

@@ -50,6 +50,12 @@ def load_plant(path: Path, fleet: FleetSettings | None) -> Config:
         )  # `serve` has had the folder
     if fleet is None:
         return config
+    if fleet.group and config.source and not config.source.kafka:
+        raise UserError(
+            f"{path}: a group cannot run source.{config.source.type}. What it has received is on "
+            "one worker's disk, and would be lost when another takes over. Move this plant to a "
+            f"folder whose {FLEET_FILE} has no group."
+        )
     state_dir = config.state_dir if "state_dir" in document else fleet.state_of(config.plant)
     return config.model_copy(update={"state_dir": state_dir, "http": fleet.http})
 

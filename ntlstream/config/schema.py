@@ -17,7 +17,7 @@ from ntlstream.config.fields import Duration, LocalPath, PositiveDuration, Secti
 from ntlstream.config.formula import Formula, Written
 from ntlstream.config.health import HealthSettings
 from ntlstream.config.http import HttpSettings
-from ntlstream.config.inputs import BY_EXCEPTION, FileSettings, SourceSettings
+from ntlstream.config.inputs import TERMS, FileSettings, SourceSettings, Terms
 from ntlstream.config.plant import UNDESCRIBED, Area, Running, TagSettings
 from ntlstream.config.routes import Routes, check_routes
 from ntlstream.times import DAY, HOUR, MINUTE, MONTH, WEEK
@@ -217,10 +217,14 @@ class Config(Section):
 
     @property
     def by_exception(self) -> bool:
-        """Whether a tag's silence means that it is unchanged. By default the payload decides."""
+        """Whether a tag's silence means that it is unchanged. By default the source decides."""
         if self.report_by_exception is not None:
             return self.report_by_exception
-        return self.source is not None and self.source.payload.format in BY_EXCEPTION
+        return self.source is not None and self.source.by_exception
+
+    @property
+    def terms(self) -> Terms:
+        return TERMS[self.source.type] if self.source else Terms("the source", "the source")
 
     def age_limit(self, tag: str) -> int:
         """How long a reading of this tag is held."""

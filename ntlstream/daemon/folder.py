@@ -7,6 +7,7 @@ from pathlib import Path
 import structlog
 
 from ntlstream.config.fleet import FLEET_FILE, FleetSettings
+from ntlstream.config.inputs import NO_SOURCE
 from ntlstream.config.load import load_plant, plant_files, salvage
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
@@ -71,7 +72,7 @@ class Folder:
         try:
             config = load_plant(path, self._fleet)
             if config.source is None:
-                raise UserError(f"{path}: serve needs a source. Add source.kafka.")
+                raise UserError(f"{path}: serve needs a source. {NO_SOURCE}")
         except Exception as error:  # one bad file must not stop the other plants
             cause = (
                 str(error) if isinstance(error, UserError) else f"{path}: {type(error).__name__}"
@@ -90,17 +91,23 @@ class Folder:
         """A plant that is running keeps its name and its folder."""
         plants: dict[str, PlantFile] = {}
         folders: dict[str, PlantFile] = {}
+        sessions: dict[object, PlantFile] = {}
         clashes = []
         for file in sorted(self._loaded.values(), key=self._precedence):
             name, folder = file.config.plant, os.path.realpath(file.config.state_dir)
+            mqtt = file.config.source and file.config.source.mqtt
+            session = (mqtt.address, mqtt.client_id) if mqtt and mqtt.client_id else name
             if name in plants:
                 cause = f"{plants[name].path.name} has the same plant. Give each its own name."
                 clashes.append(Broken(file.path.name, f"{file.path}: {cause}", None))
             elif folder in folders:
                 cause = f"{folders[folder].path.name} has the same state_dir. Give each its own."
                 clashes.append(Broken(name, f"{file.path}: {cause}", file.config))
+            elif session in sessions:  # each would take the other's messages
+                cause = f"{sessions[session].path.name} has the same client_id. Give each its own."
+                clashes.append(Broken(name, f"{file.path}: {cause}", file.config))
             else:
-                plants[name] = folders[folder] = file
+                plants[name] = folders[folder] = sessions[session] = file
         return plants, clashes
 
     def _precedence(self, file: PlantFile) -> tuple[bool, Path]:

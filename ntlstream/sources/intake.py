@@ -43,7 +43,7 @@ class Intake:
         self.paused: set[str] = set()  # partitions too far ahead of the others to fetch from
         self._config, self._clock = config, clock
         in_use = names_in_use(config, [*stored.tags, *stored.active_tags()])
-        self._parser = parser_for(config.source.payload, config.state_dir, names_in_use=in_use)
+        self._parser = parser_for(config.source, config.state_dir, names_in_use=in_use)
         self._decoders: dict[str, MessageDecoder] = {}
         self._unused = UnusedTagLog(stored.active_tags)
         self._pacing = Pacing(Margins.of(config), limits)

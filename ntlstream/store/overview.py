@@ -52,7 +52,7 @@ _STATUSES: dict[str, tuple[Condition, str, str]] = {
     ),
     "stale": ("blind", _BLIND, "too many tags have no reading"),
     "no_data": ("blind", _BLIND, "no data is arriving"),
-    "cut_off": ("blind", _BLIND, "nothing can be read from Kafka"),
+    "cut_off": ("blind", _BLIND, "nothing can be read from its source"),
     "stalled": ("blind", _BLIND, "the daemon is stuck, or cannot store"),
     "stopped": ("blind", _BLIND, "the daemon is not running"),
 }

@@ -17,16 +17,16 @@ def draft_of(path: Path) -> Iterator[Path]:
     try:
         yield draft
         for part in (*draft.rglob("*"), draft):
-            _sync(part)
+            sync(part)
         draft.replace(path)
-        _sync(path.parent)
+        sync(path.parent)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -52,7 +52,7 @@ BOUNDARIES = {
     "send: before": Boundary("alert", "before", _SEND),
     "send: accepted, not recorded": Boundary("alert", "after", _SEND),
     "send: being recorded": Boundary("alert", "after", "ntlstream.store.outbox.record_outcome"),
-    "seal: written, not renamed": Boundary("seal", "before", "ntlstream.system.durable._sync"),
+    "seal: written, not renamed": Boundary("seal", "before", "ntlstream.system.durable.sync"),
     "seal: renamed, not listed": Boundary("seal", "after", "ntlstream.store.archive.write_parquet"),
     "seal: listed": Boundary(
         "seal", "after", "ntlstream.store.archive.seal_next", lambda call: call["result"]

@@ -24,7 +24,8 @@ FORKS.set_forkserver_preload(
         "ntlstream.detection.bundle",
         "ntlstream.cli.main",
         "ntlstream.daemon.serve",
-        "ntlstream.sources.kafka.source",
+        "ntlstream.sources.live",
+        "ntlstream.sources.opcua.receiver",
     ]
 )
 

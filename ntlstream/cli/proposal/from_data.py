@@ -1,12 +1,12 @@
-"""The settings that files, or a sample of a topic, call for."""
+"""The settings that files, or a sample of a live source, call for."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from math import ceil
 
 from ntlstream.cli.proposal.draft import Draft, Settings, written
 from ntlstream.cli.proposal.from_names import unit_of
-from ntlstream.config.inputs import KEY
+from ntlstream.config.inputs import KEY, TIMESTAMP
 from ntlstream.errors import UserError
 from ntlstream.sources.files import overview
 from ntlstream.sources.files.layout import QUALITY_NAME, TAG_NAME, VALUE_NAME
@@ -14,11 +14,18 @@ from ntlstream.sources.files.overview import TagFacts
 from ntlstream.sources.files.read import Export
 from ntlstream.sources.files.tables.header import TIME_NAME
 from ntlstream.sources.files.tables.table import quoted
-from ntlstream.sources.kafka.sample import DecodedSample, Sample, decode_sample, disorder
+from ntlstream.sources.names import TagNames
 from ntlstream.sources.payloads.gateways import unwrapped
 from ntlstream.sources.payloads.mapper import parse_json
 from ntlstream.sources.payloads.message import RawMessage, UnreadableError
 from ntlstream.sources.recording import Recording
+from ntlstream.sources.sample import (
+    DecodedSample,
+    Sample,
+    decode_sample,
+    disorder,
+    names_on_several_topics,
+)
 from ntlstream.times import HOUR, SECOND
 
 _TRIED = 100  # messages of each partition, for each shape
@@ -53,11 +60,11 @@ def suggest_files(draft: Draft, export: Export) -> None:
     draft.suggest({"files": {name: value for name, value in files.items() if value}})
 
 
-def suggest_period(draft: Draft, recording: Recording) -> dict[str, TagFacts]:
+def suggest_period(draft: Draft, recording: Recording, least: int = 0) -> dict[str, TagFacts]:
     """Suggests the period and how long values are held. Returns what is known of each tag."""
     facts = overview.tag_facts(recording)
-    period = overview.likely_period(facts)
-    if period is None and "period" not in draft.answers:
+    period = max(overview.likely_period(facts) or 0, least)
+    if not period and "period" not in draft.answers:
         raise UserError("No tag has two readings, so the period is unknown. Set period.")
     draft.suggest({"period": written(period or SECOND)})
     config = draft.config()
@@ -72,16 +79,31 @@ def suggest_period(draft: Draft, recording: Recording) -> dict[str, TagFacts]:
     return facts
 
 
-def suggest_units(draft: Draft, tags: Iterable[str]) -> None:
+def suggest_units(draft: Draft, tags: Iterable[str], described: Mapping[str, Settings]) -> None:
+    """From the tags' names, or better from what the source has `described` under its own names."""
     if "tags" in draft.suggested:
         draft.suggest({"tags": {tag: {"unit": unit} for tag in tags if (unit := unit_of(tag))}})
+        tag_of = TagNames(draft.config()).tag
+        about = {tag_of(name): each for name, each in described.items() if each}
+        draft.suggest({"tags": {tag: about[tag] for tag in tags if tag in about}})
 
 
-def suggest_payload(draft: Draft, sample: Sample) -> DecodedSample:
-    """Suggests the format that reads the most messages, and short names if they stay distinct."""
+def suggest_source(draft: Draft, sample: Sample) -> DecodedSample:
+    if "opcua" not in draft.settings()["source"]:
+        _suggest_payload(draft, sample)
+    decoded = decode_sample(sample, draft.config())
+    worst = max(int(disorder(each).max(initial=0)) for each in decoded.readings)
+    # Disorder of an hour or more comes from a wrong stamp, not from slow delivery.
+    lateness = max(30, ceil(2 * worst / SECOND)) if worst < HOUR else 30
+    draft.suggest({"source": {"lateness": f"{lateness}s"}})
+    return decoded
+
+
+def _suggest_payload(draft: Draft, sample: Sample) -> None:
+    """Suggests the format that reads the most messages, and names that are short but distinct."""
     first = next(message for own in sample.messages.values() for message in own[-1:])
     tried = []
-    for shape in _shapes(first):
+    for shape in _shapes(first, from_mqtt="mqtt" in draft.settings()["source"]):
         decoded = decode_sample(sample, draft.config({"source": {"payload": shape}}), _TRIED)
         tried.append((any(len(each.time) for each in decoded.readings), shape, decoded))
     fits, shape, decoded = max(tried, key=lambda t: (t[0], -sum(r.count for r in t[2].rejections)))
@@ -92,20 +114,17 @@ def suggest_payload(draft: Draft, sample: Sample) -> DecodedSample:
             f"{quoted(first.value[:100].decode(errors='replace'))}: {cause}."
         )
     draft.suggest({"source": {"payload": shape}})
+    if names_on_several_topics(sample, draft.config()):
+        draft.suggest({"source": {"payload": {"names": "topic"}}})
+        return
     full = decode_sample(sample, draft.config())
     short = decode_sample(sample, draft.config({"source": {"payload": {"names": "short"}}}))
     whole, brief = ({tag for each in d.readings for tag in each.tags} for d in (full, short))
     if len(whole) == len(brief) and whole != brief:
         draft.suggest({"source": {"payload": {"names": "short"}}})
-    decoded = decode_sample(sample, draft.config())
-    worst = max(int(disorder(each).max(initial=0)) for each in decoded.readings)
-    # Disorder of an hour or more comes from a wrong stamp, not from slow delivery.
-    lateness = max(30, ceil(2 * worst / SECOND)) if worst < HOUR else 30
-    draft.suggest({"source": {"lateness": f"{lateness}s"}})
-    return decoded
 
 
-def _shapes(message: RawMessage) -> Iterator[Settings]:
+def _shapes(message: RawMessage, from_mqtt: bool) -> Iterator[Settings]:
     """The payload settings to try for such a message, the likeliest first."""
     if (message.key or b"").startswith(b"spBv1.0/"):
         yield {"format": "sparkplug"}
@@ -122,15 +141,17 @@ def _shapes(message: RawMessage) -> Iterator[Settings]:
         document = None
     item = document[0] if isinstance(document, list) and document else document
     if isinstance(item, dict) and not item.keys() & _PRESETS_KEYS:
-        yield from _own_shape(item, message)
+        yield from _own_shape(item, message, TIMESTAMP if from_mqtt else "time")
+    if from_mqtt and not isinstance(item, dict):
+        yield {"format": "value"}
     yield from ({"format": preset} for preset in _PRESETS)
 
 
-def _own_shape(item: Settings, message: RawMessage) -> Iterator[Settings]:
+def _own_shape(item: Settings, message: RawMessage, default_time: str) -> Iterator[Settings]:
     def named(usual: re.Pattern[str], *others: str) -> str | None:
         return next((name for name in item if usual.fullmatch(name) or name in others), None)
 
-    time, value = named(TIME_NAME, "t", "timestamp_ms") or "time", named(VALUE_NAME, "v")
+    time, value = named(TIME_NAME, "t", "timestamp_ms") or default_time, named(VALUE_NAME, "v")
     tag, quality = named(TAG_NAME), named(QUALITY_NAME)
     if isinstance(item.get("tags"), dict):
         return

@@ -10,7 +10,7 @@ _ORDER = ("plant", "period", "report_by_exception", "source", "files", "rename",
 _NOTES = {
     "period": "the spacing of rows",
     "report_by_exception": "a silent tag is unchanged; false if every tag is sent on a beat",
-    "source.payload.names": "full: with the path or series before each name",
+    "source.payload.names": "short; full, with the path or series first; or topic, with that first",
     "source.lateness": "how long a row waits for readings that come out of order",
     "files.time_format": "the one spelling that fits the dates",
     "files.timezone": "of stamps with no offset; for local time, such as Europe/Berlin",
@@ -29,7 +29,7 @@ _GUESSES = {
 }
 _EXAMPLES = {
     "source": """\
-# `ntlstream serve` reads from Kafka; `ntlstream check` tries these settings.
+# `ntlstream serve` reads from kafka, mqtt or opcua; `ntlstream check` tries these settings.
 # source:
 #   kafka:
 #     bootstrap_servers: [127.0.0.1:9092]

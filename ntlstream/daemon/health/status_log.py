@@ -82,7 +82,7 @@ class StatusLog:
         silent = silent_for > self._no_data_seconds
         if silent and self._repeats.allow("silent"):
             log.warning(
-                "no data: the plant is not being watched. Check the producer and the broker",
+                "no data: the plant is not being watched. Check its senders and its source",
                 silent_for=format_duration(int(silent_for) * SECOND),
             )
         elif self._silent and not silent:

@@ -191,21 +191,22 @@ class Symptoms:
                     ("upgrade",),
                 )
             return found
+        server, suspects = self._config.terms.server, self._config.terms.suspects
         if status == "no_data":
             quiet = format_duration(self._no_data_seconds * SECOND)
             found["no_data"] = Finding(
                 f"No data for over {quiet}: the plant is not being watched, and open anomaly "
                 "alerts stay open. "
-                + (self.trouble() or "Check the producer, the broker and `ntlstream rejected`.")
+                + (self.trouble() or f"Check {suspects} and `ntlstream rejected`.")
             )
             return found
         if now - self._caught_up_at > LONG_SECONDS:
             found["falling_behind"] = Finding(
-                "Nothing can be read from Kafka, so the plant is not being watched. "
-                + (self.trouble() or "Check the broker and the log.")
+                f"Nothing can be read from {server}, so the plant is not being watched. "
+                + (self.trouble() or f"Check {server} and the log.")
                 if status == "cut_off"
-                else "The daemon has not caught up with Kafka for 5 minutes, so alerts come late. "
-                "Check the broker and this machine's load."
+                else f"The daemon has not caught up with {server} for 5 minutes, so alerts come "
+                f"late. Check {server} and this machine's load."
             )
         elif self._caught_up_at > self._started_at:
             found["falling_behind"] = None

@@ -13,7 +13,7 @@ from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.daemon.plant.session import Progress, Session
 from ntlstream.errors import UserError
 from ntlstream.sources.source import Source, StoredState
-from ntlstream.store import registry
+from ntlstream.store import history, registry, state
 from ntlstream.store.database import Database, StoreError, verify, writing
 from ntlstream.system.threads import in_thread
 
@@ -74,7 +74,9 @@ class Worker:
         opened = ExitStack()
         try:
             db = await in_thread(lambda: opened.enter_context(writing(self._config)))
-            if await self._await_upgrade(db, loaded):
+            meanwhile = opened.enter_context(ExitStack())
+            if await self._await_upgrade(db, meanwhile, loaded):
+                await in_thread(meanwhile.close)
                 await self._serve(db, opened, loaded)
         except Exception as error:  # `writing` puts SQLite's errors into words
             await in_thread(partial(opened.__exit__, type(error), error, error.__traceback__))
@@ -83,19 +85,31 @@ class Worker:
             self._end_session = None
         await in_thread(opened.close)
 
-    async def _await_upgrade(self, db: Database, loaded: Callable[[], None]) -> bool:
+    async def _await_upgrade(
+        self, db: Database, meanwhile: ExitStack, loaded: Callable[[], None]
+    ) -> bool:
         """No input is read while the trainer replaces an outdated model. False if stopped first."""
 
         def outdated() -> str | None:
             active = registry.active_version(db)
             return active if registry.is_outdated(self._config, active) else None
 
+        source, receiving = self._config.source, False
         while active := await in_thread(outdated):
             loaded()
+            if source and not source.kafka and not receiving:  # only Kafka keeps input meanwhile
+                receiving = True
+                await in_thread(partial(self._receive_meanwhile, db, meanwhile))
             self._report(Progress([], False, None, (), outdated=active))
             if await self._runtime.clock.wait(self._stopping, UPGRADE_POLL_SECONDS):
                 return False
         return True
+
+    def _receive_meanwhile(self, db: Database, meanwhile: ExitStack) -> None:
+        """Opens the source, which then fills its inbox though it is never polled."""
+        stored = state.last_checkpoint(db)
+        resume = StoredState(dict(stored.positions) if stored else {}, history.newest_tick(db))
+        meanwhile.enter_context(closing(self._open_source(resume)))
 
     async def _serve(self, db: Database, opened: ExitStack, loaded: Callable[[], None]) -> None:
         config, runtime = self._config, self._runtime

@@ -1,16 +1,16 @@
 """Opens kafka-python's clients with the plant's settings, and says why when that fails."""
 
-import ssl
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from kafka import TopicPartition
 
-from ntlstream.config.kafka import KafkaSettings, TlsSettings
+from ntlstream.config.kafka import KafkaSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.kafka.internals import ConnectError, Failure, open_client
 from ntlstream.sources.kafka.login import LoginError, note_refusal, sasl_options
 from ntlstream.sources.payloads.message import RawMessage
+from ntlstream.sources.tls import tls_context
 
 CONNECT_SECONDS = 5
 # The header by which `ntlstream replay` marks a flat JSON row on a topic of another format.
@@ -120,31 +120,10 @@ def _security(settings: KafkaSettings) -> dict[str, object]:
     protocol = "SSL" if settings.tls else "PLAINTEXT"
     options: dict[str, object] = {"security_protocol": protocol}
     if settings.tls:
-        options["ssl_context"] = _tls_context(settings.tls)
+        options["ssl_context"] = tls_context(settings.tls, "source.kafka.tls")
     if settings.sasl:
         try:
             options |= {"security_protocol": f"SASL_{protocol}", **sasl_options(settings.sasl)}
         except LoginError as error:  # an identity provider that is away is an outage too
             raise unusable(settings, str(error)) from None
     return options
-
-
-def _tls_context(tls: TlsSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=tls.ca_file)
-    except OSError:
-        raise UserError(
-            f"{tls.ca_file}: is missing or not a PEM certificate. Check source.kafka.tls.ca_file."
-        ) from None
-    if tls.key_file and not tls.cert_file:
-        raise UserError("source.kafka.tls.key_file needs its certificate. Set cert_file too.")
-    if tls.cert_file:
-        password = tls.key_password.get_secret_value() if tls.key_password else ""
-        try:
-            context.load_cert_chain(tls.cert_file, tls.key_file, password)
-        except OSError:
-            raise UserError(
-                f"{tls.cert_file}: cannot be loaded with its key. Check that cert_file and "
-                "key_file under source.kafka.tls are a pair of PEM files, and key_password."
-            ) from None
-    return context

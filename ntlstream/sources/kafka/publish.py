@@ -66,6 +66,7 @@ def publish(
             f'A tag is named "{payload.time_field[0]}", like source.payload.time_field. '
             "Add it to files.ignore_columns, or rename it."
         )
+    assert source.kafka
     topic, confirmed = source.kafka.topics[0], 0
     unconfirmed: list[Any] = []  # the producer's futures
     producer = connect(

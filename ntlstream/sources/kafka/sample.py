@@ -1,64 +1,20 @@
 """Looks at the newest messages of a plant's topics. It joins no group and changes nothing."""
 
 import time
-from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
 
-import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
 from ntlstream.config.kafka import KafkaSettings
-from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
-from ntlstream.records import Ints, Readings, Rejection
-from ntlstream.sources.files.spool import Lines, Spool, SpooledRecording
 from ntlstream.sources.kafka.client import CONSUMER, as_messages, connect, partition_name, unusable
 from ntlstream.sources.kafka.limits import KAFKA_LIMITS
 from ntlstream.sources.kafka.survey import Surveyor
-from ntlstream.sources.names import names_in_use
-from ntlstream.sources.payloads import parser_for
-from ntlstream.sources.payloads.collector import Unused
-from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE, MessageDecoder
 from ntlstream.sources.payloads.message import RawMessage
-from ntlstream.sources.recording import Recording
-from ntlstream.stream.columns import MAX_TAGS
-from ntlstream.system import clock
+from ntlstream.sources.sample import MAX_BYTES, MESSAGES, Sample
 
-MESSAGES = 10_000
-MAX_BYTES = 32 << 20
 WAIT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Sample:
-    messages: dict[str, list[RawMessage]]  # by partition
-    births: list[
-        RawMessage
-    ]  # Sparkplug's birth messages from before the sample, which name aliases
-
-
-@dataclass(frozen=True)
-class DecodedSample:
-    readings: list[Readings]  # one for each partition
-    rejections: list[Rejection]
-    unused: Unused
-
-    def recording(self) -> Recording:
-        names = (tag for readings in self.readings for tag in readings.tags)
-        numbers = {tag: number for number, tag in enumerate(dict.fromkeys(names))}
-        if len(numbers) > MAX_TAGS:
-            raise UserError(
-                f"The topics have over {MAX_TAGS:,} tags. List some, as in tags: [A, B]."
-            )
-        spool = Spool()
-        for each in self.readings:
-            lines = Lines(
-                each.time, each.tag, each.value[:, None], np.zeros(len(each.time), np.int8)
-            )
-            spool.add(lines, np.array([numbers[tag] for tag in each.tags]))
-        return SpooledRecording(spool, tuple(numbers), np.arange(len(numbers)), False)
 
 
 def take_sample(settings: KafkaSettings, size: int = MESSAGES) -> Sample:
@@ -108,31 +64,3 @@ def _read(
         consumer.pause(*done)
         waiting -= done
     return {partition_name(place): own for place, own in found.items()}
-
-
-def decode_sample(
-    sample: Sample, config: Config, most: int | None = None, stored_tags: Sequence[str] = ()
-) -> DecodedSample:
-    """Decodes as the daemon would, but only each partition's first `most` messages."""
-    assert config.source
-    in_use = names_in_use(config, stored_tags)
-    parser = parser_for(config.source.payload, config.state_dir, True, in_use)
-    decoded = DecodedSample([], [], Unused())
-    not_after = clock.now() + CLOCK_ALLOWANCE
-
-    def decode(partition: str, messages: Sequence[RawMessage]) -> tuple[Readings, list[Rejection]]:
-        decoder = MessageDecoder(config, partition, parser)
-        decoder.unused = decoded.unused
-        return decoder.decode(messages, not_after)
-
-    decode("", sample.births)
-    for partition, messages in sample.messages.items():
-        readings, rejections = decode(partition, messages[:most])
-        decoded.readings.append(readings)
-        decoded.rejections.extend(rejections)
-    return decoded
-
-
-def disorder(readings: Readings) -> Ints:
-    """How far each reading is behind the newest that came before it on its partition."""
-    return np.asarray(np.maximum.accumulate(readings.time) - readings.time)

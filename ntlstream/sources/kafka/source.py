@@ -33,8 +33,8 @@ class KafkaSource:
         shared: Clusters | None = None,
         limits: KafkaLimits = KAFKA_LIMITS,
     ) -> None:
-        if config.source is None:
-            raise UserError("source is missing. Add source.kafka with its servers and topics.")
+        assert config.source
+        assert config.source.kafka
         self._settings, self._limits = config.source.kafka, limits
         self._positions = dict(stored.positions)
         self._intake = Intake(config, stored, limits.pacing)

@@ -3,17 +3,19 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from ntlstream.config.inputs import PayloadSettings
+from ntlstream.config.inputs import TERMS, SourceSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.payloads.cache import DiskCache
+from ntlstream.sources.payloads.changes import parse_changes
 from ntlstream.sources.payloads.gateway_names import GatewayNames
 from ntlstream.sources.payloads.influx import Influx
 from ntlstream.sources.payloads.mapper import Mapper
 from ntlstream.sources.payloads.message import Parser
+from ntlstream.sources.payloads.topics import BareValue, NamedByTopic
 
 
 def parser_for(
-    payload: PayloadSettings,
+    source: SourceSettings,
     state_dir: Path,
     read_only: bool = False,
     names_in_use: Collection[str] = (),
@@ -22,7 +24,17 @@ def parser_for(
 
     Where a tag could have several names, it gets the one in `names_in_use`.
     """
-    cache = DiskCache(state_dir / payload.format, read_only)
+    if source.opcua:
+        return parse_changes
+    payload = source.payload
+    if payload.format == "value":
+        return BareValue(payload)
+    parser = _of_format(source, DiskCache(state_dir / payload.format, read_only), names_in_use)
+    return NamedByTopic(parser) if payload.names == "topic" else parser
+
+
+def _of_format(source: SourceSettings, cache: DiskCache, names_in_use: Collection[str]) -> Parser:
+    payload = source.payload
     try:
         if payload.format == "avro":
             from ntlstream.sources.payloads.avro import Avro
@@ -31,7 +43,7 @@ def parser_for(
         if payload.format == "sparkplug":
             from ntlstream.sources.payloads.sparkplug import Sparkplug
 
-            return Sparkplug(payload, cache)
+            return Sparkplug(payload, cache, TERMS[source.type].rebirth)
     except ModuleNotFoundError:
         raise UserError(
             f"source.payload: {payload.format} needs an extra. "

@@ -11,7 +11,7 @@ class RawMessage(msgspec.Struct, frozen=True, gc=False):
 
     value: bytes
     key: bytes | None = None
-    timestamp: int | None = None  # the broker's own, in milliseconds
+    timestamp: int | None = None  # the broker's own, or when it arrived; in milliseconds
     replayed: bool = False  # from `ntlstream replay`: flat JSON, whatever the topic's format
 
 

@@ -1,4 +1,4 @@
-"""Sparkplug B, bridged from MQTT with the MQTT topic as the Kafka key.
+"""Sparkplug B. A message's key is its MQTT topic, also where it is bridged to Kafka.
 
 1. A birth message gives each metric's name, alias and type; later ones may carry only the alias.
    The last few births of each sender are kept, so that a message that is read again after a crash
@@ -57,7 +57,7 @@ class _Node:
 
     name: str
     births: _Births
-    last_stamps: tuple[int, int] | None = None  # its own, and Kafka's
+    last_stamps: tuple[int, int] | None = None  # its own, and its message's
     last_number: tuple[int, int] | None = None  # with that message's stamp
     died_at: dict[str, int] = field(default_factory=dict)  # by device
     sent: dict[str, set[str]] = field(default_factory=dict)  # tags by device, born or not
@@ -67,8 +67,9 @@ class _Node:
 
 
 class Sparkplug:
-    def __init__(self, payload: PayloadSettings, cache: DiskCache) -> None:
-        self._settings = payload
+    def __init__(self, payload: PayloadSettings, cache: DiskCache, advice: str) -> None:
+        """`advice` says how to get a birth."""
+        self._settings, self._advice = payload, advice
         self._cache = cache
         self._class = payload_class()
         self._nodes: dict[str, _Node] = {}
@@ -78,7 +79,9 @@ class Sparkplug:
         if "STATE" in topic[:2]:  # a host's own status
             return
         if topic[0] != "spBv1.0" or len(topic) not in (4, 5):
-            raise UnreadableError("the key is no Sparkplug topic. Bridge the MQTT topic as the key")
+            raise UnreadableError(
+                "it has no Sparkplug topic. Read only spBv1.0/#; a bridge must make that the key"
+            )
         try:
             payload = self._class.FromString(message.value)
         except DecodeError:
@@ -101,8 +104,7 @@ class Sparkplug:
         if topic[2] != "NDEATH" and (lost := _lost_before(node, payload, topic[2] == "NBIRTH")):
             yield LossError(
                 f"at least {lost} of Sparkplug node {node.name[:200]}'s messages did not arrive, "
-                "so its values may be out of date. Have it send a rebirth, and bridge all of its "
-                "messages to one partition"
+                f"so its values may be out of date. {self._advice}"
             )
 
     def _node(self, name: str) -> _Node:
@@ -141,10 +143,7 @@ class Sparkplug:
         known = node.sent.setdefault(device, set())
         for name, metric in flattened(payload.metrics, birth.aliases):
             if not name:
-                yield UnreadableError(
-                    "an alias comes before its birth message. Have the node send a rebirth, and "
-                    "keep all of a node's messages on one partition"
-                )
+                yield UnreadableError(f"an alias comes before its birth message. {self._advice}")
                 continue
             if name.startswith(_HOUSEKEEPING):
                 continue
@@ -167,7 +166,7 @@ class Sparkplug:
         """Ends the values of a node's or device's tags.
 
         A node prepares its death message when it connects, so that stamp is too early. The time
-        of death is its last stamp plus how long it has been silent since, by Kafka's clock.
+        of death is its last stamp plus how long it has been silent since, by the messages' times.
         """
         stamp = received
         if node.last_stamps:

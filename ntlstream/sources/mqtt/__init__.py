@@ -1,0 +1,1 @@
+"""Receives from an MQTT broker into the inbox. Start at receiver.py."""
