@@ -47,6 +47,14 @@ def parse_instant(text: str, zone: tzinfo) -> int:
     return first
 
 
+def parse_past(text: str, zone: tzinfo, now: int) -> int:
+    """A time, or a duration such as `8h` for that long before `now`."""
+    try:
+        return max(now - parse_duration(text), 0)
+    except ValueError:
+        return parse_instant(text, zone)
+
+
 def parse_duration(text: str) -> int:
     """Read `500ms`, `30s`, `3m`, `1.5h` or `7d`."""
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)", text.strip())

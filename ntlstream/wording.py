@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import pairwise
 
-from ntlstream.records import Alert, Basis, Evidence
+from ntlstream.records import Alert, Basis, Evidence, Verdict
 from ntlstream.times import SECOND, format_duration, to_datetime
 
 REASONS = {
@@ -46,6 +46,12 @@ _BASES: dict[Basis, str] = {
     "jitter": "from its usual movement",
 }
 _FIXED_RANGES = {"limit": "from its limits", "new_state": "from the states seen in training"}
+
+
+def verdict_name(verdict: Verdict, kind: str) -> str:
+    """Of one on an alert of that kind, as on the console's buttons."""
+    normal = "false alarm" if kind == "anomaly" else "accepted as normal"
+    return {"fault": "real fault", "normal": normal}.get(verdict, "maintenance")
 
 
 def headline(alert: Alert, zone: tzinfo) -> str:

@@ -15,14 +15,17 @@ from ntlstream.cli.feedback import feedback
 from ntlstream.cli.init import init
 from ntlstream.cli.inspect import inspect
 from ntlstream.cli.models import models
+from ntlstream.cli.note import note
 from ntlstream.cli.notify_test import notify_test
 from ntlstream.cli.operators import ack, silence
 from ntlstream.cli.rejected import rejected
 from ntlstream.cli.replay import replay
+from ntlstream.cli.report import report
 from ntlstream.cli.review import review
 from ntlstream.cli.serve import serve
 from ntlstream.cli.status import status
 from ntlstream.cli.tags import tags
+from ntlstream.cli.tokens import tokens
 from ntlstream.cli.train import train
 from ntlstream.errors import UserError
 from ntlstream.wording import printable
@@ -57,14 +60,17 @@ class _Commands(click.Group):
         export,
         init,
         inspect,
+        note,
         notify_test,
         rejected,
         replay,
+        report,
         restore,
         serve,
         silence,
         status,
         tags,
+        tokens,
         train,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

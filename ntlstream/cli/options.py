@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import click
 
 from ntlstream.errors import UserError
-from ntlstream.times import parse_instant
+from ntlstream.system.clock import now
+from ntlstream.times import parse_instant, parse_past
 
 if TYPE_CHECKING:
     from ntlstream.config.schema import Config
@@ -21,8 +22,8 @@ config_option = click.option(
 )
 
 
-def instant(text: str, config: "Config") -> int:
+def instant(text: str, config: "Config", *, or_ago: bool = False) -> int:
     try:
-        return parse_instant(text, config.zone)
+        return parse_past(text, config.zone, now()) if or_ago else parse_instant(text, config.zone)
     except ValueError as error:
         raise UserError(f"{error}.") from None

@@ -55,5 +55,10 @@ class FleetSettings(Section):
     http: HttpSettings = HttpSettings()
     group: GroupSettings | None = None
 
+    @property
+    def common_dir(self) -> Path:
+        """For what all the plants share, such as the console's tokens."""
+        return self.group.shared_dir if self.group else self.state_dir
+
     def state_of(self, plant: str) -> Path:
         return self.state_dir / PLANTS / folder_name(plant)

@@ -73,5 +73,7 @@ class HttpSettings(Section):
     @property
     def local(self) -> bool:
         """Whether only this machine reaches the console, with no proxy in front of it."""
-        public = urlsplit(self.url).hostname if self.url else None
-        return is_loopback(self.address[0]) and (public is None or is_loopback(public))
+        host, port = self.address
+        public = urlsplit(self.url or f"http://{self.listen}")
+        direct = public.scheme == "http" and port in (0, 80 if public.port is None else public.port)
+        return direct and is_loopback(host) and is_loopback(public.hostname or "")

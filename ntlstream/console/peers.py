@@ -8,6 +8,7 @@ import msgspec
 from aiohttp import web
 from yarl import URL
 
+from ntlstream.console.access import CALLER
 from ntlstream.store.answers import Overview
 
 FORWARDED = "Ntlstream-Forwarded"  # a request with this header is not forwarded again
@@ -20,12 +21,14 @@ class Peers:
     async def forward(self, request: web.Request, address: str) -> web.Response | None:
         """The request must have passed the access check. None if the worker does not answer."""
         url, seconds = address + request.raw_path, 110 if request.method == "POST" else 15
-        if answer := await self._ask(request.method, url, await request.read(), seconds):
+        # The owner checks a person's token for itself, so no header has to be believed.
+        own = {"Authorization": request.headers["Authorization"]} if request[CALLER].holder else {}
+        if answer := await self._ask(request.method, url, await request.read(), seconds, own):
             return web.Response(status=answer[0], body=answer[1], content_type="application/json")
         return None
 
     async def overviews(self, addresses: Iterable[str]) -> dict[str, Overview]:
-        asked = (self._ask("GET", f"{address}/api/plants", b"", 5) for address in addresses)
+        asked = (self._ask("GET", f"{address}/api/plants", b"", 5, {}) for address in addresses)
         return {
             seen["plant"]: seen
             for answer in await asyncio.gather(*asked)
@@ -34,14 +37,14 @@ class Peers:
         }
 
     async def _ask(
-        self, method: str, url: str, body: bytes, seconds: float
+        self, method: str, url: str, body: bytes, seconds: float, headers: dict[str, str]
     ) -> tuple[int, bytes] | None:
         try:
             async with aiohttp.request(
                 method,
                 URL(url, encoded=True),
                 data=body or None,
-                headers=self._headers,
+                headers=self._headers | headers,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds, connect=3),
             ) as response:

@@ -17,15 +17,18 @@ from ntlstream.console.api.routing import PEERS, ROSTER, ROUTES, answer
 from ntlstream.console.peers import Peers
 from ntlstream.console.roster import Roster
 from ntlstream.errors import UserError
+from ntlstream.store.tokens import Tokens
 
 _HERE, _CHARTS = Path(__file__).with_name("static"), Path(str(files("ntlstream.charts")))
 _OPEN = "open"  # the prefix of routes' names that hold no data, and need no token
 
 
 class Console:
-    def __init__(self, settings: HttpSettings, state_dir: Path) -> None:
+    def __init__(
+        self, settings: HttpSettings, state_dir: Path, named: Tokens | None = None
+    ) -> None:
         """Takes the port at once, so that a clash stops the daemon before it has done anything."""
-        self._settings = settings
+        self._settings, self._named = settings, named or Tokens.within(state_dir)
         path = state_dir / "http.token"
         self.token = (
             settings.token.get_secret_value() if settings.token else access.stored_token(path)
@@ -66,7 +69,8 @@ class Console:
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             if not (request.match_info.route.name or "").startswith(_OPEN):
-                access.check(request, self._settings, self.token)
+                caller = await access.admit(request, self._settings, self.token, self._named)
+                request[access.CALLER] = caller
             response = await handler(request)
         except web.HTTPException as error:
             response = answer({"error": error.text}, error.status)

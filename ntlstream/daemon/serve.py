@@ -29,6 +29,7 @@ from ntlstream.daemon.plant.supervisor import OpenPlantSource
 from ntlstream.errors import UserError
 from ntlstream.store.locks import sole_daemon
 from ntlstream.store.shared import check_mounted
+from ntlstream.store.tokens import Tokens
 from ntlstream.system.clock import SYSTEM_CLOCK, Clock
 from ntlstream.system.privacy import close_folder
 
@@ -59,10 +60,13 @@ async def serve(
         else:
             settings, files = _open_folder(plants, shadow, stack)
             size = len(files.plants)
-        common = settings.group.shared_dir if settings.group else settings.state_dir
+        common = settings.common_dir
         close_folder(common)
-        console = Console(settings.http, common) if settings.http.listen else None
-        if console:
+        console = None
+        if settings.http.listen:
+            # A plant that is served alone from a fleet's folder takes the fleet's people too.
+            around = load_fleet(plants.path.parent) if isinstance(plants, PlantFile) else None
+            console = Console(settings.http, common, Tokens.within((around or settings).common_dir))
             stack.callback(console.close)
             log.info("console listening", url=console.url, token_from=console.token_place)
         runtime = Runtime(clock, shadow, console.url if console else None, size)

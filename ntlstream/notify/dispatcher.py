@@ -133,7 +133,7 @@ class Dispatcher:
         return due if count > (1 if flood else BACKLOG) else due[:1]
 
     async def _deliver(self, batch: list[Notice]) -> bool:
-        answer = await self._attempt(batch)
+        answer, _ = await asyncio.gather(self._attempt(batch), self._keep_matches(batch))
         keys = " ".join(notice.key for notice in batch)
         log = self._log.bind(delivery_key=keys, state=batch[-1].alert.state)
         if answer.outcome == "retry":
@@ -164,6 +164,12 @@ class Dispatcher:
         if self._ownership:
             self._ownership.delivered(self.name, batch)
         return recorded
+
+    async def _keep_matches(self, batch: Sequence[Notice]) -> None:
+        """Runs beside the attempt, so that a slow or full disk delays no notice."""
+        if any(notice.alert.evidence for notice in batch):
+            with suppress(UserError, OSError):
+                await self._write(lambda db: outbox.keep_matches(db, self.name, batch))
 
     async def _keep_writing(self, change: Callable[[Database], None]) -> bool:
         """Waits out a full disk, as giving up would send the notice again. False if closed."""

@@ -9,8 +9,9 @@ from urllib.parse import quote
 from ntlstream.records import Alert, Resolution
 from ntlstream.store.concerns import in_words, name_of
 from ntlstream.store.outbox import Notice
-from ntlstream.times import SECOND, format_duration
-from ntlstream.wording import KIND_NAMES, headline, printable, sentence, zoned
+from ntlstream.store.similar import Match
+from ntlstream.times import SECOND, format_duration, parse_instant, to_datetime
+from ntlstream.wording import KIND_NAMES, headline, printable, sentence, verdict_name, zoned
 
 DIGEST_ALERTS = 25  # with LINE_LENGTH, this keeps a digest within every service's size limit
 LINE_LENGTH = 200
@@ -69,6 +70,8 @@ class Renderer:
             lines[0] = f"When it fired: {lines[0]}"
         if alert.resolution == "settled":
             lines.insert(0, _SETTLED)
+        if notice.similar and alert.state == "firing" and notice.event != "acknowledged":
+            lines.append(clip(_match_text(notice.similar, alert, self.zone), 2 * LINE_LENGTH))
         place = clip(alert.plant, 40) + (f", {clip(alert.area, 40)}" if alert.area else "")
         title = f"{place}: {_event_text(notice, self.zone)} (alert {alert.id})"
         return RenderedMessage(title, lines, self.link(alert), _tone(alert))
@@ -88,6 +91,7 @@ class Renderer:
             "delivery_key": notice.key,
             "event": notice.event,
             "new": sorted(set(map(name_of, notice.news))),
+            "similar": notice.similar,
             "title": message.title,
             "url": message.link,
         }
@@ -102,7 +106,22 @@ def _tone(alert: Alert) -> Tone:
 def _digest_line(alert: Alert, notices: Sequence[Notice], zone: tzinfo) -> str:
     news = in_words({new for each in notices if each.alert.id == alert.id for new in each.news})
     parts = [_state_text(alert, zone), alert.area and clip(alert.area, 40), news and f"new: {news}"]
-    return clip(f"{alert.id} {', '.join(filter(None, parts))}: {headline(alert, zone)}")
+    match = [each.similar for each in notices if each.alert.id == alert.id][-1]
+    like = f". {_match_text(match, alert, zone)}" if match and alert.state == "firing" else ""
+    return clip(f"{alert.id} {', '.join(filter(None, parts))}: {headline(alert, zone)}{like}")
+
+
+def _match_text(match: Match, alert: Alert, zone: tzinfo) -> str:
+    """Such as `Like alert 91c0 of 2026-02-11: real fault; cause: blocked strainer`."""
+    day, note = to_datetime(parse_instant(match["started_at"], zone), zone).date(), match["note"]
+    known = [
+        match["verdict"] and verdict_name(match["verdict"], alert.kind),
+        match["cause"] and f"cause: {clip(match['cause'], 150)}",
+        match["work_order"] and f"work order {clip(match['work_order'], 40)}",
+        note and f"{clip(note['author'], 40)} noted: {note['text']}",
+    ]
+    said = "; ".join(filter(None, known)) or "nobody said what it was"
+    return f"Like alert {match['id']} of {day}: {said}"
 
 
 def _event_text(notice: Notice, zone: tzinfo) -> str:

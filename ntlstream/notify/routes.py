@@ -19,7 +19,7 @@ from ntlstream.config.schema import Config
 from ntlstream.notify.channel import Channel, PeopleChannel
 from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.records import Alert
-from ntlstream.store import alerts, history, journal, maintenance, outbox, silences
+from ntlstream.store import alerts, history, journal, maintenance, outbox, silences, similar
 from ntlstream.store.concerns import Concern, concerns
 from ntlstream.store.database import Database
 from ntlstream.store.outbox import Delivery, Disposition, Notice, Page
@@ -74,7 +74,7 @@ class Router:
                 break
             in_batch.add(alert.id)
             event = "updated" if told and notice.event == "firing" else notice.event
-            triage.due.append(replace(notice, event=event))
+            triage.due.append(replace(notice, event=event, similar=self._match(db, notice)))
             if not most:
                 break
         return triage
@@ -92,10 +92,20 @@ class Router:
         """The alerts that the channel was sent, and whose ending it has not been sent."""
         ending = [each.alert for each in outbox.pending(db, self._name) if each.event == "resolved"]
         return [
-            replace(Notice.of(alert), event="firing", pages=_pages(told))
+            replace(
+                Notice.of(alert),
+                event="firing",
+                pages=_pages(told),
+                similar=[None, *outbox.kept_matches(db, self._name, alert.id).values()][-1],
+            )
             for alert in (*alerts.firing(db), *ending)
             if (told := outbox.told(db, alert.id, self._name))
         ]
+
+    def _match(self, db: Database, notice: Notice) -> similar.Match | None:
+        if notice.key in (kept := outbox.kept_matches(db, self._name, notice.alert.id)):
+            return kept[notice.key]
+        return next(iter(similar.matches(db, notice.alert, self._config, 1)), None)
 
     def _follow_up(
         self, db: Database, alert: Alert, past: list[Delivery], now: int

@@ -62,11 +62,15 @@ def newest(db: Database, count: int) -> list[Alert]:
 
 
 def anomalies(db: Database, start: int, end: int) -> list[Alert]:
-    """The anomalies that overlap the span, the oldest first."""
+    return during(db, start, end, "anomaly")
+
+
+def during(db: Database, start: int, end: int, kind: str | None = None) -> list[Alert]:
+    """Those that overlap the span, the oldest first."""
     found = db.execute(
-        """SELECT alert FROM alerts WHERE kind = 'anomaly' AND started_at <= :end
-        AND coalesce(ended_at, :end) >= :start ORDER BY started_at""",
-        {"start": start, "end": end},
+        """SELECT alert FROM alerts WHERE kind = coalesce(:kind, kind) AND started_at <= :end
+        AND coalesce(ended_at, :end) >= :start ORDER BY started_at, id""",
+        {"start": start, "end": end, "kind": kind},
     )
     return [decode(stored) for (stored,) in found]
 

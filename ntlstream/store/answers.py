@@ -52,6 +52,13 @@ class ListedSilence(SilenceJson):
     planned: bool
 
 
+class SuspensionJson(TypedDict):
+    tag: str
+    ends_at: Stamp
+    author: str
+    reason: str
+
+
 class HoldJson(TypedDict):
     """An operator chose the active model, so no training replaces it."""
 

@@ -33,6 +33,11 @@ def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> p
     return pa.concat_tables(tables) if tables else SCORES.empty_table()
 
 
+def score_blocks(db: Database, config: Config, start: int, end: int) -> Iterator[pa.Table]:
+    """The same, a little at a time."""
+    return (block.scores for block in _blocks(db, config, start, end))
+
+
 def newest_rows(config: Config, count: int) -> Rows:
     """The last `count` rows as they were scored, less damaged ones: the daemon must still start."""
     with reading(config) as db:

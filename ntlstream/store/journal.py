@@ -1,6 +1,7 @@
 """The journal of which operator did what. An acknowledgement is stored only as an entry here."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ntlstream.config.schema import Config
@@ -95,6 +96,16 @@ def entries(db: Database, after: int = 0, alert_id: str | None = None) -> list[A
         (after, alert_id),
     )
     return [Action(*fields) for fields in found][::-1]
+
+
+def during(db: Database, start: int, end: int, alert_ids: Sequence[str]) -> list[Action]:
+    """The entries of a span of the wall clock, and those of any time on these alerts."""
+    found = db.execute(
+        f"""{_SELECT} WHERE at BETWEEN ? AND ? OR alert_id IN (SELECT value FROM json_each(?))
+        ORDER BY id""",
+        (start, end, json.dumps(alert_ids)),
+    )
+    return [Action(*fields) for fields in found]
 
 
 def checked_author(author: str) -> str:

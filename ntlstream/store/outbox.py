@@ -4,6 +4,7 @@ Every notice is queued for every channel. Routes and silences are applied as it 
 the record also says why a channel was not told.
 """
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -12,6 +13,7 @@ from ntlstream.records import Alert, Severity
 from ntlstream.store import alert_bytes
 from ntlstream.store.concerns import Concern
 from ntlstream.store.database import Database
+from ntlstream.store.similar import Match
 from ntlstream.system.clock import now
 
 Event = Literal["firing", "updated", "reminder", "acknowledged", "resolved"]
@@ -34,6 +36,7 @@ class Notice:
     queued_at: int = 0
     author: str | None = None  # of an acknowledgement
     tick: int | None = None  # the event time of what it says
+    similar: Match | None = None  # the past alert that is most like it
     # These are worked out for one channel, from what it has accepted.
     pages: tuple[Page, ...] = ()  # the oldest first; the notice belongs to the last
     pages_again: bool = False  # it begins that page, in place of the one before
@@ -95,8 +98,9 @@ def add(db: Database, channel: str, notice: Notice) -> None:
     alert = notice.alert
     db.execute(
         """REPLACE INTO outbox
-        (channel, alert_id, key, event, queued_at, author, tick, severity, alert)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        (channel, alert_id, key, event, queued_at, author, tick, severity, alert, similar)
+        VALUES (?1, ?2, ?3, ?, ?, ?, ?, ?, ?,
+            (SELECT similar FROM outbox WHERE channel = ?1 AND alert_id = ?2 AND key = ?3))""",
         (
             *(channel, alert.id, notice.key, notice.event, notice.queued_at),
             *(notice.author, notice.tick, alert.severity, alert_bytes.encode(alert)),
@@ -117,6 +121,25 @@ def pending(db: Database, channel: str) -> Iterator[Notice]:
         (channel,),
     )
     return (Notice(alert_bytes.decode(stored), *fields) for stored, *fields in found)
+
+
+def kept_matches(db: Database, channel: str, alert_id: str) -> dict[str, Match | None]:
+    """By key, what each notice that has been attempted named. The oldest first."""
+    found = db.execute(
+        """SELECT key, similar FROM outbox WHERE alert_id = ? AND channel = ?
+        AND similar IS NOT NULL ORDER BY id""",
+        (alert_id, channel),
+    )
+    return {key: json.loads(match) for key, match in found}
+
+
+def keep_matches(db: Database, channel: str, notices: Sequence[Notice]) -> None:
+    """So that a repeat says the same, whatever has been written about the past alert since."""
+    db.executemany(
+        """UPDATE outbox SET similar = ?
+        WHERE alert_id = ? AND channel = ? AND key = ? AND similar IS NULL""",
+        [(json.dumps(n.similar), n.alert.id, channel, n.key) for n in notices],
+    )
 
 
 def deliveries(db: Database, alert_id: str, channel: str | None = None) -> list[Delivery]:

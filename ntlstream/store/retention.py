@@ -1,9 +1,10 @@
-"""Deletes records older than `retention`. Verdicts are kept, and so is what they refer to."""
+"""Deletes records older than `retention`. Verdicts and write-ups stay, with what they refer to."""
 
 from itertools import pairwise
 
 from ntlstream.config.schema import Config
 from ntlstream.store.database import Database
+from ntlstream.store.incidents import WRITTEN_UP
 from ntlstream.system.clock import now
 from ntlstream.times import DAY
 
@@ -39,6 +40,7 @@ def delete_expired(db: Database, config: Config, tick: int) -> None:
         f"""DELETE FROM alerts
         WHERE ended_at < iif(kind IN ('anomaly', 'change', 'trend'), ?, ?)
         AND NOT EXISTS (SELECT 1 FROM verdicts WHERE alert_id = alerts.id)
+        AND NOT {WRITTEN_UP}
         AND NOT (kind = 'anomaly' AND EXISTS (
             SELECT 1 FROM archive WHERE first <= ended_at AND last >= started_at
             UNION ALL SELECT 1 FROM chunks WHERE first <= ended_at AND last >= started_at
@@ -49,7 +51,8 @@ def delete_expired(db: Database, config: Config, tick: int) -> None:
         )""",
         (tick, wall, *channels),
     )
-    db.execute("DELETE FROM outbox WHERE alert_id NOT IN (SELECT id FROM alerts)")
+    for table in ("outbox", "signatures"):
+        db.execute(f"DELETE FROM {table} WHERE alert_id NOT IN (SELECT id FROM alerts)")
     db.execute(
         """DELETE FROM journal WHERE at < ?
         AND NOT EXISTS (SELECT 1 FROM alerts WHERE id = alert_id)""",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from ntlstream.records import Step
-from ntlstream.store import alerts, chunks, late, outbox, rejections
+from ntlstream.store import alerts, chunks, late, outbox, rejections, signatures
 from ntlstream.store.database import Database, transaction
 from ntlstream.system.checksums import stamped, verified
 
@@ -34,6 +34,7 @@ def commit(
                 alerts.save(db, alert)
             for notice in step.notices:
                 outbox.queue(db, notice, channels)
+                signatures.add(db, notice)
         unscored = [item for step in steps for item in step.rejections]
         rejections.save(db, unscored)
         late.save(db, [item.kept for item in unscored if item.kept])

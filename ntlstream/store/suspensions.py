@@ -3,16 +3,16 @@
 A suspension runs by the wall clock, and keeps the ticks that it has covered for training.
 """
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Label
 from ntlstream.store import history, journal
+from ntlstream.store.answers import SuspensionJson, stamp
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.system.clock import now
-from ntlstream.times import DAY, SECOND, format_duration, format_instant
+from ntlstream.times import DAY, SECOND, format_duration
 from ntlstream.wording import zoned
 
 LONGEST = 90 * DAY  # long enough for a spare part, and no tag is forgotten for good
@@ -25,8 +25,10 @@ class Suspension:
     author: str
     reason: str
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"ends_at": format_instant(self.ends_at // SECOND * SECOND)}
+    def to_json(self) -> SuspensionJson:
+        return SuspensionJson(
+            tag=self.tag, ends_at=stamp(self.ends_at), author=self.author, reason=self.reason
+        )
 
 
 def suspend(config: Config, tag: str, duration: int, author: str, reason: str) -> Suspension:
@@ -67,6 +69,15 @@ def next_end(db: Database) -> int | None:
     """When `end_expired` next has one to end."""
     (at,) = db.execute("SELECT min(ends_at) FROM suspensions WHERE last IS NULL").fetchone()
     return None if at is None else int(at)
+
+
+def covering(db: Database, tick: int) -> list[Suspension]:
+    found = db.execute(
+        """SELECT tag, ends_at, author, reason FROM suspensions
+        WHERE first <= :tick AND coalesce(last, ends_at) >= :tick ORDER BY tag""",
+        {"tick": tick},
+    )
+    return [Suspension(*fields) for fields in found]
 
 
 def end_expired(db: Database) -> None:

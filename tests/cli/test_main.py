@@ -43,7 +43,10 @@ def test_alerts_are_listed_for_people_and_for_programs(run, intake):
     commit(intake, made_up_step(notices=[closed, still_open]))
 
     lines = run("alerts", "--json").stdout.splitlines()
-    assert [json.loads(line) for line in lines] == [closed.to_json(), still_open.to_json()]
+    untouched = {"acknowledgements": [], "notes": []}
+    untouched |= dict.fromkeys(("verdict", "cause", "work_order"))
+    listed = [alert.to_json() | untouched for alert in (closed, still_open)]
+    assert [json.loads(line) for line in lines] == listed
     _, first, second = run("alerts").stdout.splitlines()
     assert first.split()[:6] == ["aaa", "resolved", "2026-03-02T00:00:00Z", "1m", "30s", "7.5"]
     assert r"\x1b[2J[red]\nx was 9 m at 00:01:00, expected 1 to 2" in second

@@ -1,6 +1,7 @@
 """The daemon in a thread, with a folder of plants whose rows a test hands in."""
 
 import asyncio
+import json
 import threading
 import time
 import urllib.request
@@ -32,8 +33,9 @@ class Fleet:
             f"channels: {{ops: {{type: webhook, url: '{self.receiver.url}'}}}}\n{more}"
         )
 
-    def with_console(self):
-        (self.folder / "fleet.yaml").write_text(f"http: {{listen: '{self.url[7:]}'}}")
+    def with_console(self, url=None):
+        settings = {"http": {"listen": self.url[7:], "url": url}}
+        (self.folder / "fleet.yaml").write_text(json.dumps(settings))
 
     def config(self, name):
         return load_config(self.folder / f"{name}.yaml")

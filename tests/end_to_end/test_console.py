@@ -110,7 +110,7 @@ def test_from_a_firing_alert_to_its_explanation_acknowledgement_and_verdict(page
 
     page.get_by_role("button", name="Acknowledge").click()
     sign_in(page, "not-the-token")
-    expect(page.get_by_text("That is not the token.")).to_be_visible()
+    expect(page.get_by_text("That is not a token in force.")).to_be_visible()
     sign_in(page, served.token)
     expect(page.get_by_text("<i>day shiftacknowledged")).to_be_visible()
     page.get_by_role("button", name="Real fault").click()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypedDict
 from ntlstream.console import chart_data
 from ntlstream.console.api.routing import Authored, Call, plant_route, whole_number
 from ntlstream.records import Severity, Verdict
-from ntlstream.store import alerts, journal, outbox, verdicts
+from ntlstream.store import alerts, incidents, journal, outbox, verdicts
 from ntlstream.store.answers import ActionJson, DescribedAlert, Stamp, stamp
 from ntlstream.store.database import reading
 from ntlstream.store.overview import described
@@ -39,7 +39,7 @@ class Delivery(TypedDict):
     severity: Severity
 
 
-class WholeAlert(ListedAlert):
+class WholeAlert(DescribedAlert, incidents.Incident):
     journal: list[ActionJson]
     deliveries: list[Delivery]
 
@@ -58,12 +58,12 @@ def newest(call: Call, limit: Annotated[int, whole_number(10_000)] = 100) -> lis
 
 @plant_route("GET", "/alerts/{id}")
 def one(call: Call) -> WholeAlert:
-    """One alert, with its journal and deliveries."""
+    """One alert, with its notes, journal and deliveries."""
     alert = call.alert()
     with reading(call.plant.config) as db:
         return {
             **described(db, alert, call.plant.config.zone),
-            "verdict": verdicts.on_alerts(db).get(alert.id),
+            **incidents.of(db, alert.id),
             "journal": [each.to_json() for each in journal.entries(db, alert_id=alert.id)],
             "deliveries": list(map(_delivery, outbox.deliveries(db, alert.id))),
         }
@@ -77,7 +77,7 @@ def explanation(call: Call) -> chart_data.Explanation:
 
 @plant_route("POST", "/alerts/{id}/ack")
 def acknowledge(call: Call, body: Ack) -> ActionJson:
-    """Gives the acknowledgement that stands, which may be an earlier one."""
+    """Gives the acknowledgement that stands, which may be an earlier one. A note is kept anyway."""
     return journal.acknowledge(call.plant.config, call.alert(), body.author, body.note).to_json()
 
 

@@ -1,22 +1,30 @@
 """How the plants are doing."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from aiohttp import web
 
 from ntlstream.console import chart_data
+from ntlstream.console.access import CALLER
 from ntlstream.console.api.routing import (
     PEERS,
     ROSTER,
     Call,
-    Done,
     daemon_route,
     plant_route,
     whole_number,
 )
 from ntlstream.console.peers import FORWARDED
 from ntlstream.store.answers import Overview
+from ntlstream.store.tokens import Role
+
+
+class Identity(TypedDict):
+    """`name` is null for the shared token."""
+
+    name: str | None
+    role: Role
 
 
 @daemon_route("GET", "/plants")
@@ -31,9 +39,10 @@ async def plants(request: web.Request) -> list[Overview]:
 
 
 @daemon_route("POST", "/token")
-async def token(_: web.Request) -> Done:
-    """Lets a page check a token: it does nothing, but a POST without the token is refused."""
-    return {}
+async def token(request: web.Request) -> Identity:
+    """Whose token this is. It changes nothing, but a POST without a token is refused."""
+    holder = request[CALLER].holder
+    return {"name": holder.name if holder else None, "role": holder.role if holder else "operator"}
 
 
 @plant_route("GET", "")

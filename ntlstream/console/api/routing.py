@@ -15,6 +15,7 @@ from typing import Any, TypedDict, TypeVar, get_origin, get_type_hints
 import msgspec
 from aiohttp import web
 
+from ntlstream.console.access import CALLER
 from ntlstream.console.peers import FORWARDED, Peers
 from ntlstream.console.plant import PlantHandle
 from ntlstream.console.roster import Roster
@@ -31,8 +32,10 @@ PEERS = web.AppKey("peers", Peers)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Authored(msgspec.Struct, forbid_unknown_fields=True):
-    author: str
+class Authored(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """`author` is needed with the shared token, and ignored with a person's own."""
+
+    author: str = ""
 
 
 class Done(TypedDict):
@@ -138,6 +141,7 @@ async def _arguments(route: Route, request: web.Request) -> dict[str, Any]:
             given["body"] = msgspec.json.decode(await request.read(), type=route.body)
         except (ValueError, RecursionError) as error:
             raise UserError(f"The body is not the JSON that this takes: {error}.") from None
+        given["body"].author = request[CALLER].author(given["body"].author)
     for name, (kind, default) in route.query.items():
         if name not in request.query and default is not inspect.Parameter.empty:
             continue

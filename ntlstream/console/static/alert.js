@@ -42,8 +42,8 @@ const detailOf = (entry) =>
 function alertPage() {
   const header = region(), tags = region(), record = region("stack");
   const chart = make("div", { className: "timeline short" }), scores = card("Score", legend(), chart);
-  const left = make("div", { className: "stack" }, tags, scores);
-  const columns = make("div", { className: "columns" }, left, record);
+  const memory = incidentMemory(), left = make("div", { className: "stack" }, tags, memory.past, scores);
+  const columns = make("div", { className: "columns" }, left, make("div", { className: "stack" }, memory.notes, record));
   const stored = thrifty();
   let explained;
   scores.hidden = true;
@@ -53,6 +53,7 @@ function alertPage() {
     const alert = await plantApi(path);
     header.show(alert, () => alertHeader(alert));
     record.show(alert, () => alertRecord(alert));
+    await memory.show(alert);
     if (!alert.evidence.length) {
       [left.hidden, columns.className] = [true, "stack"];
       return;

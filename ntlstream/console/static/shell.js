@@ -63,15 +63,17 @@ const request = (path, token, body) => fetch(`/api${path}`, {
 
 let signingIn = null, declined = false;
 function signIn() {
-  const fields = { author: ["Your name", { value: localStorage.author ?? "", autocomplete: "username" }] };
-  if (!localStorage.token) fields.token = ["Token", { type: "password", autocomplete: "current-password" }];
-  const about = "Your name goes into the journal."
-    + (fields.token ? " The token is the setting http.token, or else in the file http.token in the state folder." : "");
-  return signingIn ??= ask("Sign in", about, fields, "Sign in", async ({ author, token = localStorage.token }) => {
-    if (!author.trim()) throw new Error("Give your name.");
-    const valid = /^[!-~]+$/.test(token.trim()) && (await request("/token", token.trim(), {})).ok;
-    if (!valid && fields.token) throw new Error("That is not the token.");
-    Object.assign(localStorage, { author: author.trim(), token: token.trim() });
+  const fields = {
+    token: ["Token", { type: "password", autocomplete: "current-password" }],
+    author: ["Your name", { required: false, value: localStorage.author ?? "", autocomplete: "username" }],
+  };
+  const about = "Your own token carries your name. The shared one, http.token, needs a name for the journal.";
+  return signingIn ??= ask("Sign in", about, fields, "Sign in", async (given) => {
+    const token = given.token.trim(), answer = /^[!-~]+$/.test(token) && await request("/token", token, {});
+    if (!answer || answer.status === 401) throw new Error("That is not a token in force.");
+    const { name, role, error } = await answer.json(), author = name ?? given.author.trim();
+    if (error || !author) throw new Error(error ?? "Give your name.");
+    Object.assign(localStorage, { author, token, role });
     drawNav();
   }).finally(() => { signingIn = null; });
 }
@@ -81,6 +83,7 @@ async function api(path, body) {
   const response = await request(path, localStorage.token, body && { ...body, author: localStorage.author });
   if (response.status === 401) {
     localStorage.removeItem("token");
+    drawNav();
     if (declined && !body) throw new Cancelled("Sign in to see this.");
     await signIn().catch((error) => { declined = true; throw error; });
     return api(path, body);
@@ -208,7 +211,7 @@ function drawNav() {
   const signedIn = localStorage.token && localStorage.author;
   document.querySelector("nav").replaceChildren(make("a", { href: "/" }, "ntlstream"),
     ...tabs.map(({ path, name }) => make("a", { href: `${plantPath()}${path && "/"}${path}`, ariaCurrent: path === section }, name)),
-    make("div", {}, small([signedIn && localStorage.author, plantName && `${timeZone} time`].filter(Boolean).join(" · ")) ?? "",
+    make("div", {}, small([signedIn && localStorage.author, signedIn && localStorage.role === "read-only" && "read-only", plantName && `${timeZone} time`].filter(Boolean).join(" · ")) ?? "",
       signedIn ? button("Sign out", () => { localStorage.clear(); drawNav(); }, "slim") : button("Sign in", signIn, "slim")));
 }
 

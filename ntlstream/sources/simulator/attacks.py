@@ -1,7 +1,7 @@
 """Attacks on the simulated plant. Each waits for a moment at which it changes what happens."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Literal
@@ -41,12 +41,14 @@ PLANS = (
 
 
 class Attacker:
-    """Sits between the process and the controllers, and works through `PLANS` over and over."""
+    """Sits between the process and the controllers, and works through its plans over and over."""
 
-    def __init__(self, step: float, steps: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, step: float, steps: int, rng: np.random.Generator, plans: Sequence[Plan]
+    ) -> None:
         self.done: list[tuple[Plan, int, int]] = []  # with the first and the last step
         self._step, self._steps, self._rng = step, steps, rng
-        self._plans = cycle(PLANS)
+        self._plans = cycle(plans)
         self._plan = next(self._plans)
         self._not_before = round(_FIRST / step)
         self._first: int | None = None

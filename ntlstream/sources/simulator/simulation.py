@@ -1,6 +1,6 @@
 """Runs the process, its controllers and the attacker together, and records what the sensors say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import ceil, exp, sqrt
@@ -10,7 +10,7 @@ import numpy as np
 
 from ntlstream.records import Floats
 from ntlstream.sources.recording import Recording
-from ntlstream.sources.simulator.attacks import Attacker
+from ntlstream.sources.simulator.attacks import PLANS, Attacker, Plan
 from ntlstream.sources.simulator.control import INPUTS, Control
 from ntlstream.sources.simulator.process import DISTURBANCES, Process
 from ntlstream.sources.simulator.tags import SENSORS, TAGS
@@ -38,7 +38,13 @@ class Simulation:
 
 
 def simulate(
-    seconds: int, *, seed: int, period: int, attacks: bool, start: int = START
+    seconds: int,
+    *,
+    seed: int,
+    period: int,
+    attacks: bool,
+    start: int = START,
+    plans: Sequence[Plan] = PLANS,
 ) -> Simulation:
     """A row every `period` microseconds from `start`. A seed fixes the disturbances and the noise.
 
@@ -48,7 +54,7 @@ def simulate(
     substeps = ceil(period / _LONGEST_STEP)
     step = period / substeps / SECOND
     outside, loop_noise, other_noise, chance = np.random.default_rng(seed).spawn(4)
-    attacker = Attacker(step, (count - 1) * substeps + 1 if attacks else 0, chance)
+    attacker = Attacker(step, (count - 1) * substeps + 1 if attacks else 0, chance, plans)
     steps = _run(step, attacker, outside, loop_noise)
     values = np.fromiter(islice(steps, 0, None, substeps), (np.float64, len(TAGS)), count)
     _measure(values, other_noise)

@@ -6,6 +6,7 @@ Nor did it record which values were held, so its chunks get a null in the new co
 """
 
 import json
+import math
 import sqlite3
 
 from ntlstream.system.checksums import intact, stamped
@@ -41,6 +42,46 @@ def apply(db: sqlite3.Connection) -> None:
         db.execute(f"UPDATE {table} SET alert = upgraded(alert) WHERE typeof(alert) = 'blob'")
     _add_concerns(db)
     _add_late_readings(db)
+    _add_incident_memory(db)
+
+
+def _add_incident_memory(db: sqlite3.Connection) -> None:
+    db.execute("ALTER TABLE outbox ADD COLUMN similar TEXT")  # JSON: the match that a notice names
+    db.execute(
+        """CREATE TABLE signatures (  -- the alerts' evidence by tag, as they opened and ended
+            kind TEXT NOT NULL,
+            tag TEXT NOT NULL,
+            detected_at INTEGER NOT NULL,
+            alert_id TEXT NOT NULL,
+            ended INTEGER NOT NULL,
+            build_up INTEGER NOT NULL,
+            share REAL NOT NULL,
+            reason TEXT NOT NULL,
+            basis TEXT,
+            value REAL,
+            miss REAL,
+            reach REAL,
+            PRIMARY KEY (kind, tag, detected_at, alert_id, ended)
+        ) WITHOUT ROWID"""
+    )
+    found = db.execute("SELECT alert FROM alerts WHERE typeof(alert) = 'blob'").fetchall()
+    for content in filter(None, (intact(stored) for (stored,) in found)):
+        alert = json.loads(content)
+        evidence, detected_at = alert["evidence"], alert["detected_at"]
+        total = sum(item["share"] for item in evidence)
+        onset = min([alert["started_at"], *(item["moved_at"] for item in evidence[:1])])
+        for item in evidence:
+            reach = (item["expected_high"] - item["expected_low"]) / 2
+            miss = abs(item["value"] - item["expected_low"] - reach)
+            db.execute(
+                "REPLACE INTO signatures VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?)",
+                (
+                    *(alert["kind"], item["tag"], detected_at, alert["id"]),
+                    *(alert["ended_at"] is not None, max(detected_at - onset, 0)),
+                    *(item["share"] / total if total > 0 else 1 / len(evidence), item["reason"]),
+                    *((item["value"], miss, reach) if math.isfinite(miss) else (None,) * 3),
+                ),
+            )
 
 
 def _add_late_readings(db: sqlite3.Connection) -> None:

@@ -30,6 +30,7 @@ async def test_the_body_is_the_alert_with_a_delivery_key(receiver):
     ((_, headers, body),) = receiver.requests
     assert headers["Content-Type"] == "application/json"
     assert body == alert.to_json() | {
+        "similar": None,
         "delivery_key": "a1-3",
         "event": "firing",
         "new": [],
