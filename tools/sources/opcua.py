@@ -7,8 +7,8 @@ Both read commands as JSON lines, and answer each with a line:
     {"load": FOLDER, "every": SECONDS}              keeps changing all of its variables
     {"listen": true}
 
-A row is `[STAMP, {TAG: VALUE}]`, with the stamp in milliseconds. A null value has a bad status. Each
-variable's unit is `m`, and its description `About TAG`. The user `ops` has the password `PASSWORD`.
+A row is `[STAMP, {TAG: VALUE}]`, with the stamp in milliseconds. A null value has a bad status.
+A variable's unit is `m`, and its description `About TAG`. The user `ops` has `PASSWORD`.
 """
 
 import fcntl
