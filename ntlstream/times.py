@@ -14,6 +14,8 @@ MONTH = 30 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND}
+_WORDS = {"week": WEEK, "day": DAY, "hour": HOUR, "hr": HOUR, "minute": MINUTE, "min": MINUTE}
+_WORDS |= {"second": SECOND, "sec": SECOND}
 
 
 def to_datetime(instant: int, zone: tzinfo = UTC) -> datetime:
@@ -56,11 +58,14 @@ def parse_past(text: str, zone: tzinfo, now: int) -> int:
 
 
 def parse_duration(text: str) -> int:
-    """Read `500ms`, `30s`, `3m`, `1.5h` or `7d`."""
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)", text.strip())
-    if not match:
+    """Read `500ms`, `30s`, `1.5h` or `7d`, and also `1 hour` or `2h 30min`."""
+    part = r"(\d{1,9}(?:\.\d+)?) ?([a-zA-Z]+) ?"
+    parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text.strip()) else []
+    # A capital M may mean months, so only whole words are taken in any case.
+    sizes = [_UNITS.get(unit) or _WORDS.get(unit.lower().removesuffix("s"), 0) for _, unit in parts]
+    if not sizes or not all(sizes) or sizes != sorted(set(sizes), reverse=True):
         raise ValueError("write a number and a unit, such as 500ms, 30s, 3m, 1h or 7d")
-    return round(float(match[1]) * _UNITS[match[2]])
+    return round(sum(float(count) * size for (count, _), size in zip(parts, sizes, strict=True)))
 
 
 def format_duration(duration: float) -> str:

@@ -12,7 +12,7 @@ class Description:
             schema["additionalProperties"] = False  # so that a key that is not described fails
         self.unseen = {(m, path) for path, methods in openapi["paths"].items() for m in methods}
 
-    def check(self, method, path, status, answer):
+    def check(self, method, path, status, answer, kind="application/json"):
         method, path = method.lower(), path.partition("?")[0]
         (template,) = (
             each
@@ -20,7 +20,7 @@ class Description:
             if method in methods and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", each), path)
         )
         responses = self._openapi["paths"][template][method]["responses"]
-        schema = responses.get(str(status), responses["default"])["content"]["application/json"]
+        schema = responses.get(str(status), responses["default"])["content"][kind]
         whole = schema["schema"] | {"components": self._openapi["components"]}
         Draft202012Validator(whole).validate(answer)
         if status == 200:

@@ -31,13 +31,14 @@ const Evidence = (() => {
     };
   }
 
-  const table = (evidence, shorten) => make("div", { className: "scroll" }, make("table", {},
-    row("th", "Tag", "Share", "Why", "Value", "Expected", "Moved at"),
-    evidence.map((item) => row("td",
+  const HEADS = ["Tag", "Share", "Why", "Value", "Expected", "Moved at"];
+  const table = (evidence, shorten) => make("div", { className: "scroll" }, make("table", { className: "rows" },
+    row("th", ...HEADS),
+    evidence.map((item) => labelled(HEADS, [
       [make("b", {}, item.tag), small(item.about)],
       [make("span", { className: "share", style: `--share: ${item.share * 100}%` }), `${Math.round(item.share * 100)}%`],
       item.reason, [item.reading[0], note(item.taken)], [item.reading[1] ?? "–", note(item.basis)],
-      [`${shorten(item.moved)} `, item.first ? chip("first", "first") : null]))));
+      [`${shorten(item.moved)} `, item.first ? chip("first", "first") : null]]))));
 
   return { make, chip, small, row, labelled, trends, table };
 })();

@@ -45,8 +45,7 @@ def timeline(scores: Scores, period: int, close_ups: Sequence[tuple[int, int]]) 
     ends = time[np.append(gaps, len(time)) - 1] + period
 
     def peaks(values: Floats) -> Line:
-        highest = np.insert(np.fmax.reduceat(values, first), breaks, np.nan)
-        return [float(f"{value:.4g}") for value in highest.tolist()]
+        return rounded(np.insert(np.fmax.reduceat(values, first), breaks, np.nan))
 
     return {
         "time": milliseconds(np.insert(time[first], breaks, ends)),
@@ -88,12 +87,20 @@ def trend(time: Ints, lines: Mapping[str, Floats], at: int) -> tuple[list[int], 
     extremes = [first + ranked[:, first:end].argmax(1) for first, end in pairwise(edges)]
     kept = np.union1d(extremes, np.flatnonzero(time == at))
     table = np.stack(list(lines.values()))[:, kept]
-    finite = table[np.isfinite(table)]
-    spread = float(np.ptp(finite)) if finite.size else 0
-    decimals = 4 - floor(log10(spread)) if 0 < spread < np.inf else 12
     # The row at `at` is quoted in words too, so it is left as it is.
-    rounded = np.where(time[kept] == at, table, table.round(decimals))
-    return milliseconds(time[kept]), dict(zip(lines, rounded.tolist(), strict=True))
+    table = np.where(time[kept] == at, table, to_its_spread(table))
+    return milliseconds(time[kept]), dict(zip(lines, table.tolist(), strict=True))
+
+
+def rounded(values: Floats) -> Line:
+    return [float(f"{value:.4g}") for value in values.tolist()]
+
+
+def to_its_spread(values: Floats) -> Floats:
+    """Rounded to what a chart of them could show."""
+    finite = values[np.isfinite(values)]
+    spread = float(np.ptp(finite)) if finite.size else 0
+    return values.round(4 - floor(log10(spread)) if 0 < spread < np.inf else 12)
 
 
 def milliseconds(time: Ints) -> list[int]:

@@ -1,7 +1,6 @@
-import difflib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,7 +12,7 @@ from ntlstream.times import parse_duration
 from ntlstream.wording import amount, printable, zoned
 
 if TYPE_CHECKING:
-    from ntlstream.config.schema import Config
+    from ntlstream.console.tag_list import TagJson
 
 
 @click.group()
@@ -53,19 +52,18 @@ def suspend(config_path: Path, tag: str, duration: str, reason: str, author: str
 
     Its readings are still stored, but no model learns from them.
     """
-    from ntlstream.config.calculated import resting_on
-    from ntlstream.store import suspensions
+    from ntlstream.store import known_tags, suspensions
 
     config = plant_state.to_change(config_path)
     try:
         length = parse_duration(duration)
     except ValueError as error:
         raise UserError(f"--for: {error}.") from None
-    _check_known(config, tag)
+    known_tags.check(config, [tag])
     made = suspensions.suspend(config, tag, length, author, reason)
     click.echo(printable(f"{tag} is suspended until {zoned(made.ends_at, config.zone)}."))
-    if any(resting_on([tag], config).intersection(run.when.tags) for run in config.runs.values()):
-        click.echo("running.when reads it, so stops go unnoticed meanwhile, and will alert.")
+    if warning := suspensions.warning(config, tag):
+        click.echo(warning)
 
 
 @tags.command()
@@ -80,17 +78,7 @@ def resume(config_path: Path, tag: str, author: str) -> None:
     click.echo(printable(f"{tag} is watched again."))
 
 
-def _check_known(config: "Config", tag: str) -> None:
-    from ntlstream.store import history, registry
-
-    known = {*config.tags, *registry.active_tags(config), *history.newest_rows(config, 1).tags}
-    if tag not in known:
-        close = difflib.get_close_matches(tag, sorted(known), 1)
-        hint = f'Did you mean "{close[0]}"?' if close else "`ntlstream tags list` shows them."
-        raise UserError(f'No tag is named "{tag}". {hint}')
-
-
-def _cells(tag: dict[str, Any]) -> Iterator[str]:
+def _cells(tag: "TagJson") -> Iterator[str]:
     kind = (tag["kind"] or "") + " input" * (tag["role"] == "input")
     health, drift, unit = tag["health"].replace("_", " "), "", tag["unit"]
     if out := tag["suspension"]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, TypedDict
 
-import numpy as np
-
-from ntlstream.charts import evidence, series
+from ntlstream.charts import evidence
 from ntlstream.config.schema import Config
+from ntlstream.console.history import view as history_view
+from ntlstream.console.history.view import Timeline
 from ntlstream.console.plant import PlantHandle
-from ntlstream.records import Alert, Evidence, Query, Scores
-from ntlstream.store import alerts, history
+from ntlstream.records import Alert, Evidence, Query
+from ntlstream.store import history
 from ntlstream.store.database import reading
 from ntlstream.times import MILLISECOND
 
@@ -18,21 +18,7 @@ if TYPE_CHECKING:
     from ntlstream.detection.bundle import Bundle
 
 _CHARTED = 6  # tags
-
-
-class Lane(TypedDict):
-    name: str
-    kind: str
-    spans: list[int]
-
-
-class Timeline(series.Peaks):
-    """`level` is the score above which alerts open. Spans are flat pairs of start and end."""
-
-    level: float | None
-    regions: list[int]
-    lanes: list[Lane]
-    period: float
+_ZOOMABLE = 12_000  # points: these charts are zoomed without asking again
 
 
 class Trends(TypedDict):
@@ -100,26 +86,5 @@ def _charted(
 
 
 def _timeline(plant: PlantHandle, start: int, end: int, version: str | None) -> Timeline | None:
-    config, period = plant.config, plant.config.period
-    table = history.read_scores(config, start, end)
-    if not len(table):
-        return None
-    time = table["time"].cast("int64").to_numpy()
-    score, ddcl, alerting = (table[name].to_numpy() for name in ("score", "ddcl", "alerting"))
-    scores = Scores(time, score, ddcl, alerting, np.zeros(len(time), np.uint8), None)
-    with reading(config) as db:
-        found = alerts.anomalies(db, start, end)
-    spans = np.array([(each.started_at, each.ended_at or time[-1]) for each in found], np.int64)
-    extent, model = end - start, plant.model(version)
-    regions = series.regions(spans.reshape(-1, 2), period, extent)
-    unwatched = series.regions(series.blind_spans(scores, period), period, extent)
-    return {
-        **series.timeline(scores, period, []),
-        "level": model.level if model else None,
-        "regions": regions,
-        "lanes": [
-            {"name": "Alerts", "kind": "ntlstream", "spans": regions},
-            {"name": "Blind", "kind": "blind", "spans": unwatched},
-        ],
-        "period": period / MILLISECOND,
-    }
+    found = history_view.read(plant, start, end, (), _ZOOMABLE)
+    return None if found is None else history_view.timeline(plant, found, version)

@@ -24,7 +24,7 @@ class Peers:
         # The owner checks a person's token for itself, so no header has to be believed.
         own = {"Authorization": request.headers["Authorization"]} if request[CALLER].holder else {}
         if answer := await self._ask(request.method, url, await request.read(), seconds, own):
-            return web.Response(status=answer[0], body=answer[1], content_type="application/json")
+            return web.Response(status=answer[0], body=answer[1], content_type=answer[2])
         return None
 
     async def overviews(self, addresses: Iterable[str]) -> dict[str, Overview]:
@@ -38,7 +38,7 @@ class Peers:
 
     async def _ask(
         self, method: str, url: str, body: bytes, seconds: float, headers: dict[str, str]
-    ) -> tuple[int, bytes] | None:
+    ) -> tuple[int, bytes, str] | None:
         try:
             async with aiohttp.request(
                 method,
@@ -48,7 +48,8 @@ class Peers:
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=seconds, connect=3),
             ) as response:
-                ours = response.content_type == "application/json"
-                return (response.status, await response.read()) if ours else None
+                kind = response.content_type
+                ours = kind in ("application/json", "text/csv")
+                return (response.status, await response.read(), kind) if ours else None
         except (aiohttp.ClientError, TimeoutError):
             return None

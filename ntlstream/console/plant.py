@@ -30,6 +30,11 @@ class Health(Protocol):
     def vitals(self) -> Vitals: ...
 
 
+class Training(Protocol):
+    running: str | None  # the cause of the training that is under way
+    failure: str | None  # why the last one failed, if it did
+
+
 @dataclass(frozen=True)
 class ActiveModel:
     bundle: "Bundle"
@@ -46,24 +51,21 @@ class PlantHandle:
         self.request_slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
         # In a group: copies the state to the shared folder, so that a change survives a takeover.
         self.replicate: Callable[[], Awaitable[None]] | None = None
+        self.training: Training | None = None
         self._models: dict[str, ActiveModel] = {}
 
     def overview(self) -> Overview:
         return overview(self.config, self.health.vitals())
 
     def model(self, version: str | None = None) -> ActiveModel | None:
-        """That version if it is still kept and can score, or else the active one.
+        """The one that `scoring_version` names.
 
         It is loaded anew, since the worker's bundle is not safe to use from another thread.
         """
-        with reading(self.config) as db:
-            kept = version in {entry.version for entry in registry.entries(db)}
-            if not kept or registry.is_outdated(self.config, version):
-                version = registry.active_version(db)
-        if version is None or registry.is_outdated(self.config, version):
+        if (version := scoring_version(self.config, version)) is None:
             return None
         if (model := self._models.get(version)) is None:
-            bundle = registry.load_bundle(self.config, version).for_scoring()
+            bundle = load_for_scoring(self.config, version)
             model = ActiveModel(bundle, bundle.hmm(self.config).level)
             self._models = dict([*self._models.items(), (version, model)][-_CACHED_MODELS:])
         return model
@@ -74,3 +76,16 @@ class PlantHandle:
                 "No model can score yet. Wait for its training, or run `ntlstream train`."
             )
         return model.bundle
+
+
+def scoring_version(config: Config, version: str | None) -> str | None:
+    """That version if it is still kept and can score, or else the active one if that can."""
+    with reading(config) as db:
+        kept = version in {entry.version for entry in registry.entries(db)}
+        if not kept or registry.is_outdated(config, version):
+            version = registry.active_version(db)
+    return None if registry.is_outdated(config, version) else version
+
+
+def load_for_scoring(config: Config, version: str) -> "Bundle":
+    return registry.load_bundle(config, version).for_scoring()

@@ -1,5 +1,6 @@
 """The HTTP server: checks access, and serves the API, the pages and the probes."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -14,6 +15,7 @@ from aiohttp.typedefs import Handler
 from ntlstream.config.http import HttpSettings
 from ntlstream.console import access, metrics
 from ntlstream.console.api.routing import PEERS, ROSTER, ROUTES, answer
+from ntlstream.console.history.background import keep_summaries
 from ntlstream.console.peers import Peers
 from ntlstream.console.roster import Roster
 from ntlstream.errors import UserError
@@ -59,10 +61,12 @@ class Console:
         quiet = logging.Logger("http", logging.CRITICAL)  # aiohttp would log a bad request's token
         runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=1)
         await runner.setup()
+        summarising = asyncio.create_task(keep_summaries(roster))
         try:
             await web.SockSite(runner, self._socket).start()
             yield
         finally:
+            summarising.cancel()
             await runner.cleanup()
 
     @web.middleware

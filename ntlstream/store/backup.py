@@ -31,6 +31,7 @@ MANIFEST = database.BACKUP_MANIFEST
 DATABASE = database.FILE_NAME
 ORIGIN = "origin"  # in a worker's state folder: a link to the shared copy that it was restored from
 
+SUMMARIES = "summaries"  # a folder that is not copied, since the console makes it again
 _FOLDERS = ("archive", "models", *get_args(Format))  # and each payload format's cache
 
 
@@ -163,7 +164,7 @@ def set_origin(config: Config, copy: Path) -> None:
 
 def _set_aside(folder: Path) -> Path | None:
     """The database is moved out first and moved in last, so it never lists a missing file."""
-    names = (ORIGIN, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", *_FOLDERS)
+    names = (ORIGIN, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", SUMMARIES, *_FOLDERS)
     parts = [folder / name for name in names if os.path.lexists(folder / name)]
     if not parts:
         return None

@@ -16,15 +16,18 @@ from ntlstream.records import Rows
 from ntlstream.store import archive, chunks, late
 from ntlstream.store.database import Database, reading
 from ntlstream.store.parquet import SCORES, Block, write_parquet
+from ntlstream.times import DAY
 
 _EARLIEST, _LATEST = -(2**62), 2**62
+_NEXT_CHUNK = "SELECT min(first) FROM chunks WHERE first >= ?"
+_LAST_CHUNK = "SELECT last FROM chunks WHERE first < ? ORDER BY first DESC LIMIT 1"
 
 log = structlog.get_logger()
 
 
 def read_rows(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> Rows:
     with reading(config) as db:
-        return Rows.concat([block.rows for block in _with_late(db, config, start, end)])
+        return Rows.concat([block.rows for block in read_blocks(db, config, start, end)])
 
 
 def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> pa.Table:
@@ -75,6 +78,17 @@ def oldest_tick(db: Database) -> int | None:
     return None if tick is None else int(tick)
 
 
+def stored_spans(db: Database) -> list[tuple[int, int]]:
+    """The first and last tick of stretches that together hold every row. They may overlap."""
+    spans = db.execute("SELECT first, last FROM archive").fetchall() + late.spans(db)
+    end = _EARLIEST
+    # A day at a time by the key, since each row may be a chunk of its own.
+    while (first := db.execute(_NEXT_CHUNK, (end,)).fetchone()[0]) is not None:
+        end = (first // DAY + 1) * DAY
+        spans.append((first, db.execute(_LAST_CHUNK, (end,)).fetchone()[0]))
+    return spans
+
+
 def stored_tags(config: Config) -> tuple[str, ...]:
     with reading(config) as db:
         return chunks.all_tags(db)
@@ -91,7 +105,7 @@ def usable_rows(db: Database) -> int:
 def export(config: Config, path: Path) -> int:
     """Writes the whole history to one file, a block at a time. Returns the number of rows."""
     with reading(config) as db:
-        return write_parquet(path, chunks.all_tags(db), _with_late(db, config, _EARLIEST, _LATEST))
+        return write_parquet(path, chunks.all_tags(db), read_blocks(db, config, _EARLIEST, _LATEST))
 
 
 def _blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
@@ -101,7 +115,8 @@ def _blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Bloc
         yield block.between(start, end)
 
 
-def _with_late(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
+def read_blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
+    """Rows and scores together, a little at a time."""
     if (newest := newest_tick(db)) is None:
         return
     start, end = int(start), min(int(end), newest)

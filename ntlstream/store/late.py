@@ -20,7 +20,7 @@ from ntlstream.store import chunks
 from ntlstream.store.database import Database
 from ntlstream.store.parquet import SCORES, Block
 from ntlstream.system.checksums import intact, stamped
-from ntlstream.times import DAY
+from ntlstream.times import DAY, MONTH
 
 SMALL = 2_000  # readings; a smaller record takes the next ones too, so a trickle makes few
 # The stored layout, one whole array after another: changing it takes a migration.
@@ -56,6 +56,29 @@ def between(db: Database, start: int, end: int) -> Late:
     ).fetchall()
     late = _joined(list(_decoded(db, records)))
     return _only(late, (late.time <= end) & (np.maximum(late.until, late.time) >= start))
+
+
+def spans(db: Database) -> list[tuple[int, int]]:
+    """Of each record. A reading that holds for longer than a month makes no rows there."""
+    return db.execute("SELECT first, min(last, first + ?) FROM late", (MONTH,)).fetchall()
+
+
+def fingerprints(db: Database, starts: Ints, length: int, margin: int) -> list[str]:
+    """For each span of this length, a text that changes when its late readings do.
+
+    Those up to `margin` before it count too, as a stamp belongs to the next tick.
+    """
+    listed = db.execute("SELECT first, last, length(readings) FROM late ORDER BY id").fetchall()
+    first, last, size = np.array(listed[:-1], np.int64).reshape(-1, 3).T
+    # The newest record still grows, so only those of its readings count that are in the span.
+    newest = db.execute("SELECT first, tag_set, readings FROM late ORDER BY id DESC LIMIT 1")
+    late = _joined(list(_decoded(db, newest.fetchall())))
+    until = np.maximum(late.until, late.time)
+    return [
+        f"{size[(first < start + length) & (last >= start - margin)].sum()} "
+        f"{((late.time < start + length) & (until >= start - margin)).sum()}"
+        for start in starts.tolist()
+    ]
 
 
 def reaching_back(db: Database, config: Config, start: int) -> int:

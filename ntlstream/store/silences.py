@@ -7,7 +7,7 @@ from ntlstream.config.routes import is_kind, known_kind, matches
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Alert
-from ntlstream.store import alerts, journal
+from ntlstream.store import alerts, journal, known_tags
 from ntlstream.store.answers import SilenceJson, stamp
 from ntlstream.store.concerns import Concern, concerns, name_of
 from ntlstream.store.database import Database, transaction, writing
@@ -16,6 +16,7 @@ from ntlstream.times import DAY, SECOND, format_duration
 from ntlstream.wording import zoned
 
 LONGEST_SILENCE = 30 * DAY
+_REPEATED_WITHIN = 10 * SECOND
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,10 @@ class Silence:
 def create(
     config: Config, scope: Scope, duration: int, author: str, reason: str, start: int | None = None
 ) -> Silence:
-    """`duration` counts from `start`, or from now."""
+    """`duration` counts from `start`, or from now.
+
+    A repeat, as from a second click, gives the silence that is there already.
+    """
     if not SECOND <= duration <= LONGEST_SILENCE:
         raise UserError(f"A silence lasts from 1s to {format_duration(LONGEST_SILENCE)}.")
     if not (reason := journal.checked_text(reason, "reason")):
@@ -106,6 +110,11 @@ def create(
     fields = (max(start, given_at), end, author, reason)
     with writing(config) as db, transaction(db):
         given_for = {a.id: sorted(concerns(a)) for a in alerts.firing(db) if scope.covers(a)}
+        for each in not_ended(db, given_at):
+            same = (each.scope, each.author, each.reason, each.given_for)
+            near = max(abs(each.starts_at - fields[0]), abs(each.ends_at - end)) < _REPEATED_WITHIN
+            if near and same == (scope, author, reason, given_for):
+                return each
         (number,) = db.execute(
             """INSERT INTO silences
             (starts_at, ends_at, author, reason, alert_id, kind, tag, area, given_for)
@@ -166,6 +175,8 @@ def _check(config: Config, scope: Scope) -> None:
     for what, given in {"kind": scope.kind, "tag": scope.tag, "area": scope.area}.items():
         if given is not None and not journal.checked_text(given, what):
             raise UserError(f"The {what} is empty. Fill it in, or leave it out.")
+    if scope.tag and known_tags.of(config):  # a new plant's tags may be yet to come
+        known_tags.check(config, [scope.tag], matches)
     areas = sorted({each.area for each in config.tags.values() if each.area})
     if scope.area and not any(matches(each, scope.area) for each in areas):
         way_out = f"Choose from {', '.join(areas)}" if areas else "Give tags an area in plant.yaml"

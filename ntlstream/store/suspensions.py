@@ -5,6 +5,7 @@ A suspension runs by the wall clock, and keeps the ticks that it has covered for
 
 from dataclasses import dataclass
 
+from ntlstream.config.calculated import resting_on
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.records import Label
@@ -47,6 +48,13 @@ def suspend(config: Config, tag: str, duration: int, author: str, reason: str) -
         until = zoned(made.ends_at, config.zone)
         journal.add(db, author, "suspended", None, f"{tag} until {until}: {reason}")
     return made
+
+
+def warning(config: Config, tag: str) -> str | None:
+    """What else is lost while the tag is suspended."""
+    if any(resting_on([tag], config).intersection(run.when.tags) for run in config.runs.values()):
+        return "running.when reads it, so stops go unnoticed meanwhile, and will alert."
+    return None
 
 
 def resume(config: Config, tag: str, author: str) -> None:

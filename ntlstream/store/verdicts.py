@@ -19,6 +19,10 @@ from ntlstream.wording import between
 
 _LONGEST_AHEAD = 30 * DAY  # as for a silence
 _TOOK_BACK = "took back what a model had learned"
+# In the journal, a verdict reads as the console's button for it does.
+_OF_ALERTS = {"fault": "real fault", "normal": "false alarm", "unfit": "maintenance"}
+_OF_WINDOWS = {"fault": "fault", "normal": "normal", "unfit": "leave out"}
+_OF_SPANS = _OF_WINDOWS | {"unfit": "maintenance"}
 
 
 def judge_alert(
@@ -45,7 +49,7 @@ def judge_alert(
         if alert.kind != "anomaly" and verdict == "normal":
             journal.add(db, author, "accepted", alert.id, f"the {alert.kind}{only}")
         else:
-            journal.add(db, author, "judged", alert.id, verdict + only)
+            journal.add(db, author, "judged", alert.id, _OF_ALERTS[verdict] + only)
     return _retire_if_misled(config, author)
 
 
@@ -76,6 +80,20 @@ def judge_span(config: Config, label: Label, author: str) -> str | None:
 def judge_window(config: Config, number: int, query: Query, verdict: Verdict, author: str) -> None:
     """Answers a review's query, whose id is `number`."""
     _judge_span(config, Label(query.start, query.end, verdict), author, number)
+
+
+def withdraw_from_window(config: Config, number: int, author: str) -> None:
+    """The query waits for an answer again."""
+    with writing(config) as db, transaction(db):
+        found = db.execute(
+            "DELETE FROM verdicts WHERE query_id = ? RETURNING first, last", (number,)
+        ).fetchall()
+        if not found:
+            raise UserError("That window has no answer to take back.")
+        journal.add(
+            db, author, "withdrew a verdict", None, between(found[0][0], found[0][1], config.zone)
+        )
+    _retire_if_misled(config, author)
 
 
 def given(db: Database) -> list[Label]:
@@ -135,7 +153,8 @@ def _judge_span(config: Config, label: Label, author: str, query_id: int | None)
             VALUES (?, ?, ?, ?, ?)""",
             (query_id, label.start, label.end, label.verdict, now()),
         )
-        detail = f"{between(label.start, label.end, config.zone)}: {label.verdict}"
+        said = (_OF_SPANS if query_id is None else _OF_WINDOWS)[label.verdict]
+        detail = f"{between(label.start, label.end, config.zone)}: {said}"
         journal.add(db, author, "judged", None, detail)
     return _retire_if_misled(config, author)
 

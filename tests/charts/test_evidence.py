@@ -62,7 +62,7 @@ def shown(request, small_bundle, tmp_path_factory):
     alerts = backtest(config, small_bundle, recording, folder).alerts
     page = (folder / "report.html").read_text("utf-8")
     listed = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])["alerts"]
-    assert {each["headline"] for each in listed} == set(map(headline, alerts))
+    assert {each["headline"] for each in listed} == {headline(each, UTC) for each in alerts}
     return Shown(rows, alerts, {each["id"]: each["evidence"] for each in listed})
 
 

@@ -27,7 +27,7 @@ def test_each_verdict_names_its_author(config_path, intake, monkeypatch):
     with reading(intake) as db:
         assert [each.verdict for each in verdicts.given(db)] == ["fault", "unfit", "normal"]
         assert [(each.author, each.alert_id, each.detail) for each in journal.entries(db)] == [
-            ("ann", "a1", "fault"),
-            ("ann", None, "2026-03-01 00:00:00 to 2026-03-02 00:00:00 UTC: unfit"),
+            ("ann", "a1", "real fault"),
+            ("ann", None, "2026-03-01 00:00:00 to 2026-03-02 00:00:00 UTC: maintenance"),
             ("ann", None, "2026-03-02 00:00:00 to 2026-03-02 00:01:00 UTC: normal"),
         ]

@@ -184,6 +184,7 @@ def test_a_planned_silence_maintenance_and_a_hold_are_shown(page, served):
         expect(page.get_by_text(shown)).to_be_visible()
     page.get_by_role("button", name="Lift").click()
     sign_in(page, served.token)
+    page.get_by_role("button", name="Lift it").click()
     expect(page.get_by_text("None is in force.")).to_be_visible()
     page.get_by_role("link", name="Models").click()
     expect(page.get_by_text("until `ntlstream models release`")).to_be_visible()

@@ -3,6 +3,7 @@
 from ntlstream.console.api import (
     alerts,
     handover,
+    history,
     incidents,
     journal,
     models,
@@ -10,11 +11,13 @@ from ntlstream.console.api import (
     review,
     schema,
     silences,
+    tags,
 )
 
 __all__ = [
     "alerts",
     "handover",
+    "history",
     "incidents",
     "journal",
     "models",
@@ -22,4 +25,5 @@ __all__ = [
     "review",
     "schema",
     "silences",
+    "tags",
 ]

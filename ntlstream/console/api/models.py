@@ -1,11 +1,12 @@
 """The kept models."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from ntlstream.console.api.routing import Call, plant_route
-from ntlstream.store import registry
+from ntlstream.store import history, registry, verdicts
 from ntlstream.store.answers import HoldJson, Stamp, stamp
 from ntlstream.store.database import reading
+from ntlstream.training.limits import MIN_ROWS
 
 
 class Model(TypedDict):
@@ -26,6 +27,34 @@ class Models(TypedDict):
     hold: HoldJson | None
     description: list[str]
     models: list[Model]
+
+
+class TrainingJson(TypedDict):
+    """`off` is by `retrain_every: never`. `queued` is for an alert that was marked false.
+
+    `too_few_rows` would be queued, but for the history. `cause` is why a training runs or failed.
+    """
+
+    state: Literal["running", "failed", "off", "queued", "too_few_rows", "idle"]
+    cause: str | None
+    last: Model | None
+
+
+@plant_route("GET", "/training")
+def training(call: Call) -> TrainingJson:
+    """Whether a model is being trained, or will be for the alerts that were marked false."""
+    config, trainer = call.plant.config, call.plant.training
+    with reading(config) as db:
+        entries, marked_at = registry.entries(db), verdicts.last_false_alert(db)
+        enough = history.usable_rows(db) >= MIN_ROWS
+    last = _model(entries[-1]) if entries else None
+    if trainer and (cause := trainer.running or trainer.failure):
+        return {"state": "running" if trainer.running else "failed", "cause": cause, "last": last}
+    if config.training.retrain_every is None:
+        return {"state": "off", "cause": None, "last": last}
+    if entries and entries[-1].added_at < marked_at:
+        return {"state": "queued" if enough else "too_few_rows", "cause": None, "last": last}
+    return {"state": "idle", "cause": None, "last": last}
 
 
 @plant_route("GET", "/models")

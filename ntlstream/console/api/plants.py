@@ -15,6 +15,7 @@ from ntlstream.console.api.routing import (
     plant_route,
     whole_number,
 )
+from ntlstream.console.history.view import Timeline
 from ntlstream.console.peers import FORWARDED
 from ntlstream.store.answers import Overview
 from ntlstream.store.tokens import Role
@@ -52,8 +53,6 @@ def overview(call: Call) -> Overview:
 
 
 @plant_route("GET", "/scores")
-def scores(
-    call: Call, ticks: Annotated[int, whole_number(100_000)] = 1_000
-) -> chart_data.Timeline | None:
+def scores(call: Call, ticks: Annotated[int, whole_number(100_000)] = 1_000) -> Timeline | None:
     """The newest scores, thinned for a chart. Null while none is stored."""
     return chart_data.timeline(call.plant, ticks)

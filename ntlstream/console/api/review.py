@@ -6,7 +6,7 @@ from aiohttp import web
 
 from ntlstream.console import chart_data
 from ntlstream.console.api.alerts import Judged, Judgement
-from ntlstream.console.api.routing import Authored, Call, plant_route
+from ntlstream.console.api.routing import Authored, Call, Done, plant_route
 from ntlstream.records import Query
 from ntlstream.store import journal, reviews, verdicts
 from ntlstream.store.answers import Stamp, stamp
@@ -72,6 +72,13 @@ def judge(call: Call, body: Judgement) -> Judged:
     """Says what a waiting window was."""
     verdicts.judge_window(call.plant.config, *_waiting(call), body.verdict, body.author)
     return {"verdict": body.verdict}
+
+
+@plant_route("POST", f"{_WINDOW}/undo")
+def undo(call: Call, body: Authored) -> Done:
+    """Takes back a window's answer, so that it waits again."""
+    verdicts.withdraw_from_window(call.plant.config, int(call.path["number"]), body.author)
+    return {}
 
 
 def _waiting(call: Call) -> tuple[int, Query]:

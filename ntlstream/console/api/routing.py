@@ -42,6 +42,13 @@ class Done(TypedDict):
     """An empty object."""
 
 
+@dataclass(frozen=True)
+class Csv:
+    """An answer that is not JSON."""
+
+    content: bytearray
+
+
 class Failure(TypedDict):
     error: str
 
@@ -85,6 +92,8 @@ def duration_of(text: str) -> int:
 
 
 def answer(content: object, status: int = 200) -> web.Response:
+    if isinstance(content, Csv):
+        return web.Response(body=content.content, content_type="text/csv", charset="utf-8")
     body = msgspec.json.encode(content)
     return web.Response(body=body, status=status, content_type="application/json")
 
@@ -109,10 +118,10 @@ def plant_route(method: str, path: str) -> Callable[[Function], Function]:
                 return await _answer_for_absent(request, overview=not path)
             call, given = Call(plant, request.match_info), await _arguments(route, request)
             async with plant.request_slots:
-                content = await in_thread(lambda: function(call, **given))
+                response = await in_thread(lambda: answer(function(call, **given)))
             if method == "POST" and plant.replicate:
                 await plant.replicate()
-            return answer(content)
+            return response
 
         route = _described(method, "/api/plants/{plant:[^/]+}" + path, function, handle)
         ROUTES.append(route)

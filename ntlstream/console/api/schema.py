@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from ntlstream.console.api.routing import ROUTES, Failure, Route, daemon_route
+from ntlstream.console.api.routing import ROUTES, Csv, Failure, Route, daemon_route
 
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::[^{}]*(?:\{[^{}]*\})?)?\}")  # {name} or {name:pattern}
 
@@ -17,6 +17,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)(?::[^{}]*(?:\{[^{}]*\})?)?\}")  # {name} or 
 async def schema(_: web.Request) -> dict[str, Any]:
     """This description."""
     kinds = [Failure, *(kind for route in ROUTES for kind in (route.answer, route.body) if kind)]
+    kinds = [kind for kind in kinds if kind is not Csv]
     schemas, components = msgspec.json.schema_components(
         kinds, ref_template="#/components/schemas/{name}"
     )
@@ -24,6 +25,7 @@ async def schema(_: web.Request) -> dict[str, Any]:
         kind: {"application/json": {"schema": each}}
         for kind, each in zip(kinds, schemas, strict=True)
     }
+    content[Csv] = {"text/csv": {"schema": {"type": "string"}}}
     paths: dict[str, dict[str, Any]] = {}
     for route in ROUTES:
         path = _PLACEHOLDER.sub(r"{\1}", route.path)

@@ -6,6 +6,12 @@ const OUTCOMES = {
   unrouted: ["plain", "not routed here"], null: ["first", "waiting"],
 };
 
+function aroundAlert(alert) {
+  const start = Date.parse(alert.started_at), end = Date.parse(alert.ended_at ?? alert.evidence[0].at);
+  const margin = Math.max(end - start, 10 * (Date.parse(alert.detected_at) - start), 18e5);
+  return historyPath(alert.tags, spanQuery([start - margin, end + margin]));
+}
+
 function alertHeader(alert) {
   const path = `/alerts/${alert.id}`, firing = alert.state === "firing";
   const later = (stamp) => when(stamp).replace(when(alert.started_at).slice(0, 11), "");
@@ -17,31 +23,31 @@ function alertHeader(alert) {
     make("div", { className: "buttons" },
       alert.acknowledged ? null : button("Acknowledge", () => plantApi(`${path}/ack`, {}), firing ? "primary" : ""),
       firing && !alert.silence ? button("Silence…", () => askSilence(alert)) : null,
-      alert.silence ? button("Lift the silence", () => plantApi(`/silences/${alert.silence.id}/lift`, {})) : null));
+      alert.silence ? liftButton(alert.silence, "Lift the silence") : null,
+      alert.evidence.length ? make("a", { className: "button", href: aroundAlert(alert) }, "Open in History") : null),
+    alert.silence ? text("note", `A silence covers ${alert.silence.covers}. ${silenceTerms(alert.silence)}`) : null);
 }
 
-const alertRecord = (alert) => [
+const alertRecord = (alert, training) => [
   alert.kind === "anomaly" ? card("What was it?", null,
     make("div", { className: "buttons choices" }, verdictButtons(`/alerts/${alert.id}`, alert.verdict)),
     text("small", "The next model must still catch a real fault, learns a false alarm as normal, and leaves maintenance out."
-      + (alert.state === "firing" ? " A real fault never settles into a change." : ""))) : null,
+      + (alert.state === "firing" ? " A real fault never settles into a change." : "")),
+    training ? text("note", trainingInWords(training)) : null) : null,
   isShift(alert) && alert.state === "firing" ? card("Is this the new normal?", null,
     make("div", { className: "buttons choices" }, verdictButtons(`/alerts/${alert.id}`, alert.verdict, { normal: "Accept" })),
     text("small", "It stands until its tags return or you accept it. Faults that happened meanwhile stay faults.")) : null,
   card("Journal", null, alert.journal.length ? alert.journal.map((entry) => line(
-    [make("b", {}, entry.author), entry.action], small(when(entry.at).slice(5, 16)), small(detailOf(entry))))
+    [make("b", {}, entry.author), entry.action], small(when(entry.at).slice(5, 16)), small(entry.detail)))
     : text("empty", "Nobody has acted on it.")),
   card("Notifications", null, alert.deliveries.length ? alert.deliveries.slice(-12).map((each) => line(
     [make("b", {}, each.channel), small(`${each.event}, ${when(each.settled_at ?? each.queued_at).slice(5, 16)}`)],
     chip(...OUTCOMES[each.outcome]))) : text("empty", "No channel was told.")),
 ];
 
-const detailOf = (entry) =>
-  (entry.action === "judged" ? entry.detail.replace(/\w+$/, (verdict) => VERDICTS[verdict].toLowerCase()) : entry.detail);
-
 function alertPage() {
   const header = region(), tags = region(), record = region("stack");
-  const chart = make("div", { className: "timeline short" }), scores = card("Score", legend(), chart);
+  const chart = make("div", { className: "timeline short" }), scores = card("Score", legend(), chart, text("small", DDCL));
   const memory = incidentMemory(), left = make("div", { className: "stack" }, tags, memory.past, scores);
   const columns = make("div", { className: "columns" }, left, make("div", { className: "stack" }, memory.notes, record));
   const stored = thrifty();
@@ -52,7 +58,8 @@ function alertPage() {
     const path = `/alerts/${encodeURIComponent(pageId)}`;
     const alert = await plantApi(path);
     header.show(alert, () => alertHeader(alert));
-    record.show(alert, () => alertRecord(alert));
+    const training = alert.kind === "anomaly" && alert.verdict === "normal" ? await plantApi("/training") : null;
+    record.show([alert, training], () => alertRecord(alert, training));
     await memory.show(alert);
     if (!alert.evidence.length) {
       [left.hidden, columns.className] = [true, "stack"];
@@ -67,7 +74,7 @@ function alertPage() {
         : "The stored history does not cover this alert."),
       Evidence.table(why.evidence, (time) => time.replace(when(alert.started_at).slice(0, 11), ""))))) trends.draw();
     scores.hidden = !why.timeline;
-    if (why.timeline) Charts.timeline(chart, why.timeline, () => {});
+    if (why.timeline) Charts.timeline(chart, why.timeline, (time, slack) => openAlertAt({ alerts: why.timeline.alerts.filter((each) => each.id !== alert.id) }, time, slack));
   }, 5);
 }
 

@@ -14,11 +14,7 @@ function handoverPage() {
   const form = make("form", { className: "span" }, field("start", "From"), field("end", "To"), make("button", { className: "button" }, "Show"));
   form.onsubmit = (event) => { event.preventDefault(); go(new FormData(form)); };
   const download = make("button", { className: "button", disabled: true }, "Download");
-  download.onclick = () => {
-    const href = URL.createObjectURL(new Blob([html], { type: "text/html" }));
-    make("a", { href, download: `${plantName} report.html` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60000);
-  };
+  download.onclick = () => save(new Blob([html], { type: "text/html" }), "report.html");
   main.append(heading("handover", download),
     make("div", { className: "spans" }, make("div", { className: "buttons" }, Object.entries(SPANS).map(([start, label]) =>
       make("button", { className: "button", ariaPressed: start === span.start && span.end === "0s", onclick: () => go({ start }) }, label))), form),

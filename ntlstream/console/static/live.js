@@ -38,7 +38,7 @@ function alertChips(alert) {
 }
 
 const alertLine = (alert, zone) => line(
-  [make("b", {}, when(alert.started_at, zone)), small([alert.id, alert.area].filter(Boolean).join(" · "))], alertChips(alert), alert.headline,
+  [make("b", {}, make("time", {}, when(alert.started_at, zone))), small([alert.id, alert.area].filter(Boolean).join(" · "))], alertChips(alert), alert.headline,
   { href: `${plantPath(alert.plant)}/alerts/${alert.id}`, className: `line ${alert.state === "firing" && isShift(alert) ? "standing" : alert.state}` });
 
 function plantsPage() {
@@ -51,18 +51,11 @@ function plantsPage() {
   }, 3);
 }
 
-const span = (ms) => {
-  const [size, unit] = [[864e5, "d"], [36e5, "h"], [6e4, "min"], [1e3, "s"]].find(([least]) => ms >= 2 * least) ?? [1, "ms"];
-  return `${Math.round(ms / size)} ${unit}`;
-};
-const legend = () => make("p", { className: "legend" },
-  make("i", { className: "region" }), "alert", make("i", { className: "level" }), "alert level");
-
 function livePage() {
   const figures = region("figures"), ranges = region("buttons"), list = region(), side = region("stack");
   const chart = make("div", { className: "timeline" }), nothing = text("empty", "No row is stored yet.");
-  let ticks = 1440, zoomed = false, drawn, listed = 20, alerts = [];
-  const stored = thrifty(), scores = card("Score", legend(), chart, nothing);
+  let ticks = 1440, zoomed = false, drawn, listed = 20;
+  const stored = thrifty(), scores = card("Score", legend(), chart, nothing, text("small", DDCL));
   scores.firstChild.append(ranges);
   main.append(make("header", {}, make("h1", {}, plantName), button("Silence…", () => askSilence())),
     figures, scores, make("div", { className: "columns" }, card("Alerts", null, list), side));
@@ -74,22 +67,19 @@ function livePage() {
     drawn = key;
     nothing.hidden = !(chart.hidden = !data);
     if (!data) return;
-    Charts.timeline(chart, data, (time) => {
-      const under = alerts.find((alert) => alert.kind === "anomaly" && Date.parse(alert.started_at) <= time
-        && !(Date.parse(alert.ended_at) < time));
-      if (under) location.href = `${plantPath()}/alerts/${under.id}`;
-    });
+    Charts.timeline(chart, data, (time, slack) => openAlertAt(data, time, slack));
     const drawRanges = () => ranges.show([ticks, zoomed], () => [
       zoomed ? small("Paused while zoomed") : null,
-      ...[360, 1440, 8640, 86400].map((count) => button(span(count * data.period),
-        () => { [ticks, zoomed, drawn] = [count, false, null]; }, "slim", { ariaPressed: count === ticks && !zoomed }))]);
+      ...[360, 1440, 8640, 86400].map((count) => control(lengthOf(count * data.period),
+        () => { [ticks, zoomed, drawn] = [count, false, null]; refresh(); }, { ariaPressed: count === ticks && !zoomed })),
+      make("a", { className: "button slim", href: historyPath([], { duration: "7d" }) }, "Further back")]);
     chart.on("plotly_relayout", (change) => { zoomed ||= "xaxis.range[0]" in change; drawRanges(); });
     chart.on("plotly_doubleclick", () => { [zoomed, drawn] = [false, null]; });
     drawRanges();
   }
 
   poll(async (plant) => {
-    alerts = await plantApi(`/alerts?limit=${listed}`);
+    const alerts = await plantApi(`/alerts?limit=${listed}`);
     figures.show(plant, () => statusFigures(plant));
     list.show(alerts, () => (alerts.length ? [...alerts.map((alert) => alertLine(alert)), alerts.length < listed ? null
       : make("button", { className: "more", onclick: () => { listed += 100; refresh(); } }, "Show more")]
@@ -102,8 +92,7 @@ function livePage() {
         channel.cause && small(`Since ${when(channel.failing_since)}: ${channel.cause}`)))
         : text("empty", "None is set, so nobody is notified.")),
       card("Silences", null, plant.silences.length ? plant.silences.map((silence) => line(
-        make("b", {}, silence.covers), button("Lift", () => plantApi(`/silences/${silence.id}/lift`, {}), "slim"),
-        small(`${silence.planned ? `Planned from ${when(silence.starts_at)} until` : "Until"} ${when(silence.ends_at)}, by ${silence.author}: ${silence.reason}`)))
+        make("b", {}, silence.covers), liftButton(silence, "Lift", "slim"), small(silenceTerms(silence))))
         : text("empty", "None is in force.")),
       plant.maintenance.length ? card("Maintenance", null, plant.maintenance.map((each) => line(
         make("b", {}, `${when(each.from)} to ${when(each.to)}`), chip("plain", each.planned ? "planned" : "under way"),

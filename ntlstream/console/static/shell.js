@@ -22,6 +22,17 @@ const heading = (name, about) => make("header", {}, make("h1", {}, `${plantName}
 // Each cell knows its heading, since a narrow screen shows a row as a list.
 const table = (heads, rows) => make("div", { className: "scroll" }, make("table", { className: "rows" }, row("th", ...heads),
   rows.map((cells) => Evidence.labelled(heads, cells))));
+const grouped = (items, keyOf) => items.reduce((groups, item) => {
+  groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item]);
+  return groups;
+}, new Map());
+const lengthOf = (ms) => {
+  const [size, unit] = [[864e5, "d"], [36e5, "h"], [6e4, "min"]].find(([least]) => ms >= 2 * least) ?? (ms < 1e3 ? [1, "ms"] : [1e3, "s"]);
+  return `${Math.round(ms / size)} ${unit}`;
+};
+const legend = () => make("p", { className: "legend" },
+  make("i", { className: "region" }), "alert", make("i", { className: "level" }), "alert level");
+const DDCL = "The score combines all the detectors, and decides alerts. DDCL (dynamic deterministic contrastive loss) is the LNT network's own score.";
 const VERDICTS = { fault: "Real fault", normal: "False alarm", unfit: "Maintenance" };
 // A change or a trend is about the plant, as an anomaly is, but it is no alarm.
 const isShift = (alert) => alert.kind === "change" || alert.kind === "trend";
@@ -30,21 +41,37 @@ const isHealth = (alert) => alert.kind !== "anomaly" && !isShift(alert);
 class Cancelled extends Error {}
 class NoAnswer extends Error {}
 
+// The one guard against doing a thing twice. It ignores a click while the last one is being carried out, and the second
+// of a double click, which may have landed on whatever took the first one's place. Unlike `disabled`, it keeps the focus.
+addEventListener("click", (event) => {
+  const target = event.target.closest?.("button.acts");
+  if (!target || !(event.detail > 1 || target.ariaDisabled === "true")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+async function busy(element, act) {
+  element.ariaDisabled = true;
+  try {
+    await act();
+  } finally {
+    element.ariaDisabled = false;
+  }
+}
+
 // fields: {name: [label, input's properties]}. Stays open, with the cause, while `submit` fails.
 function ask(title, about, fields, verb, submit) {
   return new Promise((resolve, reject) => {
-    const error = make("p", { className: "error", hidden: true });
+    const error = make("p", { className: "error", hidden: true }), confirm = make("button", { className: "button primary acts" }, verb);
     const form = make("form", {}, make("h2", {}, title), text("small", about),
       Object.entries(fields).map(([name, [label, more]]) =>
         make("label", {}, label, make("input", { name, required: true, ...more }))),
       error, make("div", { className: "buttons" },
-        make("button", { type: "button", className: "button", onclick: () => dialog.close() }, "Cancel"),
-        make("button", { className: "button primary" }, verb)));
+        make("button", { type: "button", className: "button", onclick: () => dialog.close() }, "Cancel"), confirm));
     const dialog = make("dialog", { onclose: () => { dialog.remove(); reject(new Cancelled("Sign in to see this.")); } }, form);
     form.onsubmit = async (event) => {
       event.preventDefault();
       try {
-        resolve(await submit(Object.fromEntries(new FormData(form))));
+        await busy(confirm, async () => resolve(await submit(Object.fromEntries(new FormData(form)))));
         dialog.close();
       } catch (failure) {
         Object.assign(error, { hidden: false, textContent: failure.message });
@@ -78,8 +105,10 @@ function signIn() {
   }).finally(() => { signingIn = null; });
 }
 
+const beSignedIn = async () => (localStorage.token && localStorage.author) || signIn();
+
 async function api(path, body) {
-  if (body && !(localStorage.token && localStorage.author)) await signIn();
+  if (body) await beSignedIn();
   const response = await request(path, localStorage.token, body && { ...body, author: localStorage.author });
   if (response.status === 401) {
     localStorage.removeItem("token");
@@ -88,11 +117,18 @@ async function api(path, body) {
     await signIn().catch((error) => { declined = true; throw error; });
     return api(path, body);
   }
+  if (response.headers.get("Content-Type")?.startsWith("text/csv")) return response.blob();
   const content = await response.json();
   if (!response.ok) throw new Error(content.error);
   return content;
 }
 const plantApi = (path, body) => api(plantPath() + path, body);
+
+function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  make("a", { href, download: `${plantName} ${name}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
 
 function complain(message) {
   Object.assign(document.getElementById("trouble"), { hidden: !message, textContent: message });
@@ -111,7 +147,10 @@ function showStatus(plants, lost = false) {
   statusStrip.show([plant?.meaning, plant?.shadow], () => [
     plant && !plant.watching ? text(plant.condition === "blind" ? "error" : "warning", `${plant.meaning}.`) : null,
     plant?.shadow ? text("warning", "Shadow mode: alerts are recorded, and nobody is notified.") : null]);
-  if (plant && timeZone !== (timeZone = plant.timezone)) drawNav();
+  if (plant && timeZone !== (timeZone = plant.timezone)) {
+    Charts.setZone(timeZone);
+    drawNav();
+  }
 }
 
 // Calls update(status) every so many seconds, and after each action. On the list of plants it is given all of them.
@@ -155,23 +194,30 @@ function thrifty() {
   };
 }
 
-// Redraws only on a change, so that polling takes no focus and no selection away.
+const nameOf = (element) => `${element.tagName} ${element.href ?? element.ariaLabel ?? (element.name || element.textContent)}`;
+
+// Redraws only on a change, and then gives the focus to what has the name of what had it.
 function region(className = "") {
   const element = make("div", { className });
   let shown;
   element.show = (data, draw) => {
     if (shown === (shown = JSON.stringify(data))) return false;
     element.querySelectorAll(".trend").forEach(Charts.remove);
+    const focused = element.contains(document.activeElement) && nameOf(document.activeElement);
     element.replaceChildren(...[draw()].flat().filter(Boolean));
+    if (focused) {
+      const same = [...element.querySelectorAll("a, button, input, textarea")].find((each) => nameOf(each) === focused);
+      (same ?? Object.assign(element, { tabIndex: -1 })).focus({ preventScroll: true });
+    }
     return true;
   };
   return element;
 }
 
+// A button changes something. A control only changes the view, so it may be clicked as fast as one likes.
 function button(label, act, className = "", more = {}) {
-  const element = make("button", { className: `button ${className}`, ...more }, label);
-  element.onclick = async () => {
-    element.disabled = true;
+  const element = make("button", { className: `button acts ${className}`, ...more }, label);
+  element.onclick = () => busy(element, async () => {
     complain("");
     try {
       await act();
@@ -179,16 +225,16 @@ function button(label, act, className = "", more = {}) {
     } catch (error) {
       if (!(error instanceof Cancelled)) complain(`Not done: ${error.message}`);
     }
-    element.disabled = false;
-  };
+  });
   return element;
 }
+const control = (label, onclick, more = {}) => make("button", { className: "button slim", onclick, ...more }, label);
 
 const verdictButtons = (path, given, labels = VERDICTS) => Object.entries(labels).map(([verdict, label]) =>
   button(label, () => plantApi(`${path}/verdict`, { verdict }), "", { ariaPressed: verdict === given }));
 
 async function askSilence(alert) {
-  if (!(localStorage.token && localStorage.author)) await signIn();
+  await beSignedIn();
   const fields = { duration: ["For", { value: "2h" }], reason: ["Reason", {}] };
   if (!alert) {
     fields.tag = ["Only this tag (optional)", { required: false, placeholder: "FT2*" }];
@@ -197,6 +243,19 @@ async function askSilence(alert) {
   await ask(alert ? `Silence alert ${alert.id}` : "Silence the plant",
     `Nobody is notified until it ends, in at most 30d${alert ? ", or until something new joins" : ""}. Detection goes on.`, fields, "Silence",
     (given) => plantApi("/silences", { ...given, tag: given.tag || null, area: given.area || null, alert_id: alert?.id }));
+}
+
+const silenceTerms = (silence) =>
+  `${silence.planned ? `Planned from ${when(silence.starts_at)} until` : "Until"} ${when(silence.ends_at)}, by ${silence.author}: ${silence.reason}`;
+
+// One that covers more than a single alert is lifted only once its scope and author have been seen.
+function liftButton(silence, label, className) {
+  const lift = () => plantApi(`/silences/${silence.id}/lift`, {}), wide = !silence.scope.alert_id;
+  const confirmed = async () => {
+    await beSignedIn();
+    await ask(`Lift the silence on ${silence.covers}?`, `${silenceTerms(silence)}. All that it covers will be notified again.`, {}, "Lift it", lift);
+  };
+  return button(wide ? `${label}…` : label, wide ? confirmed : lift, className, { ariaLabel: `Lift the silence on ${silence.covers}` });
 }
 
 // A page's file calls this, and index.html loads the files in the order of their tabs.

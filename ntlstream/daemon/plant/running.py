@@ -84,6 +84,7 @@ class RunningPlant:
             self._chores,
         )
         self.handle = PlantHandle(config, self.health, attempts)
+        self.handle.training = self.trainer
         self.threads: set[asyncio.Future[Any]] = set()  # that may still write to the state folder
 
     def _chores(self) -> Findings:

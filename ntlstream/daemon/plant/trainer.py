@@ -51,6 +51,7 @@ class Trainer:
         self._retries, self._rows_at_failure = Backoff(RETRY_SECONDS, clock=self._clock), 0
         self._feedback_polls = Throttle(FEEDBACK_SECONDS / 4, self._clock)
         self._finished = 0
+        self.running: str | None = None  # the cause of the training that is under way
         self.failure: str | None = None  # why the last training failed, if it did
 
     @property
@@ -164,12 +165,13 @@ class Trainer:
         )
         log.info("training", cause=cause, pid=child.pid, rows=self._rows)
         assert child.stdout is not None
-        last_line = ""
+        last_line, self.running = "", cause
         try:
             async for line in child.stdout:
                 last_line = line.decode(errors="replace").strip() or last_line
             return await child.wait(), last_line
         finally:
+            self.running = None
             with suppress(ProcessLookupError):
                 child.kill()
             await child.wait()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from tools.benchmarks.speed import backlog, backtest, delay, lnt, plants, products, tags
+from tools.benchmarks.speed import backlog, backtest, console, delay, lnt, plants, products, tags
 from tools.benchmarks.speed.bench import Bench
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "backlog": backlog.against_a_script,
     "lnt": lnt.against_the_equations,
     "delay": delay.against_a_relay,
+    "console": console.of_a_month,
     "plants": plants.on_one_core,
     "products": products.against_the_limit,
     "rows": backtest.ten_times_the_rows,

@@ -28,7 +28,7 @@ CALM_ROWS = 240  # enough for the last alert to end
 FAULTY_ROWS = 3  # the fewest that open an alert at 1 Hz
 
 
-class _Plant:
+class Plant:
     def __init__(self, bench: Bench, producer: Any, hook: Hook, state: Path) -> None:
         self._arrivals, self._state, self.missed = hook.arrivals, state, 0
         self._bench, self._producer, self.second = bench, producer, START
@@ -96,7 +96,7 @@ def against_a_relay(bench: Bench) -> Iterator[str]:
         bench.plant(config := folder / "delay.yaml", folder / "state", broker, hook.setting)
         relay = [sys.executable, "-m", "tools.benchmarks.speed.scripts", broker, "relay", hook.url]
         stack.enter_context(running(relay, folder / "relay.log"))
-        plant, usual = _Plant(bench, producer, hook, folder / "state"), config.read_text()
+        plant, usual = Plant(bench, producer, hook, folder / "state"), config.read_text()
         for training in (False, True):
             config.write_text(usual if training else f"{usual}\ntraining: {{retrain_every: never}}")
             with running([*NTLSTREAM, "serve", "--config", str(config)], folder / "log") as pid:
@@ -113,7 +113,7 @@ def against_a_relay(bench: Bench) -> Iterator[str]:
     yield f"{plant.missed} trials left out, as another message decided their alert"
 
 
-def _trials(plant: _Plant, pid: int, training: bool) -> Iterator[tuple[float, float]]:
+def _trials(plant: Plant, pid: int, training: bool) -> Iterator[tuple[float, float]]:
     def trains() -> bool:
         return bool(Path(f"/proc/{pid}/task/{pid}/children").read_text())
 
