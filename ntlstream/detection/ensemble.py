@@ -1,6 +1,7 @@
 """Every detector at once: from raw rows to evidence by tag, and one calibrated score a row."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ntlstream.detection.detectors.guards import Guards, beyond
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.references import Reference
 from ntlstream.detection.features.running import Stops
-from ntlstream.detection.profile import Features, Profile
+from ntlstream.detection.profile import Features, Profile, Window
 from ntlstream.records import Codes, Flags, Floats, Rows, Singles, Status
 
 LINEAR, GUARDS, LNT = "linear", "guards", "lnt"
@@ -33,6 +34,14 @@ class Assessment:
     ddcl: Floats
     status: Codes
 
+    def part(self, later: int, count: int) -> Self:
+        """For the `count` rows that so many `later` ones follow."""
+        if count == len(self.score):
+            return self
+        own = slice(len(self.score) - later - count, len(self.score) - later)
+        arrays = self.evidence, self.guarded, self.past_limit, self.score, self.ddcl, self.status
+        return type(self)(self.features.part(later, count), *(each[own] for each in arrays))
+
 
 @dataclass(frozen=True)
 class Ensemble:
@@ -54,22 +63,53 @@ class Ensemble:
         aside: Flags | None = None,
     ) -> Assessment:
         """The last `count` rows. `limits` is (2, tags), NaN where none is set."""
-        features = self.profile.features(rows, count, baseline, aside)
-        own = {name: detector.evidence(features) for name, detector in self.detectors.items()}
-        guards = self.guards.evidence(features)
-        evidence, guarded = fuse(own, self.weights, guards, baseline)
-        guarded |= (guards > 0) & ~np.isnan(self.guards.states[0])  # "a new state" says it best
-        score, ddcl = self.calibration(pooled(evidence)), pooled(own[LNT])
-        status = self.profile.status(rows, count)
-        score[status != Status.OK] = ddcl[status != Status.OK] = np.nan
-        past = np.zeros(evidence.shape, bool)
-        if limits is not None and (past := beyond(rows.values[-count:], limits)).any():
-            past &= True if aside is None else ~aside
-            if rows.stopped is not None:
-                held = beyond(rows.values[-count:], self.stops.limits(limits, rows.tags))
+        return Assessor.of(self, rows, count, baseline, limits).without(aside)
+
+
+@dataclass(frozen=True)
+class Assessor:
+    """Assesses rows with whichever tags set aside. What those have in common is worked out once."""
+
+    ensemble: Ensemble
+    window: Window
+    guards: Singles
+    past_limit: Flags
+    status: Codes
+
+    @classmethod
+    def of(
+        cls, ensemble: Ensemble, rows: Rows, count: int, baseline: Baseline, limits: Floats | None
+    ) -> Self:
+        window = ensemble.profile.window(rows, count, baseline)
+        values = rows.values[-count:]
+        past = np.zeros(values.shape, bool)
+        if limits is not None and not np.isnan(limits).all():
+            past = beyond(values, limits)
+            if rows.stopped is not None and past.any():
+                held = beyond(values, ensemble.stops.limits(limits, rows.tags))
                 past &= held | ~rows.stopped[-count:]
+        guards, status = ensemble.guards.evidence(window), ensemble.profile.status(rows, count)
+        return cls(ensemble, window, guards, past, status)
+
+    def part(self, later: int, count: int) -> Self:
+        own = slice(len(self.status) - later - count, len(self.status) - later)
+        window, guards = self.window.part(later, count), self.guards[own]
+        return type(self)(self.ensemble, window, guards, self.past_limit[own], self.status[own])
+
+    def without(self, aside: Flags | None) -> Assessment:
+        ensemble, guards, past = self.ensemble, self.guards, self.past_limit
+        features = ensemble.profile.features_of(self.window, aside)
+        if aside is not None:
+            guards, past = guards * ~aside, past & ~aside
+        own = {name: detector.evidence(features) for name, detector in ensemble.detectors.items()}
+        evidence, guarded = fuse(own, ensemble.weights, guards, features.baseline)
+        guarded |= (guards > 0) & ~np.isnan(ensemble.guards.states[0])  # "a new state" says it best
+        score, ddcl = ensemble.calibration(pooled(evidence)), pooled(own[LNT])
+        unscored = self.status != Status.OK
+        score[unscored] = ddcl[unscored] = np.nan
+        if past.any():
             score[past.any(1)] = LIMIT_SCORE
-        return Assessment(features, evidence, guarded, past, score, ddcl, status)
+        return Assessment(features, evidence, guarded, past, score, ddcl, self.status)
 
 
 def fuse(

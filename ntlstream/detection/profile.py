@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.features import residuals as bases
 from ntlstream.detection.features import sizes as lengths
+from ntlstream.detection.features import uncertainty
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind, Kinds
 from ntlstream.detection.features.rare_states import RareStates
@@ -24,26 +25,65 @@ from ntlstream.records import Codes, Flags, Floats, Rows, Singles, Status
 
 EARLIER = 8  # rows of features before a row that a detector may read
 WINDOW = EARLIER + lengths.CONTEXT + bases.CONTEXT + 4  # rows before a row that its score rests on
+_RESIDUALS = EARLIER + lengths.CONTEXT  # rows of them before a row that its score rests on
 WARM_UP = 8  # rows
 LARGEST = 1e150  # its square is still a float
 _STATUS = np.array([Status.STALE, *[Status.WARMING_UP] * (WARM_UP - 1), Status.OK], np.uint8)
 
 
 @dataclass(frozen=True)
-class Features:
-    """What detectors read of the last `count` rows. Each array ends with those rows."""
+class Signals:
+    """What guards read of the last `count` rows. Each array, here and below, ends with those."""
 
     count: int
+    baseline: Baseline
     fresh: Floats  # (rows, tags): readings; NaN where there is none, or the tag is set aside
     signal: Floats  # see `Kinds.signal`
+
+    def part(self, later: int, count: int) -> Self:
+        """For the `count` rows that so many `later` ones follow."""
+        if not later and count == self.count:
+            return self
+        values = (getattr(self, name) for name in self.__match_args__[1:])
+        return type(self)(count, *(before(each, later) for each in values))
+
+
+@dataclass(frozen=True)
+class Window(Signals):
+    """All that is the same whichever tags are set aside."""
+
+    steady: Floats  # see `Residuals.steady`
+    own: Singles  # see `Residuals.own`
+    missing: Flags
+    rounding: Singles
+    after_switch: Singles | None  # (rows, tags)
+    in_rare_state: Singles | None  # (rows, bases, tags)
+
+
+@dataclass(frozen=True)
+class Features(Signals):
+    """What detectors read."""
+
     residuals: Singles  # (rows, bases, tags), in deviations
     z: Singles  # (rows, lengths, bases, tags), in units of their normal size
-    baseline: Baseline
+    window: Window
 
     @cached_property
     def squares(self) -> Singles:
         """Of `z`, as (rows, features, tags)."""
         return np.square(self.z).reshape(len(self.z), -1, self.z.shape[-1])
+
+    @cached_property
+    def loudest(self) -> Singles:
+        """(rows, lengths, tags): the largest square of any basis."""
+        return np.asarray(self.squares.reshape(self.z.shape).max(2))
+
+
+def before(value: Any, later: int) -> Any:
+    """An array or a window without its last rows; anything else as it is."""
+    if isinstance(value, Signals):
+        return value.part(later, value.count - later)
+    return value[: len(value) - later] if isinstance(value, np.ndarray) else value
 
 
 @dataclass(frozen=True)
@@ -107,7 +147,7 @@ class Profile:
     @cached_property
     def reach(self) -> Floats:
         """Half the width of each tag's expected range in training, in its own unit."""
-        reach = self.sizes.reach()[0]
+        reach = self.sizes.reach[0]
         own = np.where(self.residuals.wandering, reach[bases.LEVEL], reach[bases.BALANCE])
         return np.asarray(own * self.scaler.unit)
 
@@ -138,22 +178,55 @@ class Profile:
 
         Training passes in the `residuals` of all rows, since it needs held-out ones.
         """
+        window = self.window(rows, count, baseline, residuals)
+        return self.features_of(window, aside, residuals)
+
+    def window(
+        self, rows: Rows, count: int, baseline: Baseline, residuals: Singles | None = None
+    ) -> Window:
         rows = rows[-count - WINDOW :]
         fresh = self.kinds.fresh(rows).clip(-LARGEST, LARGEST)
-        if aside is not None:
-            fresh[:, aside] = np.nan
         signal = self.kinds.signal(fresh)
         standard = self.scaler.standardise(signal, baseline.at(rows.time))
-        needed = min(count + EARLIER + lengths.CONTEXT, len(rows))
-        residuals = self.residuals(standard, needed) if residuals is None else residuals[-needed:]
+        judged, needed = (min(count + more, len(rows)) for more in (EARLIER, _RESIDUALS))
+        steady = self.residuals.steady(standard, needed + bases.LAGS)
+        own = self.residuals.own(standard, needed) if residuals is None else residuals[-needed:]
+        standard = standard[-needed - uncertainty.CONTEXT :]
         if baseline.slope.any():  # it would hide that a rounded reading repeats
-            standard = self.scaler.standardise(signal)
-        scaled = self.uncertainty.scaled(residuals, self.sizes.unit, baseline.widening, standard)
-        z = self.sizes.features(scaled, min(count + EARLIER, len(rows)))
-        if len(self.switching.actuator):
-            z /= self.switching.after(rows.values, len(z))[:, None, None]
-        if len(self.rare.actuator):
-            z /= self.rare.during(rows.values, len(z))[:, None]
+            standard = self.scaler.standardise(signal[-len(standard) :])
+        return Window(
+            count,
+            baseline,
+            fresh,
+            signal,
+            steady,
+            own,
+            np.isnan(standard),
+            self.uncertainty.rounding(standard, needed),
+            self.switching.after(rows.values, judged) if len(self.switching.actuator) else None,
+            self.rare.during(rows.values, judged) if len(self.rare.actuator) else None,
+        )
+
+    def features_of(
+        self, window: Window, aside: Flags | None, residuals: Singles | None = None
+    ) -> Features:
+        count, baseline = window.count, window.baseline
+        fresh, signal = window.fresh[-count - WINDOW :], window.signal[-count - WINDOW :]
+        own, missing = window.own[-count - _RESIDUALS :], window.missing
+        steady = window.steady[-len(own) - bases.LAGS :]
+        if aside is not None:
+            fresh, signal = (np.where(aside, np.nan, each) for each in (fresh, signal))
+            aside = aside & (self.scaler.unit > 0)
+            steady, missing = np.where(aside, np.nan, steady), missing | aside
+        if residuals is None:
+            own = self.residuals.related(own.copy("K") if aside is None else own * ~aside, steady)
+        unit = self.sizes.unit
+        scaled = self.uncertainty.scaled(own, unit, baseline.widening, window.rounding, missing)
+        z = self.sizes.features(scaled, min(count + EARLIER, len(fresh)))
+        if window.after_switch is not None:
+            z /= window.after_switch[-len(z) :, None, None]
+        if window.in_rare_state is not None:
+            z /= window.in_rare_state[-len(z) :, None]
         if not self.kinds.judged.all():
             z *= self.kinds.judged
-        return Features(count, fresh, signal, residuals, z, baseline)
+        return Features(count, baseline, fresh, signal, own, z, window)

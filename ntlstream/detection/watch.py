@@ -13,6 +13,7 @@ import numpy as np
 
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting import trips
+from ntlstream.detection.alerting.assessments import Assessments
 from ntlstream.detection.alerting.excursions import Turn
 from ntlstream.detection.alerting.outcome import Outcome
 from ntlstream.detection.alerting.said import Said
@@ -92,6 +93,7 @@ class Watch:
         # Where an area stops or starts, and where a tag passes its limit or is back.
         cuts = np.sort([*turns, *(each.row for each in passes), len(rows)])
         size = most = max(_CELLS_AT_ONCE // len(self.model.tags), 4 * _AFTER_A_CHANGE)
+        assessed, end = None, first  # it is of the rows before `end`
         while first < len(rows):
             if state.model != version:
                 self._take_over(state, rows[:first], outcome)
@@ -107,8 +109,11 @@ class Watch:
                 limits.turn(passes.popleft(), state.tracker.open, config, version, outcome)
             stop = min(first + size, int(rows.time.searchsorted((block + 1) * self._block)))
             stop = min(stop, int(cuts[cuts.searchsorted(first, "right")]))
-            stays = self._stays(state.baseline, rows, first, stop)
-            stretch = self._stretch(state, rows[: first + len(stays)], len(stays))
+            if assessed is None or first >= end or not assessed.hold_for(state.baseline):
+                end = first + len(self._stays(state.baseline, rows, first, stop))
+                assessed = self._assessed(state, rows[:end], end - first)
+            stays = self._stays(state.baseline, rows, first, min(stop, end))
+            stretch = Stretch(config, assessed, end - first - len(stays), len(stays))
             found, aside = stretch.without(()), state.tracker.aside
             was_open = state.tracker.alerting
             opened = [each.alert.detected_at for each in state.tracker.open]
@@ -146,9 +151,12 @@ class Watch:
         flips = ((stays >= allowed) != (baseline.stay[:, routines.tags] >= allowed)).any((1, 2))
         return stays[: flips.argmax() + 1] if flips.any() else stays
 
-    def _stretch(self, state: WatchState, rows: Rows, count: int) -> Stretch:
+    def _assessed(self, state: WatchState, rows: Rows, count: int) -> Assessments:
         ensemble, level, rows = self.model.ensemble, self._hmm.level, rows[-count - CONTEXT :]
-        return Stretch(self._config, ensemble, level, state.baseline, self._limits, rows, count)
+        return Assessments(ensemble, level, state.baseline, self._limits, rows, count)
+
+    def _newest(self, state: WatchState, rows: Rows) -> Stretch:
+        return Stretch.of(self._config, self._assessed(state, rows, min(LOOKS_BACK, len(rows))))
 
     def _observe(
         self, stretch: Stretch, rows: int, aside: set[str], opened: list[int], trends: Trends
@@ -175,7 +183,7 @@ class Watch:
             self._block / self._config.alerts.budget.interval, state.baseline
         )
         if len(rows):
-            last = self._stretch(state, rows, min(LOOKS_BACK, len(rows)))
+            last = self._newest(state, rows)
             span = last.count * self._config.period
             lasting = [tag for each in tracker.open if each.watched >= span for tag in each.tags]
             state.baseline.depart(last.departure(lasting))
@@ -199,10 +207,10 @@ class Watch:
         fresh.since[:] = kept.since[:] = kept.since[shared[0]] if shared else 0
         if not len(rows) or not shared:
             return
-        last = self._stretch(state, rows, min(LOOKS_BACK, len(rows)))
+        last = self._newest(state, rows)
         with_it, without_it = (
             np.nansum(np.square(each.without(state.tracker.aside).score))
-            for each in (last, replace(last.up_to(last.count - 1, last.count), baseline=fresh))
+            for each in (last, last.up_to(last.count - 1, last.count, fresh))
         )
         if without_it < with_it:
             state.baseline = fresh

@@ -25,7 +25,7 @@ def reach(rows, config, labels=()):
     """(lengths, bases, tags): how far a residual may go and still be normal."""
     history = History.prepare(rows, config, labels)
     normal = history.clear_of(history.suspect)
-    return Replay.fit(history, normal).profile.sizes.reach()
+    return Replay.fit(history, normal).profile.sizes.reach
 
 
 def past_of(rows, labels):

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from ntlstream.detection.alerting import budget, episodes, shifts, stretch, tracker
+from ntlstream.detection.alerting import assessments, budget, episodes, shifts, tracker
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.ensemble import LINEAR, LNT
@@ -50,7 +50,7 @@ def _in_watching() -> dict[str, Patch]:
     return {
         "guards": patch.object(Guards, "certainty", property(lambda _: 0), create=True),
         "following drift": patch.multiple(baseline, _RATE=0, _SLOPE_RATE=0),
-        "the training reference": patch.object(stretch, "_LOUD", np.inf),
+        "the training reference": patch.object(assessments, "_LOUD", np.inf),
         "the live budget": patch.object(budget, "_IN_HAND", 1000),
         "the bulk rule": patch.object(budget, "HEAVIEST", 1000),
         "the steeper slope": patch.object(budget, "_STEEPER", 0),

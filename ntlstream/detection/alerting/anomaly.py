@@ -57,12 +57,14 @@ class Anomaly:
         tags, strengths = explainer.rows.tags, explainer.strengths(row)
         own = [(tags.index(tag), strengths[tags.index(tag)]) for tag in self.tags if tag in tags]
         age = (self.explained_at - self.alert.detected_at) / period
-        for column, strength in (dict(explainer.suspects(row)) | dict(own)).items():
-            tag = tags[column]
-            if strength > _CALM or not self.blames:
-                weight: float = _FIRST if tag == next(iter(self.tags), None) else 1
-                weight *= (1 if tag in self.tags else _ECHO) * _EARLY / max(age, _EARLY)
-                self._blame(explainer.evidence(row, column), float(strength), weight)
+        found = dict(explainer.suspects(row)) | dict(own)
+        blamed = [column for column, strength in found.items() if strength > _CALM]
+        if not self.blames:
+            blamed = list(dict.fromkeys([*list(found)[:1], *blamed]))
+        for column, item in zip(blamed, explainer.evidence(row, blamed), strict=True):
+            weight: float = _FIRST if item.tag == next(iter(self.tags), None) else 1
+            weight *= (1 if item.tag in self.tags else _ECHO) * _EARLY / max(age, _EARLY)
+            self._blame(item, float(found[column]), weight)
         for column, strength in own:
             tag = tags[column]
             self.tags[tag] = 0 if strength > _CALM else self.tags[tag] + 1
@@ -100,13 +102,18 @@ def ranked(blames: list[Blame], own: Collection[str]) -> tuple[Evidence, ...]:
     limits, newest = _past_limit(blames), list(own)[-_JOINED_LISTED:]
     order = sorted(totals, key=lambda tag: (tag not in limits, -totals[tag]))
     listed = [
-        replace(
-            max(by_tag[tag], key=lambda b: (b.evidence.reason == "limit", b.total)).evidence,
-            share=round(totals[tag] / sum(totals.values()), 3),
-            moved_at=min(each.evidence.moved_at for each in by_tag[tag]),
-        )
+        tag
         for tag in order[:LISTED] + [tag for tag in order[LISTED:] if tag in newest]
         if tag in own or tag in limits or totals[tag] >= _LEAST * totals[order[0]]
     ]
-    first = min(listed, key=lambda item: item.moved_at, default=None)
-    return tuple(replace(item, moved_first=item is first) for item in listed)
+    moved_at = {tag: min(each.evidence.moved_at for each in by_tag[tag]) for tag in listed}
+    first, total = min(listed, key=moved_at.__getitem__, default=None), sum(totals.values())
+    return tuple(
+        replace(
+            max(by_tag[tag], key=lambda b: (b.evidence.reason == "limit", b.total)).evidence,
+            share=round(totals[tag] / total, 3),
+            moved_at=moved_at[tag],
+            moved_first=tag == first,
+        )
+        for tag in listed
+    )

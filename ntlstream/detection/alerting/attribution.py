@@ -5,6 +5,8 @@ value always lies outside the range, on the side that is named.
 """
 
 from dataclasses import dataclass, replace
+from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,20 @@ _LISTED = 6
 _FAINT = 0.25  # of the strongest tag's evidence; a tag with less is not named
 _FAR_BEHIND = 4.0  # nats; nor is one with so much less, which is several times nearer its range
 _PLAIN = 1.5  # a value this many times as far out as its range reaches needs no subtler basis
+# (lengths, rows): the rows that each mean is of.
+_WITHIN = (np.arange(LENGTHS[-1])[::-1] < np.array(LENGTHS)[:, None]).astype(np.float64)
+# Places in a `_Stray`. A lasting offset comes first: the later bases also react as a fault ends.
+_PLAINEST = [JITTER * length + basis for length in range(len(LENGTHS)) for basis in (BALANCE, LEVEL)]
+
+
+class _Stray(NamedTuple):
+    """How one tag has strayed. The lists go by length, and within that by basis, without jitter."""
+
+    rows: int  # for which it has
+    erratic: bool
+    misses: list[float]  # in its own unit
+    reach: list[float]  # of its expected range
+    out: list[float]  # how many times as far it is
 
 
 @dataclass(frozen=True)
@@ -35,7 +51,7 @@ class Explainer:
     found: Assessment
     limits: Floats
 
-    def strengths(self, row: int) -> Floats:
+    def strengths(self, row: int | slice) -> Floats:
         return np.where(self.found.past_limit[row], LIMIT_NATS, self.found.evidence[row])
 
     def suspects(self, row: int) -> list[tuple[int, float]]:
@@ -45,7 +61,7 @@ class Explainer:
         """
         features = self.found.features
         level, balance = features.residuals[row - features.count, [LEVEL, BALANCE]]
-        possible = np.maximum(self.ensemble.profile.sizes.reach()[0, LEVEL], np.abs(level))
+        possible = np.maximum(self.ensemble.profile.sizes.reach[0, LEVEL], np.abs(level))
         misled = (np.abs(level - balance) > possible) & ~self.found.past_limit[row]
         strengths = self.strengths(row) * ~misled
         strongest = self.found.evidence[row].max()
@@ -53,27 +69,30 @@ class Explainer:
         order = np.argsort(-strengths, kind="stable")[:_LISTED].tolist()
         return [(tag, float(strengths[tag])) for tag in order if strengths[tag] > floor]
 
-    def evidence(self, row: int, column: int) -> Evidence:
-        back, tag = row - self.found.features.count, self.rows.tags[column]
-        tick, value = int(self.rows.time[back]), float(self.rows.values[back, column])
-        kinds = self.ensemble.profile.kinds
-        if kinds.turn[column] and not self.found.past_limit[row, column]:
-            value = float(near(np.array(value), kinds.bearing[column], kinds.turn[column]))
-        unit = self.config.tag(tag).unit
-        plain = Evidence(tag, 0, "erratic", value, value, value, unit, tick, tick, False)
-        if self.found.past_limit[row, column]:
-            return self._past_limit(plain, column)
-        if self.found.guarded[row, column]:
-            return self._guarded(plain, row, column)
-        z = self.found.features.z[: back + 1 or None, ..., column][-EARLIER - 1 :]
-        strayed = max(int(streak(np.abs(z).max((1, 2)) > USUAL)[-1]) - 1, 0)
-        plain = replace(plain, moved_at=tick - strayed * self.config.period)
-        return self._strayed(plain, z[-1], back, column)
+    def evidence(self, row: int, columns: list[int]) -> list[Evidence]:
+        if not columns:
+            return []
+        back, kinds = row - self.found.features.count, self.ensemble.profile.kinds
+        tick, past = int(self.rows.time[back]), self.found.past_limit[row]
+        found = []
+        for column, stray in zip(columns, self._strays(back, columns), strict=True):
+            tag, value = self.rows.tags[column], float(self.rows.values[back, column])
+            if kinds.turn[column] and not past[column]:
+                value = float(near(np.array(value), kinds.bearing[column], kinds.turn[column]))
+            unit = self.config.tag(tag).unit
+            plain = Evidence(tag, 0, "erratic", value, value, value, unit, tick, tick, False)
+            if past[column]:
+                found.append(self._past_limit(plain, column))
+            elif self.found.guarded[row, column]:
+                found.append(self._guarded(plain, row, column))
+            else:
+                found.append(self._strayed(plain, stray, back, column))
+        return found
 
     def _past_limit(self, plain: Evidence, column: int) -> Evidence:
         """A limit that is not set is shown as that end of the tag's usual range."""
         (floor, ceiling), profile = self.limits[:, column], self.ensemble.profile
-        reach = profile.sizes.reach()[0, LEVEL, column] * profile.scaler.unit[column]
+        reach = profile.sizes.reach[0, LEVEL, column] * profile.scaler.unit[column]
         moving = profile.kinds.moving[column] and not profile.kinds.counting[column]
         centre = profile.scaler.centre[column] if moving else np.nan
         low = np.fmin(centre - reach, ceiling) if np.isnan(floor) else floor
@@ -102,45 +121,57 @@ class Explainer:
             ends[:] = np.fmax.reduce(guards.totals[:, column])
         return _expecting(plain, *ends)
 
-    def _strayed(self, plain: Evidence, z: np.ndarray, back: int, column: int) -> Evidence:
+    def _strays(self, back: int, columns: list[int]) -> list[_Stray]:
+        profile, features, end = self.ensemble.profile, self.found.features, back + 1 or None
+        unit, window = profile.scaler.unit[columns], features.window
+        known = ~np.isnan(features.signal[:end][-LENGTHS[-1] :, columns])
+        within = _WITHIN[:, -len(known) :]
+        residuals = features.residuals[:end][-len(known) :, :JITTER, columns] * unit
+        sums = (within @ residuals.reshape(len(known), -1)).reshape(-1, *residuals.shape[1:])
+        misses = sums / np.maximum(within @ known, 1)[:, None]
+        reach = profile.sizes.reach[:, :JITTER, columns] * unit
+        reach *= features.baseline.widening[:JITTER, columns]
+        if window.after_switch is not None:
+            reach *= window.after_switch[back, columns]
+        if window.in_rare_state is not None:
+            reach *= window.in_rare_state[back][:JITTER, columns]
+        lately = features.z[:end][-EARLIER - 1 :, ..., columns]
+        z, sizes = lately[-1], np.abs(lately)
+        out = np.abs(misses) / np.maximum(reach, 1e-300) * (sizes[-1, :, :JITTER] > USUAL / 2)
+        erratic = z[1:, JITTER].max(0) > 1.5 * sizes[-1, 1:, :JITTER].max((0, 1))
+        erratic &= z[2, JITTER] > USUAL
+        rows = np.logical_and.accumulate(sizes.max((1, 2))[::-1] > USUAL).sum(0)
+        tables = (each.reshape(-1, len(columns)).T.tolist() for each in (misses, reach, out))
+        return list(map(_Stray, rows.tolist(), erratic.tolist(), *tables))
+
+    def _strayed(self, plain: Evidence, stray: _Stray, back: int, column: int) -> Evidence:
         """From the plainest feature that shows the trouble: a single reading rather than a mean."""
-        profile, features = self.ensemble.profile, self.found.features
-        unit, end = profile.scaler.unit[column], back + 1 or None
-        known = ~np.isnan(features.signal[:end, column][-LENGTHS[-1] :])
-        residuals = features.residuals[:end, :JITTER, column][-len(known) :] * unit
-        counts = np.array([max(known[-length:].sum(), 1) for length in LENGTHS])
-        misses = np.array([residuals[-length:].sum(0) for length in LENGTHS]) / counts[:, None]
-        reach = profile.sizes.reach()[:, :JITTER, column] * unit
-        reach *= features.baseline.widening[:JITTER, column]
-        reach *= profile.switching.after(self.rows.values[:end], 1)[0, column]
-        reach *= profile.rare.during(self.rows.values[:end], 1)[0, :JITTER, column]
-        out = np.abs(misses) / np.maximum(reach, 1e-300) * (np.abs(z[:, :JITTER]) > USUAL / 2)
-        erratic = z[1:, JITTER].max() > 1.5 * np.abs(z[1:, :JITTER]).max()
-        if out.max() <= 1 or (erratic and z[2, JITTER] > USUAL):
-            centre, half = plain.value - misses[0, MOTION], reach[0, MOTION]
-            return replace(
-                _expecting(plain, centre - half, centre + half, "erratic"), basis="jitter"
+        profile, period = self.ensemble.profile, self.config.period
+        moved_at, furthest = plain.at - max(stray.rows - 1, 0) * period, max(stray.out)
+        if furthest <= 1 or stray.erratic:
+            centre, half = plain.value - stray.misses[MOTION], stray.reach[MOTION]
+            plain = replace(plain, moved_at=moved_at, basis="jitter")
+            return _expecting(plain, centre - half, centre + half, "erratic")
+        plainly = (each for each in _PLAINEST if stray.out[each] > max(_PLAIN, furthest / 4))
+        place = next(plainly, stray.out.index(furthest))
+        (length, basis), miss, value = divmod(place, JITTER), stray.misses[place], plain.value
+        if length:
+            features, end = self.found.features, back + 1 or None
+            signal, fresh = (
+                each[:end, column][-LENGTHS[length] :] for each in (features.signal, features.fresh)
             )
-        # A lasting offset comes first. The later bases also react as a fault ends.
-        order = [(length, basis) for basis in (BALANCE, LEVEL) for length in range(len(LENGTHS))]
-        order.sort(key=lambda place: place[0])
-        best = np.unravel_index(out.argmax(), out.shape)
-        length, basis = next(
-            (each for each in order if out[each] > max(_PLAIN, out.max() / 4)), best
-        )
-        values = features.fresh[:end, column][-LENGTHS[length] :]
-        value = float(values[known[-len(values) :]].mean()) if length else plain.value
+            value = float(fresh[signal == signal].mean())
         # Residuals stop at a million deviations, and a wilder value must not take its range along.
         seen = value if profile.kinds.counting[column] else profile.scaler.within(value, column)
-        centre = seen - misses[length, basis]
-        ends = centre + reach[length, basis] * np.array([-1, 1])
+        low, high = seen - miss - stray.reach[place], seen - miss + stray.reach[place]
         states = self.ensemble.guards.states[:, column]
-        if not length and len(others := states[(value - states) * misses[0, basis] > 0]):
-            ends[:] = _nearest(others, centre)
-        span = LENGTHS[length] * self.config.period if length else 0
-        return _expecting(
-            replace(plain, value=value, basis=BASES[basis], averaged_over=span), *ends
-        )
+        dwells = not length and not isnan(states[0])
+        if dwells and len(others := states[(value - states) * miss > 0]):
+            low = high = _nearest(others, seen - miss)
+        reason: Reason = "high" if value > high else "low"
+        where = plain.unit, plain.at, moved_at, False
+        span = LENGTHS[length] * period if length else 0
+        return Evidence(plain.tag, 0, reason, value, low, high, *where, BASES[basis], span)
 
 
 def expected(ensemble: Ensemble, rows: Rows, evidence: Evidence) -> tuple[Floats, Floats]:

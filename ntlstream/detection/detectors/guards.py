@@ -15,7 +15,7 @@ from ntlstream.detection.features.kinds import Kind, Kinds
 from ntlstream.detection.features.routines import Routines
 from ntlstream.detection.features.sizes import unseen_time
 from ntlstream.detection.features.trailing import held, lagged, streak, widen
-from ntlstream.detection.profile import Features
+from ntlstream.detection.profile import Signals
 from ntlstream.detection.stored import Arrays, stored, to_arrays
 from ntlstream.records import Flags, Floats, Rows, Singles
 
@@ -90,27 +90,27 @@ class Guards:
             _SURE * log(normal.sum()),
         )
 
-    def evidence(self, features: Features) -> Singles:
-        return np.asarray(self.by_rule(features).max(0))
+    def evidence(self, signals: Signals) -> Singles:
+        return np.asarray(self.by_rule(signals).max(0))
 
-    def by_rule(self, features: Features) -> Singles:
+    def by_rule(self, signals: Signals) -> Singles:
         """(rules, count, tags)"""
-        count = features.count
-        values = features.fresh[-count:]
+        count = signals.count
+        values = signals.fresh[-count:]
         evidence = np.zeros((len(Rule), *values.shape), np.float32)
-        self._frozen(features.fresh, evidence[Rule.FROZEN])
+        self._frozen(signals.fresh, evidence[Rule.FROZEN])
         (actuators,) = (~np.isnan(self.states[0])).nonzero()
         apart = np.fmin.reduce(np.abs(values[:, actuators] - self.states[:, None, actuators]))
         evidence[Rule.NEW_STATE][:, actuators] = self.certainty * (
             apart > self.tolerance[actuators]
         )
         if not np.isnan(self.totals).all():
-            far = beyond(features.signal[-count:], self.increases) | beyond(values, self.totals)
+            far = beyond(signals.signal[-count:], self.increases) | beyond(values, self.totals)
             evidence[Rule.FAR] = self.certainty * far
-        if (overdue := features.baseline.stay >= self.routines.allowed).any():
-            within = self.routines.within(values - features.baseline.offset)
+        if (overdue := signals.baseline.stay >= self.routines.allowed).any():
+            within = self.routines.within(values - signals.baseline.offset)
             evidence[Rule.OVERDUE] = self.certainty * (within & overdue).any(1)
-        low, high = features.baseline.accepted
+        low, high = signals.baseline.accepted
         if not np.isnan(low).all():
             evidence *= ~((low <= values) & (values <= high))
         return evidence
@@ -121,11 +121,13 @@ class Guards:
     def _frozen(self, fresh: Floats, evidence: Singles) -> None:
         count = len(evidence)
         lately = fresh[-count - FROZEN_AT_LEAST :]
-        unmoved = widen(
-            ~(np.abs(lately - lagged(lately, 1)) > 0), 1, FROZEN_AT_LEAST, np.logical_and
-        )[-count:]
-        unmoved &= (fresh[-count:] != self.rests[0]) & (fresh[-count:] != self.rests[1])
+        unmoved = np.ones(lately.shape, bool)
+        unmoved[1:] = ~((lately[1:] > lately[:-1]) | (lately[1:] < lately[:-1]))
+        unmoved = widen(unmoved, 1, FROZEN_AT_LEAST, np.logical_and)[-count:]
         (tags,) = (unmoved.any(0) & (2 * self.longest_run < LONGEST_RUN)).nonzero()
+        if len(tags):
+            own, (low, high) = fresh[-count:, tags], self.rests[:, tags]
+            tags = tags[(unmoved[:, tags] & (own != low) & (own != high) & (own == own)).any(0)]
         if not len(tags):
             return
         values = fresh[-count - LONGEST_RUN :, tags]

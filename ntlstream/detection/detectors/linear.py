@@ -8,22 +8,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from ntlstream.detection.profile import Features
-from ntlstream.detection.stored import Arrays, stored, to_arrays
+from ntlstream.detection.stored import Arrays
 from ntlstream.records import Singles
+
+_FREEDOM = 4  # degrees; the odds are then the square of 1 + z² / 4
 
 
 @dataclass(frozen=True)
 class Linear:
-    freedom: int = stored("freedom", 4)  # degrees of freedom; an even number
-
     context = 0
 
     def evidence(self, features: Features) -> Singles:
         """The log of the features' mean odds: one loud feature counts, and so do many faint."""
-        odds = features.squares[-features.count :] * np.float32(1 / self.freedom)
-        odds += 1
-        odds **= self.freedom // 2
-        return np.asarray(np.log(odds.mean(1)))
+        roots = features.squares[-features.count :] + np.float32(_FREEDOM)
+        odds = np.einsum("rft,rft->rt", roots, roots) / np.float32(_FREEDOM**2 * roots.shape[1])
+        return np.asarray(np.log(odds))
 
     def arrays(self) -> Arrays:
-        return to_arrays(self)
+        return {}

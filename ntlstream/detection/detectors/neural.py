@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ntlstream.detection.features.residuals import BASES
+from ntlstream.detection.features.residuals import BASES, chunks
 from ntlstream.detection.features.sizes import LENGTHS
 from ntlstream.detection.profile import EARLIER, Features
 from ntlstream.detection.stored import Arrays, under
@@ -124,13 +124,14 @@ class Neural:
         evidence = np.zeros((features.count, len(self.neighbours)), np.float32)
         rows, tags = stirring(features)
         if len(rows):
-            odds = log_odds(self.network, samples(features, self.neighbours, rows, tags))
+            neighbours = self.neighbours[:, : NEIGHBOURS * isinstance(self.network, _GraphNtl)]
+            odds = log_odds(self.network, samples(features, neighbours, rows, tags))
             evidence[rows, tags] = np.logaddexp(odds, 0)
         return evidence
 
     def embedding(self, features: Features) -> Singles:
         """The mean over the rows of that of each row's loudest tag."""
-        tags = features.squares[-features.count :].max(1).argmax(1)
+        tags = features.loudest[-features.count :].max(1).argmax(1)
         inputs = samples(features, self.neighbours, np.arange(features.count), tags)
         with torch.inference_mode():
             return np.asarray(self.network(torch.from_numpy(inputs)).embedding.mean(0))
@@ -138,7 +139,7 @@ class Neural:
 
 def stirring(features: Features) -> tuple[Ints, Ints]:
     """The rows and tags that are not at rest, which is about one in ten."""
-    rows, tags = (features.squares[-features.count :].max(1) > STIRS**2).nonzero()
+    rows, tags = (features.loudest[-features.count :].max(1) > STIRS**2).nonzero()
     return rows, tags
 
 
@@ -149,19 +150,32 @@ def samples(features: Features, neighbours: Ints, rows: Ints, tags: Ints) -> Sin
     steps = np.maximum(rows - STEPS, 0)
     # An earlier row with no reading would look calm, and make a standing offset look sudden.
     unread = np.isnan(features.signal[-len(squares) :][steps, tags[:, None]])
-    at = np.hstack([np.where(unread, rows, steps), rows.repeat(NEIGHBOURS, 1)])
-    of = np.hstack([tags[:, None].repeat(len(STEPS), 1), neighbours[tags]])
-    loudest = squares.reshape(features.z.shape).max(2)
-    plant = 2 * np.log(1 + loudest / 4).mean(-1)  # log1p takes several times as long
-    return np.concatenate([np.log(1 + squares[at, :, of] / 4), plant[at]], -1)
+    shape = len(rows), len(STEPS) + neighbours.shape[1]
+    at, of = np.empty(shape, np.int64), np.empty(shape, np.int64)
+    at[:, : len(STEPS)], at[:, len(STEPS) :] = np.where(unread, rows, steps), rows
+    of[:, : len(STEPS)], of[:, len(STEPS) :] = tags[:, None], neighbours[tags]
+    plant = 2 * _softened(features.loudest).mean(-1)
+    by_feature = squares.transpose(1, 0, 2).reshape(squares.shape[1], -1)
+    own = _softened(by_feature.take(at * squares.shape[2] + of, 1))
+    inputs = np.empty((*shape, CHANNELS), np.float32)
+    inputs[..., : len(own)], inputs[..., len(own) :] = own.transpose(1, 2, 0), plant[at]
+    return inputs
+
+
+def _softened(squares: Singles) -> Singles:
+    softened = squares * np.float32(1 / 4)
+    softened += 1
+    return np.log(softened, out=softened)  # log1p takes several times as long
 
 
 def log_odds(network: nn.Module, samples: Singles) -> Singles:
     """The normal less the anomalous loss of a view, which is what LOE ranks by (eq. 4.4)."""
-    device = next(network.parameters()).device
+    device, odds = next(network.parameters()).device, np.empty(len(samples), np.float32)
     with torch.inference_mode():
-        parts = map(network, torch.split(torch.from_numpy(samples).to(device), _AT_ONCE))
-        return torch.cat([(each.normal - each.anomalous) / VIEWS for each in parts]).cpu().numpy()
+        for first, end in chunks(0, len(samples), _AT_ONCE):
+            losses = network(torch.from_numpy(samples[first:end]).to(device))
+            odds[first:end] = (losses.normal - losses.anomalous).cpu().numpy()
+    return odds / VIEWS
 
 
 def nearest(correlation: Floats) -> Ints:

@@ -81,6 +81,11 @@ class Baseline:
             return self.offset
         return np.asarray(self.offset + self.slope * (time[:, None] - self.since))
 
+    def effect(self, allowed: Floats) -> bytes:
+        """Equal for two baselines under which rows score alike. Stays count only when too long."""
+        parts = self.offset, self.slope, self.since, self.widening, self.accepted, self.allowance
+        return b"".join(each.tobytes() for each in (*parts, self.stay >= allowed))
+
     def observe(self, features: Singles, residuals: Singles, known: Flags) -> None:
         """Takes rows: of `Features.z`, of `Features.residuals`, and of which tags were read."""
         self.rows += known.sum(0)
@@ -89,7 +94,7 @@ class Baseline:
         # A whole row is scaled down, since the pattern over the tags tells which one has moved.
         beyond = np.abs(balance).max(1, keepdims=True, initial=_FURTHEST) / _FURTHEST
         self.pull[BALANCE] += (residuals[:, BALANCE] / beyond).sum(0, np.float64)
-        self.unusual += (np.abs(features[:, 1]) > _LIVELY).sum(0)
+        self.unusual += (np.abs(features[:, 1]) > _LIVELY).sum(0, np.int32)
 
     def depart(self, departure: Floats) -> None:
         """Once a block. `departure` is (rows, tags), and NaN for the tags that are in no alert."""

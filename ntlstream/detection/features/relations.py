@@ -45,6 +45,11 @@ class Relations:
         if not missing.any():
             return vectors
         filled = np.where(missing, 0, vectors)
+        if (missing == missing[0]).all():  # as when tags are set aside
+            if not missing[0].all():
+                (shared,) = missing[0].nonzero()
+                filled[:, shared] = self._implied(filled, shared)
+            return filled
         row, hole = np.divmod(np.flatnonzero(missing), missing.shape[1])
         holes, few = np.bincount(row)[row], _FEW + _FEW_SHARE * missing.shape[1]
         for count in np.flatnonzero(np.bincount(holes)[: missing.shape[1]]).tolist():
@@ -67,9 +72,11 @@ class Relations:
             alike.setdefault(pattern.tobytes(), []).append(place)
         for places in alike.values():
             own, shared = rows[places], holes[places[0]]
-            theirs = self.precision[shared]
-            implied = np.linalg.solve(theirs[:, shared], theirs @ filled[own].T)
-            filled[own[:, None], shared] = -implied.T
+            filled[own[:, None], shared] = self._implied(filled[own], shared)
+
+    def _implied(self, filled: Floats, holes: Ints) -> Floats:
+        theirs = self.precision[holes]
+        return np.asarray(-(filled @ theirs.T) @ np.linalg.inv(theirs[:, holes]))
 
 
 def without_holes(

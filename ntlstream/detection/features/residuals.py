@@ -98,27 +98,39 @@ class Residuals:
 
     def __call__(self, standard: Floats, count: int) -> Singles:
         """(count, bases, tags) for the last rows, in deviations; 0 where unknown."""
-        tags = standard.shape[1]
-        steady = _last(self._steady(standard, count + LAGS), count + LAGS)
-        lags = np.concatenate([steady[LAGS - lag :][:count] for lag in range(LAGS + 1)], 1)
-        lags[np.isnan(steady[LAGS:]).all(1)] = 0  # there is nothing to solve for in an empty row
+        return self.related(self.own(standard, count), self.steady(standard, count + LAGS))
+
+    def own(self, standard: Floats, count: int) -> Singles:
+        """The same, but only on the bases that rest on no other tag."""
         own = _last(standard, count + CONTEXT).astype(np.float32)
         now, means = own[CONTEXT:], trailing_mean(own, MEAN_ROWS)
         lately, earlier = (means[CONTEXT - back :][:count] for back in (_LATELY, _EARLIER))
-
-        residuals = np.empty((count, len(BASES), tags), np.float32)
-        residuals[:, LEVEL] = now
-        residuals[:, BALANCE] = self.regimes.residuals(steady[LAGS:]) / self.gain
-        residuals[:, MOTION] = self._motion.complete(lags) @ self._motion_weights
+        residuals = by_feature(count, len(BASES), standard.shape[1])
+        residuals[:, LEVEL], residuals[:, BALANCE : MOTION + 1] = now, 0
         lowest, highest = np.minimum(lately, earlier), np.maximum(lately, earlier)
         residuals[:, RECENT] = now - np.minimum(np.maximum(now, lowest), highest)
-        residuals[:, JITTER] = np.diff(own[CONTEXT - 2 :], 2, axis=0)
-        residuals[np.isnan(residuals)] = 0
+        steps = own[CONTEXT - 1 :] - own[CONTEXT - 2 : -1]
+        residuals[:, JITTER] = steps[1:] - steps[:-1]
+        np.copyto(residuals, 0, where=np.isnan(residuals))
+        return residuals
+
+    def related(self, residuals: Singles, steady: Floats) -> Singles:
+        """Fills in the other bases, from the `steady` values of these rows and those before."""
+        count = len(residuals)
+        steady = _last(steady, count + LAGS)
+        lags = np.concatenate([steady[LAGS - lag :][:count] for lag in range(LAGS + 1)], 1)
+        if holes := np.isnan(steady).any():
+            lags[np.isnan(steady[LAGS:]).all(1)] = 0  # an empty row has nothing to solve for
+            lags = self._motion.complete(lags)
+        residuals[:, BALANCE] = self.regimes.residuals(steady[LAGS:]) / self.gain
+        residuals[:, MOTION] = lags @ self._motion_weights
+        if holes:
+            np.copyto(residuals, 0, where=np.isnan(residuals))
         return residuals
 
     def departure(self, standard: Floats, count: int, tags: Flags) -> Floats:
         """How far these tags are, together, from what the others imply in the last rows."""
-        others = np.where(tags, np.nan, self._steady(standard, count))
+        others = np.where(tags, np.nan, self.steady(standard, count))
         implied = np.where(self.wandering, 0, self.regimes.complete(others))
         return np.asarray(standard[-count:] - implied)[:, tags]
 
@@ -156,11 +168,19 @@ class Residuals:
     def _motion_weights(self) -> Floats:
         return self._motion.weights(len(self.gain)) / self.gain
 
-    def _steady(self, standard: Floats, count: int) -> Floats:
+    def steady(self, standard: Floats, count: int) -> Floats:
+        """The last rows as the relations take them."""
         if not self.wandering.any():
             return standard[-count:]
         detrended = _detrended(standard[-count - MEAN_ROWS :], self.wandering)
         return (detrended[-count:] - self.offset) * self.gain
+
+
+def by_feature(rows: int, *shape: int) -> Singles:
+    """An empty (rows, ..., tags). Each feature's rows lie together, which numpy works on fastest."""
+    last = len(shape) - 1
+    memory = np.empty((*shape[:-1], rows, shape[-1]), np.float32)
+    return memory.transpose(last, *range(last), last + 1)
 
 
 def chunks(start: int, stop: int, size: int = _CHUNK) -> Iterator[tuple[int, int]]:

@@ -1,12 +1,13 @@
 """Puts tags on one scale, so that a tag's unit and offset never matter."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ntlstream.detection.stored import stored
-from ntlstream.records import Flags, Floats
+from ntlstream.records import Flags, Floats, Ints
 
 _FURTHEST = 1e6  # deviations; squares of sums of these still fit a 32-bit float
 _TRIMMED = 0.002  # of the rows at either end, so that a few wild readings do not set the scale
@@ -31,15 +32,21 @@ class Scaler:
     def standardise(self, signal: Floats, offset: Floats | float = 0) -> Floats:
         standard: Floats = signal - (self.centre + offset)
         standard /= self.scale
-        standard[:, np.isinf(self.scale)] = 0
+        if len(self.still):
+            standard[:, self.still] = 0
         return np.asarray(standard.clip(-_FURTHEST, _FURTHEST, out=standard))
 
     def within(self, value: float, tag: int) -> float:
         """The value as far as `standardise` follows it."""
         reach = _FURTHEST * self.scale[tag]
-        return float(np.clip(value, self.centre[tag] - reach, self.centre[tag] + reach))
+        return float(min(max(value, self.centre[tag] - reach), self.centre[tag] + reach))
 
-    @property
+    @cached_property
+    def still(self) -> Ints:
+        """The tags that do not move."""
+        return np.flatnonzero(np.isinf(self.scale))
+
+    @cached_property
     def unit(self) -> Floats:
         """One deviation in the tag's own unit; 0 for a tag that does not move."""
         return np.where(np.isinf(self.scale), 0, self.scale)

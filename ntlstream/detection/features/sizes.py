@@ -6,13 +6,14 @@ They rest on the bulk of the history and on what recurs in it, so that a few fau
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from math import log
 from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.features.residuals import JITTER, LEVEL, MOTION, chunks
+from ntlstream.detection.features.residuals import JITTER, LEVEL, MOTION, by_feature, chunks
 from ntlstream.detection.features.trailing import independent_rows, runs, widen
 from ntlstream.detection.stored import stored
 from ntlstream.records import Flags, Floats, Singles
@@ -36,6 +37,7 @@ _FEW_DRAWS = 3  # a size that rests on n independent draws is raised by this ove
 # Variance allowed for each unit of unseen time: to every tag, and as a multiple of the slow
 # variance that the tag has shown.
 _DRIFT, _DRIFT_SHOWN = 0.02, 1.0
+_CELLS_AT_ONCE = 40_000  # so that a few arrays of them stay in the processor's cache
 
 
 def unseen_time(span: int) -> float:
@@ -76,33 +78,38 @@ class FeatureSizes:
 
         A long mean counts only as far as the next shorter one agrees, so it ends with the fault.
         """
-        features = np.empty((count, *self.size.shape), np.float32)
-        bound = None
-        for index, means in enumerate(_means(scaled[-count - CONTEXT :], self.jitter, count)):
-            if bound is not None:
-                zeros = np.zeros_like(bound)  # numpy compares with an array faster than a number
-                np.maximum(means, np.minimum(bound, zeros), out=means)
-                np.minimum(means, np.maximum(bound, zeros, out=bound), out=means)
-            np.divide(means, self.size[index], out=features[:, index])
-            bound = np.multiply(means, np.float32(_AGREES), out=means)
+        features = by_feature(count, *self.size.shape)
+        scaled, bases = scaled[-count - CONTEXT :], len(self.unit)
+        for first, end in chunks(0, bases, max(_CELLS_AT_ONCE // scaled[:, 0].size, 1)):
+            own, jitter = features[:, :, first:end], self.jitter if end > JITTER else None
+            bound = zeros = np.zeros_like(own[:, 0])  # numpy compares with an array faster
+            for index, means in enumerate(_means(scaled[:, first:end], jitter, count)):
+                if index:
+                    np.maximum(means, np.minimum(bound, zeros), out=means)
+                    np.minimum(means, np.maximum(bound, zeros, out=bound), out=means)
+                np.divide(means, self.size[index, first:end], out=own[:, index])
+                bound = np.multiply(means, np.float32(_AGREES), out=means)
         return features
 
+    @cached_property
     def reach(self) -> Floats:
         """(lengths, bases, tags): how far a mean residual goes in normal running, in deviations."""
         return np.asarray(USUAL * self.size.astype(np.float64) * self.unit)
 
 
-def _means(scaled: Singles, usual_jitter: Singles, count: int) -> Iterator[Singles]:
-    """For each length, the means of the last `count` rows."""
+def _means(scaled: Singles, usual_jitter: Singles | None, count: int) -> Iterator[Singles]:
+    """For each length, the means of the last `count` rows. Jitter, if there, is the last basis."""
     sums = _arcsinh(scaled * np.float32(1 / SOFT))
-    sums[:, JITTER] = np.abs(sums[:, JITTER]) - usual_jitter
+    if usual_jitter is not None:
+        sums[:, -1] = np.abs(sums[:, -1]) - usual_jitter
     for have, length in pairwise((1, *LENGTHS)):
         sums = widen(sums, have, length)
         means = sums[len(sums) - count :] * np.float32(1 / length)
         np.exp(means, out=means)
         means -= np.reciprocal(means)  # twice the sinh
         means *= np.float32(SOFT / 2)
-        np.maximum(means[:, JITTER], 0, out=means[:, JITTER])  # calm is no fault
+        if usual_jitter is not None:
+            np.maximum(means[:, -1], 0, out=means[:, -1])  # calm is no fault
         yield means
 
 

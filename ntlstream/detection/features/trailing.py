@@ -43,16 +43,21 @@ def streak(flags: Flags) -> Ints:
 
 def held(values: Floats) -> Floats:
     """Each NaN takes the newest value before it, if there is one."""
+    if not (unknown := np.isnan(values)).any():
+        return values.copy()
     row = np.arange(len(values))[:, None]
-    return np.take_along_axis(values, np.maximum(row - streak(np.isnan(values)), 0), 0)
+    return np.take_along_axis(values, np.maximum(row - streak(unknown), 0), 0)
 
 
 def trailing_mean(values: Array, rows: int) -> Array:
     """Of the known values among so many rows, a power of two; NaN if there is none."""
-    unknown = np.isnan(values)
-    counts = widen((~unknown).astype(np.int8), 1, rows).astype(values.dtype)
-    counts[counts == 0] = np.nan
-    means: Array = widen(np.where(unknown, 0, values), 1, rows) / counts
+    if (unknown := np.isnan(values)).any():
+        counts = widen((~unknown).astype(np.int8), 1, rows).astype(values.dtype)
+        counts[counts == 0] = np.nan
+        values = np.where(unknown, 0, values)
+    else:
+        counts = np.minimum(np.arange(1, len(values) + 1), rows).astype(values.dtype)
+    means: Array = (widen(values, 1, rows).T / counts.T).T
     return means
 
 

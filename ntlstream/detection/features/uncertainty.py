@@ -12,7 +12,7 @@ import numpy as np
 from ntlstream.detection.features.residuals import BALANCE, LAGS, Residuals
 from ntlstream.detection.features.trailing import widen
 from ntlstream.detection.stored import stored
-from ntlstream.records import Floats, Singles
+from ntlstream.records import Flags, Floats, Singles
 
 CONTEXT = 64  # rows; within so many, a live tag takes its smallest step at least once
 _FINEST, _COARSEST = 1e-5, 2.0  # deviations: below is float error, above is no rounding
@@ -30,24 +30,31 @@ class Uncertainty:
         usual = np.where(known >= 0.75 * known.max(0), _resolution(standard), 0).max(0)
         return cls(usual, residuals.carry())
 
+    def rounding(self, standard: Floats, count: int) -> Singles:
+        """The variance that coarser readings add to each tag in the last rows."""
+        resolution = _resolution(standard[-count - CONTEXT :])[-count:]
+        excess = np.maximum(np.square(resolution) - np.square(self.usual), 0)
+        return np.asarray(excess * np.float32(_ALLOWED / 12))
+
     def scaled(
-        self, residuals: Singles, unit: Singles, widening: Floats, standard: Floats
+        self, residuals: Singles, unit: Singles, widening: Floats, rounding: Singles, missing: Flags
     ) -> Singles:
         """The residuals of the last rows in their `unit`, which is widened as far as is needed."""
         count, guess = len(residuals), np.square(unit[BALANCE])
-        missing = np.isnan(standard[-count - 2 * LAGS :])
-        resolution = _resolution(standard[-count - CONTEXT :])[-count:]
-        excess = np.maximum(np.square(resolution) - np.square(self.usual), 0)
-        excess *= np.float32(_ALLOWED / 12) * ~missing[-count:]
+        missing, excess = missing[-count - 2 * LAGS :], rounding[-count:]
         if missing.any():
             # A missing tag is filled in from the others, which misses by its balance residual.
-            excess += guess * widen(missing, 1, 2 * LAGS, np.logical_or)[-count:]
+            lately = widen(missing, 1, 2 * LAGS, np.logical_or)[-count:]
+            excess = excess * ~missing[-count:] + guess * lately
         widened = unit * widening.astype(np.float32)
-        excess += np.square(widened[BALANCE]) - guess
+        excess = excess + (np.square(widened[BALANCE]) - guess)
+        scaled = np.empty_like(residuals)
         if not excess.any():
-            return np.asarray(residuals / widened)
-        carried = (excess @ self.carry).reshape(residuals.shape)
-        return np.asarray(residuals / np.sqrt(np.maximum(np.square(unit) + carried, widened**2)))
+            return np.divide(residuals, widened, out=scaled)
+        alike = (excess == excess[0]).all()
+        carried = (excess[: 1 if alike else None] @ self.carry).reshape(-1, *unit.shape)
+        units = np.sqrt(np.maximum(np.square(unit) + carried, widened**2))
+        return np.divide(residuals, units, out=scaled)
 
 
 def _resolution(standard: Floats) -> Singles:

@@ -77,7 +77,7 @@ class Replay:
     def with_routines(self, normal: Flags, history: History) -> Self:
         """Once the sizes are final, since those decide what is learned as normal."""
         profile = self.profile
-        reach = _LOUD * profile.sizes.reach()[-1, LEVEL] * profile.scaler.unit
+        reach = _LOUD * profile.sizes.reach[-1, LEVEL] * profile.scaler.unit
         loud = profile.scaler.centre + np.stack([-reach, reach])
         days = normal.sum() * history.config.period / DAY
         routines = Routines.fit(self.rows, normal, history.vouched, profile.kinds, loud, days)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ntlstream.config.calculated import derived_tags
 from ntlstream.config.schema import Config
+from ntlstream.detection.alerting.assessments import Assessments
 from ntlstream.detection.alerting.stretch import Stretch
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.baseline import Baseline
@@ -69,12 +70,12 @@ def around(config: Config, bundle: Bundle, query: Query) -> tuple[Rows, list[Evi
     if count := int((upto.time >= query.start).sum()):
         baseline, limits = Baseline.new(len(bundle.tags)), limits_of(config, bundle.tags)
         level = bundle.hmm(config).level
-        stretch = Stretch(config, bundle.ensemble, level, baseline, limits, upto, count)
-        explainer = stretch.explainer(())
-        strengths = np.array([explainer.strengths(row) for row in range(count)])
+        assessed = Assessments(bundle.ensemble, level, baseline, limits, upto, count)
+        explainer = Stretch.of(config, assessed).explainer(())
+        strengths = explainer.strengths(slice(None))
         loudest = np.argsort(-strengths.max(0), kind="stable")[:_SHOWN].tolist()
         evidence = [
-            explainer.evidence(int(strengths[:, tag].argmax()), tag)
+            explainer.evidence(int(strengths[:, tag].argmax()), [tag])[0]
             for tag in loudest
             if strengths[:, tag].max() > strengths.max() / 4
         ]
