@@ -30,7 +30,7 @@ from ntlstream.detection.stored import from_arrays, stored, to_arrays
 from ntlstream.records import Breaches, Floats, Rows, Scores, Status
 
 CONTEXT = WINDOW + LOOKS_BACK  # rows before the next one that a watch may read
-_CELLS_AT_ONCE = 50_000  # more would leave the processor's cache
+_CELLS_AT_ONCE = 100_000  # with fewer, the calls' own cost shows; more gain nothing
 _AFTER_A_CHANGE = 64  # rows in the next stretch, then twice as many: changes come in bursts
 
 
@@ -110,16 +110,17 @@ class Watch:
             stop = min(first + size, int(rows.time.searchsorted((block + 1) * self._block)))
             stop = min(stop, int(cuts[cuts.searchsorted(first, "right")]))
             if assessed is None or first >= end or not assessed.hold_for(state.baseline):
-                end = first + len(self._stays(state.baseline, rows, first, stop))
-                assessed = self._assessed(state, rows[:end], end - first)
-            stays = self._stays(state.baseline, rows, first, min(stop, end))
-            stretch = Stretch(config, assessed, end - first - len(stays), len(stays))
+                stays = self._stays(state.baseline, rows, first, stop)
+                end = first + len(stays)
+                assessed = self._assessed(state, rows[:end], len(stays))
+            stop = min(stop, end)
+            stretch = Stretch(config, assessed, end - stop, stop - first)
             found, aside = stretch.without(()), state.tracker.aside
             was_open = state.tracker.alerting
             opened = [each.alert.detected_at for each in state.tracker.open]
             taken = tracker.follow(stretch)
             self._observe(stretch, taken, aside, opened, trends)
-            state.baseline.stay[:, ensemble.guards.routines.tags] = stays[taken - 1]
+            state.baseline.stay[:, ensemble.guards.routines.tags] = stays[first + taken - 1 - end]
             part = slice(first - start, first - start + taken)
             score[part], ddcl[part], status[part] = (
                 each[:taken] for each in (found.score, found.ddcl, found.status)

@@ -25,6 +25,7 @@ class Stretch:
         self.ensemble, self.baseline = assessed.ensemble, assessed.baseline
         self.rows = assessed.rows[: len(assessed.rows) - later]  # it ends with them
         self._found: dict[frozenset[str], Assessment] = {}
+        self._unread: dict[str, list[bool]] = {}
 
     @classmethod
     def of(cls, config: Config, assessed: Assessments) -> Self:
@@ -42,7 +43,19 @@ class Stretch:
         return np.array([tag in tags for tag in self.rows.tags])
 
     def tick(self, row: int) -> int:
-        return int(self.rows.time[row - self.count])
+        return int(self.rows.time.item(row - self.count))
+
+    @property
+    def ticks(self) -> list[int]:
+        return list(self.rows.time[-self.count :].tolist())
+
+    def unread(self, tag: str) -> list[bool]:
+        """The rows where a tag of the model has no reading, or is stopped."""
+        if tag not in self._unread:
+            rows, own = self.rows[-self.count :], self.mask([tag])
+            unread = np.isnan(rows.values[:, own]) | rows.is_stopped[:, own]
+            self._unread[tag] = unread.any(1).tolist()
+        return self._unread[tag]
 
     def up_to(self, row: int, count: int, baseline: Baseline | None = None) -> "Stretch":
         """The rows that end with this one, under the baseline as it is now, or under another."""

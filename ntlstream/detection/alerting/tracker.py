@@ -95,24 +95,20 @@ class Tracker:
     def _follow(self, stretch: Stretch, count: int) -> int:
         state, aside = self.state, self.state.aside
         score = stretch.without(aside).score[:count]
-        rest = (
-            list(zip(score.tolist(), self.hmm.ratio(score).tolist(), strict=True)) if aside else []
-        )
         others = [aside - set(anomaly.tags) for anomaly in state.open]
         own = [self.hmm.ratio(stretch.without(each).score).tolist() for each in others]
-        quiet = not aside and not state.open
-        for row in (
-            state.rest.steps_to_decode(score >= self.hmm.level) if quiet else range(len(score))
-        ):
-            tick = stretch.tick(row)
-            pair = rest[row] if rest else (float(score[row]), float(self.hmm.ratio(score[row])))
+        loud = score >= self.hmm.level
+        if (quiet := not aside and not state.open) and state.rest.normal and not loud.any():
+            return count
+        rest = list(zip(stretch.ticks, score.tolist(), self.hmm.ratio(score).tolist(), strict=False))
+        for row in state.rest.steps_to_decode(loud) if quiet else range(len(score)):
             # While the rest is loud too, the row may show a new fault and not an open one.
-            alone, changed = not pair[1] > 0, False
+            alone, changed = not rest[row][2] > 0, False
             for anomaly, without, ratios in zip(list(state.open), others, own, strict=True):
                 changed |= self._continue(anomaly, stretch, without, row, ratios[row], alone)
                 if ratios[row] > 0 and (alone or _newly_past_limit(anomaly, stretch, without, row)):
                     changed |= self._update(anomaly, stretch, without, row)
-            if self._decode(tick, *pair) and not changed:
+            if self._decode(*rest[row]) and not changed:
                 self._open(stretch, row)
                 changed = True
             if changed:
@@ -232,16 +228,15 @@ class Tracker:
     def _update(self, anomaly: Anomaly, stretch: Stretch, without: set[str], row: int) -> bool:
         """Takes in a row that is anomalous for its own tags. Returns the same."""
         tick, period, alert = stretch.tick(row), self.config.period, anomaly.alert
-        found, known = stretch.without(without), anomaly.past_limit
-        if higher := (score := float(found.score[row])) > alert.peak_score:
+        if higher := (score := stretch.without(without).score.item(row)) > alert.peak_score:
             anomaly.alert = self.outcome.alerts[alert.id] = replace(alert, peak_score=score)
         passed = _past_limit(stretch, without, row) if score >= LIMIT_SCORE else set()
         anomaly.limit_at = tick if passed else anomaly.limit_at
         wait = min((tick - alert.detected_at) // 4, max(_EXPLAIN_EVERY * period, MINUTE))
-        news = passed - known or (higher and score > 1.5 * alert.peak_score)
+        news = (passed and passed - anomaly.past_limit) or (higher and score > 1.5 * alert.peak_score)
         if tick - anomaly.explained_at < wait and not news:
             return False
-        tags, anomaly.explained_at = len(anomaly.tags), tick
+        tags, known, anomaly.explained_at = len(anomaly.tags), anomaly.past_limit, tick
         anomaly.explain(stretch.explainer(without), row, period)
         if anomaly.watched >= self.config.settle_after and self._may_settle(anomaly, tick):
             self._settle(anomaly, stretch, without, row)
@@ -289,10 +284,5 @@ def _newly_past_limit(anomaly: Anomaly, stretch: Stretch, aside: set[str], row: 
 
 
 def _is_blind(anomaly: Anomaly, stretch: Stretch, row: int) -> bool:
-    if not anomaly.by_this_model or not anomaly.alert.evidence:
-        return False
-    tag, rows, row = anomaly.alert.evidence[0].tag, stretch.rows, row - stretch.count
-    if tag not in rows.tags:
-        return False
-    place = row, rows.tags.index(tag)
-    return isnan(rows.values[place]) or (rows.stopped is not None and bool(rows.stopped[place]))
+    leading = anomaly.alert.evidence[:1] if anomaly.by_this_model else ()
+    return bool(leading) and stretch.unread(leading[0].tag)[row]

@@ -116,7 +116,7 @@ class Trends:
         for reference, drift in zip(self.ensemble.references, self.state.drifts, strict=True):
             drift.average(reference, tick - block_ticks(period) * period // 2, period)
             movable = (kinds.analogue & kinds.judged)[reference.columns] & (reference.columns >= 0)
-            known = np.isin(drift.tags, [*told, *found])
+            known = np.array([tag in told or tag in found for tag in drift.tags])
             for each in drift.departures(reference, movable, known, self.steps, tick):
                 if each.tag not in found or each.clearness > found[each.tag].clearness:
                     found[each.tag] = each

@@ -103,7 +103,9 @@ class Drift:
         """Ends the block whose last tick this is."""
         pull, mean = self.means[0]
         self.departure, clearness = reference.departures(pull, mean, movable, standing)
-        chosen = np.flatnonzero(self.departure).tolist()
+        if not (chosen := np.flatnonzero(self.departure).tolist()):
+            self.sums[:], self.rows = 0, 0
+            return []
         unit, (now, rates) = reference.scaler.unit, self._course(reference, tick)
         known, (_, level, readings) = self._known(steps), self.sums
         value = (

@@ -41,6 +41,7 @@ _TWIN = 0.15  # of its deviation is all that other tags leave unexplained
 _EXPLAINED = 0.4  # the same, for a tag whose wear can still be told without them
 _HIDDEN = 0.3  # deviations that a twin moves with one of a tag's, for it to hide that tag's wear
 _MOST_CAUSES = 32
+_NO_ENDS = np.array([[-np.inf], [np.inf]])
 
 
 def day_of(period: int) -> int:
@@ -137,8 +138,7 @@ class Reference:
 
     def pull(self, standard: Floats) -> Floats:
         """A tag that only explains others stays within its range, beyond which no regime holds."""
-        ends = self.scaler.standardise(self.ends)
-        return self.regimes.pull(np.where(np.isinf(self.clear), standard.clip(*ends), standard))
+        return self.regimes.pull(standard.clip(*self._range))
 
     def departures(
         self, pull: Floats, level: Floats, movable: Flags, standing: Flags
@@ -155,6 +155,8 @@ class Reference:
             # It must stand out with the chosen tags as they are too: they may have moved for real.
             least = np.minimum(np.abs(left), np.sign(left) * pull / own)
             enough = least > ON_ITS_WAY * self._bar(level - offsets)
+            if not (enough & movable).any():
+                break
             among = precision[chosen]
             shared = (among * np.linalg.solve(among[:, chosen], among)).sum(0) / own
             enough &= shared < _DISTINCT
@@ -169,16 +171,25 @@ class Reference:
     def offsets(self, pull: Floats, tags: list[int]) -> Floats:
         """Those of these tags that best account for the pull."""
         offsets, precision = np.zeros(len(pull)), self.regimes.mean_precision
-        offsets[tags] = np.linalg.solve(precision[np.ix_(tags, tags)], pull[tags])
+        if tags:
+            offsets[tags] = np.linalg.solve(precision[tags][:, tags], pull[tags])
         return offsets
 
     def _bar(self, level: Floats) -> Floats:
         """A clear departure of each tag, where those that explain it are at this level."""
+        stretched = np.sqrt(np.square(np.maximum(np.abs(level) - 1, 0)) @ self._carried)
+        return np.asarray(self.clear + self.leeway * stretched)
+
+    @cached_property
+    def _carried(self) -> Floats:
         precision = self.regimes.mean_precision
         weights = precision / precision.diagonal()
         np.fill_diagonal(weights, _ITSELF)
-        stretched = np.sqrt(np.square(np.maximum(np.abs(level) - 1, 0)) @ np.square(weights))
-        return np.asarray(self.clear + self.leeway * stretched)
+        return np.asarray(np.square(weights))
+
+    @cached_property
+    def _range(self) -> Floats:
+        return np.where(np.isinf(self.clear), self.scaler.standardise(self.ends), _NO_ENDS)
 
 
 def _without_twins(rows: Floats, order: Ints) -> Ints:

@@ -105,11 +105,10 @@ class Regimes:
 
         A tag that helps to choose is always near its regime's mean, however little that predicts.
         """
-        centred, own = (
-            rows - self.means[:, None],
-            self.precisions.diagonal(axis1=1, axis2=2)[:, None],
-        )
+        centred, own = rows - self.means[:, None], self._own[:, None]
         pull = centred @ self.precisions
+        if len(self.means) == 1:
+            return np.asarray(pull[0] / self._own)
         whole = np.vecdot(centred, pull) + self._costs[:, None]
         regime = (whole[..., None] - np.square(pull) / own + np.log(own)).argmin(0)
         return np.asarray(np.take_along_axis(pull / own, regime[None], 0)[0])
@@ -120,7 +119,7 @@ class Regimes:
     def residuals(self, rows: Floats) -> Floats:
         """Each tag's distance from what the others imply, in the row's likeliest regime."""
         regime, _, pull = self._solved(rows)
-        return np.asarray(pull / self.precisions.diagonal(axis1=1, axis2=2)[regime])
+        return np.asarray(pull / (self._own[regime] if len(self.means) > 1 else self._own))
 
     def pull(self, rows: Floats) -> Floats:
         """Each tag's miss times its mean precision. Offsets add to that about in proportion."""
@@ -142,7 +141,7 @@ class Regimes:
 
     def typical_precision(self) -> Floats:
         """One over the variance of each tag's residual, in that regime."""
-        return np.asarray(self.precisions[self.shares.argmax()].diagonal())
+        return np.asarray(self._own[self.shares.argmax()])
 
     def _solved(self, rows: Floats) -> tuple[Ints, Floats, Floats]:
         """Each row's regime, its completed departure from there, and that times the precision."""
@@ -157,6 +156,11 @@ class Regimes:
         regime = (np.vecdot(centred, pull) + self._costs[:, None]).argmin(0)
         place = regime, np.arange(len(rows))
         return regime, centred[place], pull[place]
+
+    @cached_property
+    def _own(self) -> Floats:
+        """(regimes, tags): one over the variance of each tag's residual."""
+        return np.asarray(self.precisions.diagonal(axis1=1, axis2=2).copy())
 
     @cached_property
     def _relations(self) -> list[Relations]:

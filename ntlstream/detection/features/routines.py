@@ -87,11 +87,12 @@ class Routines:
 
     def stays(self, values: Floats, ended: Flags, before: Floats) -> Floats:
         """(rows, 2, `self.tags`): how long each visit has lasted, in rows with a reading."""
-        own = values[:, None, self.tags]
-        inside = _SIDES * (own - self.edge[:, self.tags]) > 0
-        left = ~inside & (~np.isnan(own) | ended[:, None, self.tags])
-        total = inside.cumsum(0) + before[:, self.tags]
-        return np.asarray(total - np.maximum.accumulate(np.where(left, total, 0)))
+        own, edge = values.T[self.tags], self.edge[:, self.tags, None]  # time last is quickest
+        inside = np.stack([own < edge[0], own > edge[1]])
+        left = ~inside & ((own == own) | ended.T[self.tags])
+        total = inside.cumsum(-1) + before[:, self.tags, None]
+        stays: Floats = total - np.maximum.accumulate(total * left, -1)
+        return stays.transpose(2, 0, 1)
 
 
 def _recur(lengths: Ints, days: float) -> bool:

@@ -37,7 +37,6 @@ _FEW_DRAWS = 3  # a size that rests on n independent draws is raised by this ove
 # Variance allowed for each unit of unseen time: to every tag, and as a multiple of the slow
 # variance that the tag has shown.
 _DRIFT, _DRIFT_SHOWN = 0.02, 1.0
-_CELLS_AT_ONCE = 40_000  # so that a few arrays of them stay in the processor's cache
 
 
 def unseen_time(span: int) -> float:
@@ -79,15 +78,13 @@ class FeatureSizes:
         A long mean counts only as far as the next shorter one agrees, so it ends with the fault.
         """
         features = by_feature(count, *self.size.shape)
-        scaled, bases = scaled[-count - CONTEXT :], len(self.unit)
-        for first, end in chunks(0, bases, max(_CELLS_AT_ONCE // scaled[:, 0].size, 1)):
-            own, jitter = features[:, :, first:end], self.jitter if end > JITTER else None
-            bound = zeros = np.zeros_like(own[:, 0])  # numpy compares with an array faster
-            for index, means in enumerate(_means(scaled[:, first:end], jitter, count)):
-                if index:
-                    np.maximum(means, np.minimum(bound, zeros), out=means)
-                    np.minimum(means, np.maximum(bound, zeros, out=bound), out=means)
-                np.divide(means, self.size[index, first:end], out=own[:, index])
+        bound = zeros = np.zeros_like(features[:, 0])  # numpy compares with an array faster
+        for index, means in enumerate(_means(scaled[-count - CONTEXT :], self.jitter, count)):
+            if index:
+                np.maximum(means, np.minimum(bound, zeros), out=means)
+                np.minimum(means, np.maximum(bound, zeros, out=bound), out=means)
+            np.divide(means, self.size[index], out=features[:, index])
+            if index + 1 < len(LENGTHS):
                 bound = np.multiply(means, np.float32(_AGREES), out=means)
         return features
 
@@ -97,19 +94,17 @@ class FeatureSizes:
         return np.asarray(USUAL * self.size.astype(np.float64) * self.unit)
 
 
-def _means(scaled: Singles, usual_jitter: Singles | None, count: int) -> Iterator[Singles]:
-    """For each length, the means of the last `count` rows. Jitter, if there, is the last basis."""
+def _means(scaled: Singles, usual_jitter: Singles, count: int) -> Iterator[Singles]:
+    """For each length, the means of the last `count` rows."""
     sums = _arcsinh(scaled * np.float32(1 / SOFT))
-    if usual_jitter is not None:
-        sums[:, -1] = np.abs(sums[:, -1]) - usual_jitter
+    sums[:, JITTER] = np.abs(sums[:, JITTER]) - usual_jitter
     for have, length in pairwise((1, *LENGTHS)):
         sums = widen(sums, have, length)
         means = sums[len(sums) - count :] * np.float32(1 / length)
         np.exp(means, out=means)
         means -= np.reciprocal(means)  # twice the sinh
         means *= np.float32(SOFT / 2)
-        if usual_jitter is not None:
-            np.maximum(means[:, -1], 0, out=means[:, -1])  # calm is no fault
+        np.maximum(means[:, JITTER], 0, out=means[:, JITTER])  # calm is no fault
         yield means
 
 
