@@ -119,6 +119,9 @@ class Breaches:
     value: Floats
 
 
+NO_BREACHES = Breaches((), _NONE := np.empty(0, np.int64), _NONE, _NONE, np.empty(0))
+
+
 @dataclass(frozen=True)
 class SenderTrouble:
     """A sender, known by its tags, that rows wait for or go without."""
@@ -214,6 +217,22 @@ class Scores:
     alerting: Flags
     status: Codes
     model_version: str | None
+
+    def __getitem__(self, which: slice) -> Self:
+        return self._with([each[which] for each in self._arrays()])
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """Under the version of the first."""
+        arrays = zip(*(part._arrays() for part in parts), strict=True)
+        return parts[0]._with([np.concatenate(each) for each in arrays])
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        return [self.time, self.score, self.ddcl, self.alerting, self.status]
+
+    def _with(self, arrays: list[NDArray[Any]]) -> Self:
+        time, score, ddcl, alerting, status = arrays
+        return type(self)(time, score, ddcl, alerting, status, self.model_version)
 
 
 @dataclass(frozen=True)

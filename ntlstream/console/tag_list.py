@@ -9,7 +9,7 @@ from ntlstream.config.calculated import resting_on
 from ntlstream.config.schema import Config
 from ntlstream.detection import snapshot
 from ntlstream.detection.features.kinds import Kind
-from ntlstream.detection.watch import CONTEXT, WatchState
+from ntlstream.detection.watch_state import CONTEXT, WatchState
 from ntlstream.store import alerts, history, registry, state, suspensions
 from ntlstream.store.answers import SuspensionJson
 from ntlstream.store.database import reading
@@ -48,7 +48,7 @@ def tag_list(config: Config, active: "Bundle | None" = None) -> list[TagJson]:
         suspended, firing = suspensions.in_force(db), alerts.firing(db)
     kinds = {} if version is None else _kinds(config, version, active)
     watch = snapshot.decode(checkpoint.snapshot)[1] if checkpoint else WatchState()
-    rows = history.newest_rows(config, CONTEXT)
+    rows = history.newest_rows(config, CONTEXT + watch.behind)
     newest = zip(rows.tags, rows.values[-1:].ravel().tolist(), strict=False)
     read = {tag: value for tag, value in newest if not np.isnan(value)}
     marked = watch.outages.mark(rows, config, CONTEXT)[0] if len(rows) else rows

@@ -39,8 +39,8 @@ class Assessment:
         if count == len(self.score):
             return self
         own = slice(len(self.score) - later - count, len(self.score) - later)
-        arrays = self.evidence, self.guarded, self.past_limit, self.score, self.ddcl, self.status
-        return type(self)(self.features.part(later, count), *(each[own] for each in arrays))
+        arrays = (getattr(self, name)[own] for name in self.__match_args__[1:])
+        return type(self)(self.features.part(later, count), *arrays)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ntlstream import alert_codec
 from ntlstream.detection.alerting.anomaly import Anomaly, Blame
 from ntlstream.detection.alerting.viterbi import Viterbi
 from ntlstream.detection.stored import from_plain, to_plain
-from ntlstream.detection.watch import WatchState
+from ntlstream.detection.watch_state import WatchState
 from ntlstream.errors import UserError
 
 FORMAT = 2

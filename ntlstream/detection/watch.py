@@ -6,7 +6,7 @@ that row alone, and so does not depend on where else the rows are cut.
 """
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -14,22 +14,18 @@ import numpy as np
 from ntlstream.config.schema import Config
 from ntlstream.detection.alerting import trips
 from ntlstream.detection.alerting.assessments import Assessments
-from ntlstream.detection.alerting.excursions import Turn
 from ntlstream.detection.alerting.outcome import Outcome
 from ntlstream.detection.alerting.said import Said
 from ntlstream.detection.alerting.stretch import LOOKS_BACK, Stretch
-from ntlstream.detection.alerting.tracker import Tracker, TrackerState
+from ntlstream.detection.alerting.tracker import Tracker
 from ntlstream.detection.alerting.viterbi import Hmm
-from ntlstream.detection.alerting.wear import Trends, Wear
+from ntlstream.detection.alerting.wear import Trends
 from ntlstream.detection.ensemble import Ensemble
 from ntlstream.detection.features.baseline import Baseline, block_ticks
-from ntlstream.detection.features.running import Stops
-from ntlstream.detection.outages import Outages
-from ntlstream.detection.profile import WINDOW
-from ntlstream.detection.stored import from_arrays, stored, to_arrays
+from ntlstream.detection.stored import from_arrays, to_arrays
+from ntlstream.detection.watch_state import CONTEXT, WatchState
 from ntlstream.records import Breaches, Floats, Rows, Scores, Status
 
-CONTEXT = WINDOW + LOOKS_BACK  # rows before the next one that a watch may read
 _CELLS_AT_ONCE = 100_000  # with fewer, the calls' own cost shows; more gain nothing
 _AFTER_A_CHANGE = 64  # rows in the next stretch, then twice as many: changes come in bursts
 
@@ -49,19 +45,6 @@ class Model(Protocol):
     def redefined(self, config: Config) -> set[str]: ...
 
 
-@dataclass
-class WatchState:
-    """All that is kept of the rows so far, but for the last `CONTEXT` rows themselves."""
-
-    model: str | None = stored("model", None)  # that the baseline belongs to
-    tags: list[str] = stored("tags", [])
-    baseline: Baseline = stored("baseline", Baseline.new(0))
-    tick: int | None = stored("tick", None)  # of the newest row
-    tracker: TrackerState = stored("tracker", TrackerState())
-    wear: Wear = stored("wear", Wear())
-    outages: Outages = stored("outages", Outages())
-
-
 class Watch:
     def __init__(self, config: Config, model: Model) -> None:
         self._config, self.model, self._hmm = config, model, model.hmm(config)
@@ -70,12 +53,25 @@ class Watch:
         self._block = block_ticks(config.period) * config.period
 
     def follow(
-        self, state: WatchState, rows: Rows, count: int, breaches: Breaches, said: Said
+        self,
+        state: WatchState,
+        rows: Rows,
+        count: int,
+        breaches: Breaches,
+        said: Said,
+        *,
+        until_news: bool = False,
     ) -> tuple[Scores, Outcome]:
-        """The last `count` rows are new. With none, it only acts on what operators have said."""
+        """The last `count` rows are new. With none, it only acts on what operators have said.
+
+        With `until_news` it stops after a row that changes an alert. The state is of no use if
+        that was not the last.
+        """
         outcome, version, start = Outcome(), self.model.version, len(rows) - count
         config, ensemble, limits = self._config, self.model.ensemble, state.tracker.limits
-        tracker = Tracker(config, state.tracker, self._hmm, version, said.verdicts, outcome)
+        tracker = Tracker(
+            config, state.tracker, self._hmm, version, said.verdicts, outcome, until_news
+        )
         trends = Trends(
             config, state.wear, ensemble, version, state.tracker.shifts.stepped, outcome
         )
@@ -89,7 +85,7 @@ class Watch:
         if self._redefined.any():
             rows = replace(rows, values=np.where(self._redefined, np.nan, rows.values))
         turns = trips.turns(marked, halts, ensemble.stops) if halts else []
-        passes = deque(_limit_turns(config, state, marked, count, breaches, ensemble.stops))
+        passes = deque(state.limit_turns(config, marked, count, breaches, ensemble.stops))
         # Where an area stops or starts, and where a tag passes its limit or is back.
         cuts = np.sort([*turns, *(each.row for each in passes), len(rows)])
         size = most = max(_CELLS_AT_ONCE // len(self.model.tags), 4 * _AFTER_A_CHANGE)
@@ -113,7 +109,7 @@ class Watch:
                 stays = self._stays(state.baseline, rows, first, stop)
                 end = first + len(stays)
                 assessed = self._assessed(state, rows[:end], len(stays))
-            stop = min(stop, end)
+            stop = first + 1 if until_news and outcome.alerts else min(stop, end)
             stretch = Stretch(config, assessed, end - stop, stop - first)
             found, aside = stretch.without(()), state.tracker.aside
             was_open = state.tracker.alerting
@@ -128,11 +124,14 @@ class Watch:
             alerting[part], alerting[part.stop - 1] = was_open, state.tracker.alerting
             size = min(2 * size, most) if taken == stretch.count else _AFTER_A_CHANGE
             first, state.tick = first + taken, stretch.tick(taken - 1)
+            if until_news and outcome.alerts:
+                break
         score[status != Status.OK] = np.nan
-        return Scores(rows.time[start:], score, ddcl, alerting, status, version), outcome
+        scores = Scores(rows.time[start:], score, ddcl, alerting, status, version)
+        return scores[: first - start], outcome
 
     def _heed(self, state: WatchState, tracker: Tracker, trends: Trends, said: Said) -> None:
-        tracker.suspend(_suspend(self._config, state, said, tracker.outcome))
+        tracker.suspend(state.suspend(self._config, said, tracker.outcome))
         if state.tick is None or not (verdicts := said.verdicts):
             return
         state.tracker.shifts.accept(said, state.tick, tracker.outcome)
@@ -217,40 +216,6 @@ class Watch:
             state.baseline = fresh
             offsets = dict(zip(tags, kept.offset.tolist(), strict=True))
             state.tracker.shifts.start_afresh(offsets, int(rows.time[-1]), outcome)
-
-
-def follow_limits(
-    config: Config, state: WatchState, rows: Rows, count: int, breaches: Breaches, said: Said
-) -> tuple[Scores, Outcome]:
-    """`Watch.follow` for a plant that has no model yet."""
-    outcome, start = Outcome(), len(rows) - count
-    _suspend(config, state, said, outcome)
-    alerting = np.full(count, state.tracker.alerting)
-    if count and any(each.has_limits for each in config.tags.values()):
-        marked, _ = state.outages.mark(rows, config, CONTEXT)
-        for turn in _limit_turns(config, state, marked, count, breaches, Stops()):
-            state.tracker.limits.turn(turn, state.tracker.open, config, None, outcome)
-            alerting[turn.row - start :] = state.tracker.alerting
-    unknown, status = np.full(count, np.nan), np.full(count, Status.NO_MODEL, np.uint8)
-    return Scores(rows.time[start:], unknown, unknown, alerting, status, None), outcome
-
-
-def _suspend(config: Config, state: WatchState, said: Said, outcome: Outcome) -> set[str]:
-    """Returns the suspended tags. Their limits are let go, as are those that the settings lost."""
-    limits = state.tracker.limits
-    tags = state.outages.suspend(said.suspended, state.tick or limits.excursions.tick, config)
-    if limits.alert_of:
-        limits.release(tags, "suspended", outcome)
-        unset = {tag for tag in limits.alert_of if not config.tag(tag).has_limits}
-        limits.release(unset, "accepted", outcome)
-    return tags
-
-
-def _limit_turns(
-    config: Config, state: WatchState, rows: Rows, count: int, breaches: Breaches, stops: Stops
-) -> list[Turn]:
-    excursions = state.tracker.limits.excursions
-    return excursions.turns(config, rows, count, breaches, stops, state.outages.suspended)
 
 
 def limits_of(config: Config, tags: tuple[str, ...]) -> Floats:

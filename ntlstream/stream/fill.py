@@ -9,6 +9,9 @@
    value at once, and so does a silence of its sender that is too long (silence.py).
 """
 
+from copy import copy, deepcopy
+from typing import Self
+
 import numpy as np
 
 from ntlstream.config.schema import Config
@@ -36,6 +39,12 @@ class Filler:
         self._outlast_a_period = bool((self.ages >= self._period).all())
         self._timed = np.array([self._config.tag(tag).max_age is not None for tag in tags], bool)
         self.silent_for = np.zeros(len(tags), np.int64)  # at the newest row, if that is too long
+
+    def copy(self) -> Self:
+        """One that can fill rows without changing this."""
+        other = copy(self)
+        other.habits = deepcopy(self.habits)
+        return other
 
     def untimed(self, columns: Ints) -> Ints:
         """Those without an age limit of their own."""

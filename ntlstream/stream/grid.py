@@ -104,6 +104,16 @@ class Grid:
         self._due = self._breached.take(self._state.emitted)
         return Rows.concat([*parts, rows]) if parts else rows, self._unscored.take()
 
+    def waiting(self, most: int) -> Rows:
+        """The next rows as they stand, up to where every partition has come. Nothing is changed."""
+        period, emitted, partitions = self._period, self._state.emitted, self._partitions.values()
+        reached = min((p.clock.newest for p in partitions if self._is_waited_for(p)), default=NEVER)
+        if not len(self._filler.held) or reached <= emitted + period:
+            return Rows.empty()
+        ticks = np.arange(emitted + period, min(reached, emitted + most * period + 1), period)
+        due = Cells.concat([each.joined().split(int(ticks[-1]))[0] for each in partitions])
+        return self._filler.copy().rows(ticks, due)
+
     @property
     def breaches(self) -> Breaches:
         """Those that belong to the rows of the last `feed`."""

@@ -22,6 +22,7 @@ from ntlstream.system.clock import now
 # The least time from commit to commit, on average. It is under a second, and one commit may come
 # early, so that the rows of a plant at 1 Hz never wait for it.
 COMMIT_SECONDS, EARLY_SECONDS = 0.9, 0.5
+NOTICE_SECONDS = 0.03  # for a notice to leave, before the next turn looks ahead
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Session:
             dict(self._positions), history.newest_tick(db), lambda: self._models.tags, context.tags
         )
         self.stopping = False  # once set, the next turn commits and is the last
-        self.phases = self._poll, self._step, self._take_snapshot
+        self.phases = self._poll, self._step, self._take_snapshot, self._look_ahead
         self._batch = Batch([], [], {}, False)
         self._steps: list[Step] = []  # since the last commit
         self._behind = self._last = False
@@ -100,6 +101,11 @@ class Session:
             self._commit_at = min(max(self._commit_at, at - EARLY_SECONDS), at) + COMMIT_SECONDS
             snapshot, version = self._monitor.snapshot(), self._models.version
             self._reached = state.Checkpoint(dict(self._positions), snapshot, version)
+
+    def _look_ahead(self) -> None:
+        """Not with a backlog, which is scored in bulk anyway, and never in a notice's way."""
+        if not (self._behind or self._last or (self._steps and self._steps[-1].notices)):
+            self._monitor.look_ahead()
 
     def commit(self) -> float | None:
         """Returns the most seconds until the next turn, or None after the last."""
@@ -133,8 +139,10 @@ class Session:
         self._reported = reached.positions
         if self._last:
             return None
-        changed = self._heed_others(always=any(step.notices for step in steps))
-        return 0 if changed or self._behind else self._runtime.quiet_seconds
+        noticed = any(step.notices for step in steps)
+        if self._heed_others(always=noticed) or self._behind:
+            return 0
+        return NOTICE_SECONDS if noticed else self._runtime.quiet_seconds
 
     def _with_loss(self, step: Step, losses: tuple[str, ...]) -> Step:
         """Committed with the positions that skip the loss, so that no crash can hide it."""

@@ -13,7 +13,7 @@ _LOUD = 0.75  # of the level. Few normal rows reach this, so few are assessed tw
 
 
 class Assessments:
-    """Of the last `count` of the `rows`. A part of them is so many rows, which `later` ones follow."""
+    """Of the last `count` of the `rows`. A part is so many rows, which `later` ones follow."""
 
     def __init__(
         self,

@@ -28,7 +28,9 @@ _PLAIN = 1.5  # a value this many times as far out as its range reaches needs no
 # (lengths, rows): the rows that each mean is of.
 _WITHIN = (np.arange(LENGTHS[-1])[::-1] < np.array(LENGTHS)[:, None]).astype(np.float64)
 # Places in a `_Stray`. A lasting offset comes first: the later bases also react as a fault ends.
-_PLAINEST = [JITTER * length + basis for length in range(len(LENGTHS)) for basis in (BALANCE, LEVEL)]
+_PLAINEST = [
+    JITTER * length + basis for length in range(len(LENGTHS)) for basis in (BALANCE, LEVEL)
+]
 
 
 class _Stray(NamedTuple):

@@ -13,6 +13,9 @@ class Outcome:
     alerts: dict[str, Alert] = field(default_factory=dict)  # the latest state of each, by id
     notices: list[Alert] = field(default_factory=list)
 
+    def then(self, later: "Outcome") -> "Outcome":
+        return Outcome(self.alerts | later.alerts, self.notices + later.notices)
+
     def tell(self, alert: Alert) -> Alert:
         """The next revision, which the channels get."""
         told = self.alerts[alert.id] = replace(alert, revision=alert.revision + 1)

@@ -37,7 +37,9 @@ class Stretch:
         return self._found[key]
 
     def explainer(self, aside: Collection[str]) -> Explainer:
-        return Explainer(self.config, self.ensemble, self.rows, self.without(aside), self._assessed.limits)
+        return Explainer(
+            self.config, self.ensemble, self.rows, self.without(aside), self._assessed.limits
+        )
 
     def mask(self, tags: Collection[str]) -> Flags:
         return np.array([tag in tags for tag in self.rows.tags])
@@ -54,7 +56,7 @@ class Stretch:
         if tag not in self._unread:
             rows, own = self.rows[-self.count :], self.mask([tag])
             unread = np.isnan(rows.values[:, own]) | rows.is_stopped[:, own]
-            self._unread[tag] = unread.any(1).tolist()
+            self._unread[tag] = np.asarray(unread.any(1)).tolist()
         return self._unread[tag]
 
     def up_to(self, row: int, count: int, baseline: Baseline | None = None) -> "Stretch":
@@ -64,7 +66,9 @@ class Stretch:
         if later + count <= old.count and old.hold_for(baseline):
             return Stretch(self.config, old, later, count)
         rows = old.rows[: len(old.rows) - later]
-        new = Assessments(old.ensemble, old.level, baseline, old.limits, rows, min(count, len(rows)))
+        new = Assessments(
+            old.ensemble, old.level, baseline, old.limits, rows, min(count, len(rows))
+        )
         return Stretch.of(self.config, new)
 
     def departure(self, tags: Collection[str]) -> Floats:

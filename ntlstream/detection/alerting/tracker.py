@@ -78,6 +78,7 @@ class Tracker:
     model: str
     verdicts: Mapping[str, Verdict]
     outcome: Outcome
+    until_news: bool = False  # whether it also stops after a row that changes any alert
 
     def follow(self, stretch: Stretch) -> int:
         """Returns how many rows it took. It stops after one that changes what is set aside."""
@@ -100,7 +101,9 @@ class Tracker:
         loud = score >= self.hmm.level
         if (quiet := not aside and not state.open) and state.rest.normal and not loud.any():
             return count
-        rest = list(zip(stretch.ticks, score.tolist(), self.hmm.ratio(score).tolist(), strict=False))
+        rest = list(
+            zip(stretch.ticks, score.tolist(), self.hmm.ratio(score).tolist(), strict=False)
+        )
         for row in state.rest.steps_to_decode(loud) if quiet else range(len(score)):
             # While the rest is loud too, the row may show a new fault and not an open one.
             alone, changed = not rest[row][2] > 0, False
@@ -111,7 +114,7 @@ class Tracker:
             if self._decode(*rest[row]) and not changed:
                 self._open(stretch, row)
                 changed = True
-            if changed:
+            if changed or (self.until_news and self.outcome.alerts):
                 return row + 1
         return count
 
@@ -233,7 +236,9 @@ class Tracker:
         passed = _past_limit(stretch, without, row) if score >= LIMIT_SCORE else set()
         anomaly.limit_at = tick if passed else anomaly.limit_at
         wait = min((tick - alert.detected_at) // 4, max(_EXPLAIN_EVERY * period, MINUTE))
-        news = (passed and passed - anomaly.past_limit) or (higher and score > 1.5 * alert.peak_score)
+        news = (passed and passed - anomaly.past_limit) or (
+            higher and score > 1.5 * alert.peak_score
+        )
         if tick - anomaly.explained_at < wait and not news:
             return False
         tags, known, anomaly.explained_at = len(anomaly.tags), anomaly.past_limit, tick

@@ -165,7 +165,7 @@ def samples(features: Features, neighbours: Ints, rows: Ints, tags: Ints) -> Sin
 def _softened(squares: Singles) -> Singles:
     softened = squares * np.float32(1 / 4)
     softened += 1
-    return np.log(softened, out=softened)  # log1p takes several times as long
+    return np.asarray(np.log(softened, out=softened))  # log1p takes several times as long
 
 
 def log_odds(network: nn.Module, samples: Singles) -> Singles:
@@ -175,7 +175,7 @@ def log_odds(network: nn.Module, samples: Singles) -> Singles:
         for first, end in chunks(0, len(samples), _AT_ONCE):
             losses = network(torch.from_numpy(samples[first:end]).to(device))
             odds[first:end] = (losses.normal - losses.anomalous).cpu().numpy()
-    return odds / VIEWS
+    return odds / np.float32(VIEWS)
 
 
 def nearest(correlation: Floats) -> Ints:

@@ -177,7 +177,7 @@ class Residuals:
 
 
 def by_feature(rows: int, *shape: int) -> Singles:
-    """An empty (rows, ..., tags). Each feature's rows lie together, which numpy works on fastest."""
+    """An empty (rows, ..., tags). Each feature's rows lie together, which is quickest."""
     last = len(shape) - 1
     memory = np.empty((*shape[:-1], rows, shape[-1]), np.float32)
     return memory.transpose(last, *range(last), last + 1)

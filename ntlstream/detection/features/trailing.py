@@ -54,10 +54,11 @@ def trailing_mean(values: Array, rows: int) -> Array:
     if (unknown := np.isnan(values)).any():
         counts = widen((~unknown).astype(np.int8), 1, rows).astype(values.dtype)
         counts[counts == 0] = np.nan
-        values = np.where(unknown, 0, values)
+        sums = widen(np.where(unknown, 0, values), 1, rows)
     else:
+        sums = widen(values, 1, rows)
         counts = np.minimum(np.arange(1, len(values) + 1), rows).astype(values.dtype)
-    means: Array = (widen(values, 1, rows).T / counts.T).T
+    means: Array = (sums.T / counts.T).T
     return means
 
 

@@ -48,13 +48,11 @@ class Uncertainty:
             excess = excess * ~missing[-count:] + guess * lately
         widened = unit * widening.astype(np.float32)
         excess = excess + (np.square(widened[BALANCE]) - guess)
-        scaled = np.empty_like(residuals)
-        if not excess.any():
-            return np.divide(residuals, widened, out=scaled)
-        alike = (excess == excess[0]).all()
-        carried = (excess[: 1 if alike else None] @ self.carry).reshape(-1, *unit.shape)
-        units = np.sqrt(np.maximum(np.square(unit) + carried, widened**2))
-        return np.divide(residuals, units, out=scaled)
+        if excess.any():
+            alike = (excess == excess[0]).all()
+            carried = (excess[: 1 if alike else None] @ self.carry).reshape(-1, *unit.shape)
+            widened = np.sqrt(np.maximum(np.square(unit) + carried, widened**2))
+        return np.asarray(np.divide(residuals, widened, out=np.empty_like(residuals)))
 
 
 def _resolution(standard: Floats) -> Singles:
