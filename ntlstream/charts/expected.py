@@ -25,7 +25,7 @@ def ranges(bundle: "Bundle", rows: Rows) -> tuple[Floats, Floats]:
     fresh = kinds.fresh(own).clip(-LARGEST, LARGEST)
     standard = profile.scaler.standardise(kinds.signal(fresh))
     misses = profile.residuals(standard, count)[:, BALANCE] * unit
-    reach = profile.sizes.reach()[0, BALANCE] * unit * profile.switching.after(own.values, count)
+    reach = profile.sizes.reach[0, BALANCE] * unit * profile.switching.after(own.values, count)
     if len(profile.rare.actuator):
         reach = reach * profile.rare.during(own.values, count)[:, BALANCE]
     # Residuals stop at a million deviations, and a wilder value must not take its range along.
