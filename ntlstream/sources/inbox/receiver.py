@@ -5,6 +5,7 @@ notes. So a failure, a restart and a crash are all recovered from in the same wa
 """
 
 import contextvars
+import os
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -32,6 +33,7 @@ class Receiver(ABC):
     def __init__(self, config: Config, inbox: Inbox, stored: StoredState) -> None:
         self.config, self.inbox, self.stored = config, inbox, stored
         self.stopping = threading.Event()
+        self.stop_signal = -1  # a descriptor that is readable once `stopping` is set
         self.problem: str | None = None  # why it is not connected
         # When the server last had nothing more to give, on the monotonic clock. None while it is
         # away, or its history is being read.
@@ -58,17 +60,22 @@ class Receiver(ABC):
 
     def start(self, must_connect: bool) -> None:
         """It now owns the inbox. With `must_connect` it waits, and raises if that fails."""
-        self.must_connect = must_connect
+        self.must_connect, self.stop_signal = must_connect, os.eventfd(0)
         self._thread.start()
         if must_connect:
             self._tried.wait()
             if self.must_connect:
-                self._thread.join()
+                self.stop()
                 raise UserError(self.problem)
 
     def stop(self) -> None:
+        if self.stopping.is_set():
+            return
         self.stopping.set()
+        os.eventfd_write(self.stop_signal, 1)
         self._thread.join(STOP_SECONDS)
+        if not self._thread.is_alive():
+            os.close(self.stop_signal)
 
     def connected(self) -> None:
         self.problem, self.must_connect = None, False

@@ -106,9 +106,9 @@ class Connection:
         self._client.subscribe(wanted)
         self._asked_at = time.monotonic()
 
-    def receive(self, timeout: float) -> list[MQTTMessage]:
-        """What has come, after waiting at most `timeout` seconds for it."""
-        self._exchange(timeout)
+    def receive(self, timeout: float, interrupt: int | None = None) -> list[MQTTMessage]:
+        """What comes within `timeout` seconds, or until the descriptor `interrupt` is readable."""
+        self._exchange(timeout, interrupt)
         messages, self._messages = self._messages, []
         return messages
 
@@ -142,11 +142,11 @@ class Connection:
         while self.resumed is None:
             self._exchange(0.2)
 
-    def _exchange(self, timeout: float) -> None:
+    def _exchange(self, timeout: float, interrupt: int | None = None) -> None:
         try:
             self._client.loop_misc()
             self._client.flush()
-            if self._client.read(timeout):
+            if self._client.read(timeout, interrupt):
                 self.heard_at, self._asked_at = clock.now(), time.monotonic()
         except OSError as error:
             raise self._refusal or self._hung_up(error) from None

@@ -24,9 +24,9 @@ class BufferedClient(Client):
         self._unread, self._unsent = io.BytesIO(), bytearray()
         super().__init__(*arguments, **options)
 
-    def read(self, timeout: float) -> bool:
+    def read(self, timeout: float, interrupt: int | None) -> bool:
         """Handles what comes within `timeout`, and says if any did. Raises if it is closed."""
-        data = self._receive() if self._wait(select.POLLIN, timeout) else b""
+        data = self._receive() if self._wait(select.POLLIN, timeout, interrupt) else b""
         self._unread = io.BytesIO(data)
         while self._unread.tell() < len(data) and self._sock:
             self.loop_read()
@@ -63,9 +63,11 @@ class BufferedClient(Client):
             raise ConnectionResetError
         return bytes(data)
 
-    def _wait(self, event: int, seconds: float) -> bool:
+    def _wait(self, event: int, seconds: float, interrupt: int | None = None) -> bool:
         poller = select.poll()  # `select` fails beyond 1,024 descriptors, as in a large fleet
         poller.register(self._open_socket(), event)
+        if interrupt is not None:
+            poller.register(interrupt, select.POLLIN)
         return bool(poller.poll(1000 * seconds))
 
     def _open_socket(self) -> Any:

@@ -66,8 +66,8 @@ class MqttReceiver(Receiver):
         return []
 
     def _take_batch(self, session: Session, connection: Connection, taker: Taker) -> None:
-        messages = connection.receive(GATHER_SECONDS if self.tend() else WAIT_SECONDS)
-        entry = Entry()
+        wait = GATHER_SECONDS if self.tend() else WAIT_SECONDS
+        messages, entry = connection.receive(wait, self.stop_signal), Entry()
         if not messages:
             return
         for message in messages:

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 import structlog
 from asyncua import Client, ua
 
+from ntlstream.errors import UserError
 from ntlstream.sources.inbox.log import Entry
 from ntlstream.sources.inbox.receiver import Receiver, span_in_words
 from ntlstream.sources.opcua import gaps
@@ -24,7 +25,7 @@ from ntlstream.sources.opcua.history import History
 from ntlstream.sources.opcua.nodes import Found, Variable, find
 from ntlstream.sources.opcua.security import RefusedError
 from ntlstream.sources.opcua.subscription import Subscription
-from ntlstream.sources.opcua.timeline import Reported, Timeline, reported
+from ntlstream.sources.opcua.timeline import Reported, Timeline, reported, stamp_of
 from ntlstream.sources.payloads.changes import Change, changes_message, keep_alive_message
 from ntlstream.system import clock
 from ntlstream.system.backoff import Backoff
@@ -49,12 +50,18 @@ class OpcUaReceiver(Receiver):
 
     async def _until_stopped(self) -> None:
         task = asyncio.create_task(self._connect())
-        while not self.stopping.is_set() and not task.done():
-            await asyncio.wait([task], timeout=0.5)
-        task.cancel()
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.remove_reader(self.stop_signal)
+            task.cancel()
+
+        loop.add_reader(self.stop_signal, stop)
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()
+        elif not self.stopping.is_set():  # asyncua cancels what waits on a socket that it closes
+            raise UserError("The OPC UA server has closed the connection. Check its log.")
 
     async def _connect(self) -> None:
         assert self.config.source
@@ -76,11 +83,12 @@ class _Session:
         assert self._config.source
         assert self._config.source.opcua
         self._by_server = self._config.source.opcua.stamps == "server"
-        self._timeline = Timeline(self._config, receiver.inbox.notes())
+        self._timeline = Timeline(
+            self._config, receiver.inbox.notes(), receiver.stored.newest_tick or 0
+        )
         self._history = History(client, self._by_server)
         self._subscription = Subscription(client, self._config, self._variables)
         state, stored = self._timeline.state, receiver.stored
-        state.until = state.until or stored.newest_tick or 0
         self._reach = gaps.reach(self._config, not state.until, bool(stored.active_tags()))
         self._kept = [each for each in self._variables if each.has_history and self._reach]
         state.has_history = len(self._kept) == len(self._variables)
@@ -108,7 +116,8 @@ class _Session:
             await self._note_gap(first)
         gone = timeline.newest.keys() - tags
         self._store(timeline.end(gone))
-        await self._catch_up(first, later)
+        undated = await self._catch_up(first)
+        self._store(timeline.as_they_happen([*undated, *later], clock.now()))
         await self._follow(searching=bool(gone or self._found.problems))
 
     async def _current(self) -> list[Reported]:
@@ -130,12 +139,11 @@ class _Session:
                 self._store(self._timeline.end(list(self._timeline.newest)), loss)
             if not begins:
                 return
-            state.until = begins
-            self._store(self._timeline.from_the_past(standing, now))
+            self._store(self._timeline.begin_history(begins, standing))
         log.info("reading history", span=span_in_words(state.until, now))
         while True:
             began = time.monotonic()
-            await self._catch_up(current, [])
+            await self._catch_up(current)
             if time.monotonic() - began < NEAR_SECONDS:
                 return
             current = await self._current()
@@ -170,27 +178,22 @@ class _Session:
             self._receiver.current_at = time.monotonic()
         return self._timeline.begin(first, later, clock.now()), later
 
-    async def _catch_up(self, current: list[Reported], later: list[Reported]) -> None:
-        """Stores the history before the `current` values, then those, and the `later` ones."""
+    async def _catch_up(self, current: list[Reported]) -> list[Reported]:
+        """Stores history up to the `current` values. Returns those that have no new stamp."""
         timeline, history = self._timeline, self._history
-        ends = {each.tag: each.stamp for each in current if each.stamp and timeline.is_news(each)}
+        news = {each.tag: each for each in current if each.stamp and timeline.is_news(each)}
         spans = [
-            (each, timeline.known_until(each.tag), ends[each.tag])
+            (each, timeline.known_until(each.tag), stamp_of(news[each.tag]))
             for each in self._kept
-            if each.tag in ends and each.tag not in history.refused
+            if each.tag in news and each.tag not in history.refused
         ]
         refused = set(history.refused)
         await asyncio.sleep(HISTORY_LAG_SECONDS if spans else 0)
-        # A value with no new stamp counts from its arrival, which is after all of the history.
-        news = [each for each in current if each.stamp and timeline.is_news(each)]
-        others = [each for each in current if each.tag not in ends]
-        async for values in history.between(spans, news):
+        async for values in history.between(spans, list(news.values())):
             self._store(timeline.from_the_past(values, clock.now()))
-        failed = sorted(history.refused - refused)
-        losses = [f"the OPC UA server refused some history of {some(failed)}"] * bool(failed)
-        now = clock.now()
-        self._store(timeline.from_the_past(others, now), *losses)
-        self._store(timeline.as_they_happen(later, now))
+        if failed := sorted(history.refused - refused):
+            self._store([], f"the OPC UA server refused some history of {some(failed)}")
+        return [each for each in current if each.tag not in news]
 
     async def _follow(self, searching: bool) -> None:
         subscription, timeline = self._subscription, self._timeline
@@ -206,8 +209,8 @@ class _Session:
             if subscription.overflowed:
                 losses.append("the OPC UA server's queue overflowed. Check its load and this one's")
             self._store(timeline.as_they_happen(values, now := clock.now()), *losses)
-            if (alive := timeline.keep_alive(now)) is not None:
-                self._append([keep_alive_message(alive)], [])
+            if times := timeline.keep_alives(now):
+                self._append(list(map(keep_alive_message, times)), [])
             if searching and searches.ready:  # a server that has just started may still be loading
                 searches.failed()
                 if _differ((await find(self._client, self._config)).variables, self._variables):

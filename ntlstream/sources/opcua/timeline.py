@@ -26,6 +26,7 @@ from ntlstream.times import DAY, MINUTE, SECOND, from_datetime
 UNSET_BEFORE = 10_957 * DAY  # the year 2000; a clock that was never set starts in 1601 or 1970
 PUNCTUAL = MINUTE  # stamps this near the wall clock agree with it
 ON_ITS_WAY = 2 * SECOND  # how long a change may take from being sampled to being published
+MOST_KEEP_ALIVES = 1_000  # at once
 MAX_WORD = 200
 
 
@@ -65,7 +66,8 @@ class _Note(msgspec.Struct, array_like=True):
 
 
 class Timeline:
-    def __init__(self, config: Config, notes: Iterable[bytes]) -> None:
+    def __init__(self, config: Config, notes: Iterable[bytes], stored_until: int = 0) -> None:
+        """With no notes, it carries on after the stored rows."""
         assert config.source
         self._period, self._every_stamp = config.period, not config.by_exception
         self._slack = max(config.source.lateness, ON_ITS_WAY)
@@ -75,7 +77,13 @@ class Timeline:
         for note in notes:
             self.state = msgspec.msgpack.decode(note, type=_Note)
             self.newest |= self.state.newest
-        self.state.newest = {}
+        self._earliest = stored_until + 1 if stored_until and not self.state.until else 0
+        self.state.until, self.state.newest = self.state.until or self._earliest, {}
+
+    @property
+    def _oldest(self) -> int:
+        """A change from before this would be late."""
+        return max(self.state.until - self._slack, self._earliest)
 
     def begin(self, first: list[Reported], later: list[Reported], now: int) -> list[Reported]:
         """Starts the record at the first change, or at the values that came just before it."""
@@ -85,17 +93,24 @@ class Timeline:
         self.state.lead = start - now
         return [each._replace(stamp=min(stamp_of(each), until)) for each in first]
 
+    def begin_history(self, start: int, standing: list[Reported]) -> list[Change]:
+        """Carries on from `start`, with the values that stood then."""
+        self.state.until = self._earliest = start
+        for each in standing:
+            self._remember(each.tag, stamp_of(each), each.value)
+        return [Change(start, each.tag, each.value) for each in standing]
+
     def is_news(self, each: Reported) -> bool:
         """Whether the node may have changed since it was last heard of."""
         return each.stamp is None or each.stamp > self.newest.get(each.tag, (0,))[0]
 
     def known_until(self, tag: str) -> int:
         """Its changes up to this instant are in the record."""
-        return max(self.newest.get(tag, (0,))[0], self.state.until - self._slack)
+        return max(self.newest.get(tag, (0,))[0], self._oldest - 1)
 
     def from_the_past(self, values: Iterable[Reported], now: int) -> list[Change]:
         """For history, and the values that are found on connecting. Each node's come in order."""
-        until, oldest = self.state.until, self.state.until - self._slack
+        until, oldest = self.state.until, self._oldest
         changes = self._changes(values, now)
         changes = [each if each.time >= oldest else each._replace(time=until) for each in changes]
         self._advance(changes, now)
@@ -114,22 +129,22 @@ class Timeline:
 
     def end(self, tags: Iterable[str]) -> list[Change]:
         """Nothing is known of these from here on."""
-        tags = [tag for tag in tags if self.newest.get(tag, (0, BAD))[1] != BAD]
+        tags = [tag for tag in tags if self.newest.get(tag, (0, 0))[1] != BAD]
         for tag in tags:
-            self._remember(tag, self.newest[tag][0], BAD)
+            self._remember(tag, self.newest.get(tag, (0,))[0], BAD)
         return [Change(self.state.until + 1, tag, BAD) for tag in tags]
 
-    def keep_alive(self, now: int) -> int | None:
-        """The time to say that nothing has changed until, if that is due.
+    def keep_alives(self, now: int) -> list[int]:
+        """The times to say that nothing has changed until, so close that no value ages between.
 
         Stamps far from the wall clock may be a recording's, which a pause must not make late.
         """
-        state = self.state
+        state, step = self.state, max(self._age_limit, self._period)
         every = max(min(self._period, MINUTE), SECOND) if abs(state.lead) <= PUNCTUAL else MINUTE
         if not state.until or (at := now + state.lead - ON_ITS_WAY) < state.until + every:
-            return None
-        state.until = at
-        return at
+            return []
+        times, state.until = range(at, state.until, -step)[:MOST_KEEP_ALIVES], at
+        return list(reversed(times))
 
     def take_note(self) -> bytes:
         note, self.state.newest = msgspec.msgpack.encode(self.state), {}
