@@ -5,7 +5,7 @@ Times are microseconds since the epoch. Bulk data travels as arrays, never as an
 
 import hashlib
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Self
 
@@ -305,10 +305,10 @@ class Alert:
 
     def to_json(self) -> dict[str, Any]:
         """The object that users get from `alerts --json`, `alerts.jsonl` and webhooks."""
-        fields = asdict(self)
+        fields = dict(vars(self))  # `asdict` takes ten times as long
         for name in ("started_at", "detected_at", "ended_at"):
             fields[name] = None if fields[name] is None else format_instant(fields[name])
-        evidence = fields.pop("evidence")
+        evidence = [dict(vars(item)) for item in fields.pop("evidence")]
         for item in evidence:
             item |= {name: format_instant(item[name]) for name in ("at", "moved_at")}
             item["averaged_seconds"] = item.pop("averaged_over") / SECOND
@@ -316,7 +316,7 @@ class Alert:
         fields |= {"causes": [tag for tag, _ in self.causes], "area": self.area}
         if self.kind != "anomaly":
             fields["peak_score"] = None
-        return fields | {"tags": self.tags, "evidence": list(evidence)}
+        return fields | {"tags": self.tags, "evidence": evidence}
 
 
 # People say "fault" or "normal". "suspect" is an alert's word for it. "unfit" is not to be learned

@@ -161,10 +161,11 @@ def average_precision(labels: Labels, score: Floats) -> float | None:
     """Blind ticks rank below all others. None without both faults and normal time."""
     if not ((labels == 1).any() and (labels == 0).any()):
         return None
-    known = labels >= 0
-    ranks = np.unique(np.nan_to_num(score[known], nan=-np.inf), return_inverse=True)[1]
-    faults, ticks = (np.bincount(ranks, weights)[::-1] for weights in (labels[known], None))
-    return float((faults * faults.cumsum() / ticks.cumsum()).sum() / faults.sum())
+    score = np.where(np.isnan(score), -np.inf, score)
+    ranked = np.sort(score[labels >= 0])
+    levels, faults = np.unique(score[labels == 1], return_counts=True)
+    flagged = len(ranked) - ranked.searchsorted(levels)
+    return float((faults * faults[::-1].cumsum()[::-1] / flagged).sum() / faults.sum())
 
 
 def _s(

@@ -1,8 +1,8 @@
 """A stretch of plant data in memory, and its way onto the grid."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 import structlog
@@ -38,20 +38,48 @@ class Recording:
             time, tag, value = time[present], tag[present], value[present]
         return Readings(PARTITION, self.tags, time, tag, value)
 
-    def chunks(self) -> Iterator[Readings]:
-        """All the readings in order of time, in chunks of bounded size."""
-        size = max(1, self.chunk_cells // max(1, len(self.tags)))
-        for start in range(0, len(self.time), size):
-            yield self.readings(start, start + size)
+    def table(self, start: int, stop: int) -> Floats:
+        """The `values` of these stamps."""
+        return self.values[start:stop]
 
-    def inputs(self) -> Iterator[list[Input]]:
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Readings]:
+        """The readings of these stamps in order of time, in chunks of bounded size."""
+        stop, starts = len(self.time) if stop is None else stop, self._chunk_starts
+        cuts = [start, *starts[(start < starts) & (starts < stop)].tolist(), stop]
+        return (self.readings(low, high) for low, high in pairwise(cuts) if low < high)
+
+    @property
+    def _chunk_starts(self) -> Ints:
+        return np.arange(0, len(self.time), max(1, self.chunk_cells // max(1, len(self.tags))))
+
+    def inputs(self, start: int = 0, stop: int | None = None) -> Iterator[list[Input]]:
         """The chunks as the monitor takes them. The last one ends the recording."""
         waiting: list[Input] = []
-        for readings in self.chunks():
+        for readings in self.chunks(start, stop):
             if waiting:
                 yield waiting
             waiting = [readings]
         yield [*waiting, End()]
+
+    def rows_around(self, config: Config, spans: Iterable[tuple[int, int]]) -> Iterator[Rows]:
+        """The rows of these spans of time, in order and a chunk at a time, among some others.
+
+        What is far from every span is skipped, except by exception, where any value may still hold.
+        """
+        reach = max(map(config.age_limit, self.tags)) + config.period
+        stretches: list[list[int]] = []
+        for first, last in sorted(spans):
+            start, stop = self.time.searchsorted([first - reach, last + reach]).tolist()
+            # With the stamps beyond, a gap at either end has the rows that it has in a whole run.
+            start, stop = 0 if config.by_exception else max(start - 1, 0), stop + 1
+            if stretches and start <= stretches[-1][1]:
+                start, before = stretches.pop()
+                stop = max(stop, before)
+            stretches.append([start, min(stop, len(self.time))])
+        for start, stop in stretches:
+            grid = Grid(config)
+            for inputs in self.inputs(start, stop):
+                yield with_calculated(grid.feed(inputs)[0], config)
 
     def heard(self) -> tuple[str, ...]:
         """The tags that have a reading."""

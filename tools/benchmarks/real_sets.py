@@ -21,8 +21,8 @@ SETS = (
 class _RowByRow(Recording):
     """A notice carries no time of its own, so only a step of one row dates it exactly."""
 
-    def chunks(self) -> Iterator[Readings]:
-        return (self.readings(row, row + 1) for row in range(len(self.time)))
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[Readings]:
+        return (self.readings(row, row + 1) for row in range(len(self.time))[start:stop])
 
 
 def folders(name: str) -> list[Path]:

@@ -11,13 +11,11 @@ import numpy as np
 
 from ntlstream.backtest.summary import Summary
 from ntlstream.charts import evidence, series
-from ntlstream.config.calculated import with_calculated
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
 from ntlstream.records import Alert, Evidence, Ints, Rows, Scores
 from ntlstream.sources.recording import Recording
 from ntlstream.stream.buffer import Buffer
-from ntlstream.stream.grid import Grid
 from ntlstream.times import MILLISECOND, format_duration
 from ntlstream.wording import headline, moment
 
@@ -159,7 +157,7 @@ def _add_trends(
         (end - start) // period + evidence.rows_before(item, period)
         for _, item, (start, end) in wanted
     )
-    grid, buffer, recent = Grid(config), Buffer(longest + 1, Rows.empty()), Rows.empty()
+    buffer, recent = Buffer(longest + 1, Rows.empty()), Rows.empty()
 
     def add_next() -> None:
         shown, item, (start, end) = waiting.pop()
@@ -167,8 +165,11 @@ def _add_trends(
         rows = recent[max(first - evidence.rows_before(item, period), 0) : stop]
         shown["trend"] = evidence.chart(item, scorer, rows, start)
 
-    for inputs in recording.inputs():
-        recent = buffer.extend(with_calculated(grid.feed(inputs)[0], config))
+    spans = [
+        (start - evidence.rows_before(i, period) * period, end) for _, i, (start, end) in wanted
+    ]
+    for chunk in recording.rows_around(config, spans):
+        recent = buffer.extend(chunk)
         while waiting and len(recent) and waiting[-1][2][1] <= recent.time[-1]:
             add_next()
         if not waiting:

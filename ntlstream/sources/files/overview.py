@@ -69,7 +69,7 @@ def tag_facts(recording: Recording) -> dict[str, TagFacts]:
     facts = {tag: TagFacts() for tag in recording.tags}
     for readings in recording.chunks():
         good = np.flatnonzero(np.isfinite(readings.value))
-        order = good[np.argsort(readings.tag[good], kind="stable")]
+        order = good[np.argsort(readings.tag[good].astype(np.uint16), kind="stable")]  # by radix
         for own in np.split(order, run_starts(readings.tag[order]))[1:]:
             facts[recording.tags[readings.tag[own[0]]]].add(readings.time[own], readings.value[own])
     return {tag: each for tag, each in facts.items() if each.readings}

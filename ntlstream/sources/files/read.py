@@ -88,6 +88,9 @@ def read_export(
     paths: Sequence[Path], config: Config, exploring: bool = False, limits: ReadLimits = READ_LIMITS
 ) -> Export:
     """With `exploring`, a label column or quality scheme that a header suggests counts as set."""
+    # Once glibc has freed so large a piece, it keeps smaller ones for reuse. Otherwise each block's
+    # arrays come fresh from the kernel, which takes over a third of the time to read Parquet.
+    np.empty(8 << 20, np.uint8)
     found = collect(paths, config, exploring, limits.block_cells)
     if not found.reports:
         raise UserError(f"{_place(paths)}: no rows under the header. Export a span that has data.")

@@ -76,7 +76,10 @@ class Spool:
         self._file.flush()
         self._blocks.append(_Block(offset, len(time), values.shape[1], time[0], time[-1], columns))
         self.lines += len(time)
-        self._index.append((time, labels, (~np.isnan(values)).sum(axis=1, dtype=np.int32)))
+        counts = np.full(len(time), values.shape[1], np.int32)
+        if (missing := np.isnan(values)).any():
+            counts -= missing.sum(axis=1, dtype=np.int32)
+        self._index.append((time, labels, counts))
         self._unmerged += len(time)
         if self._unmerged > max(len(self._index[0][0]), 1_000_000):
             self.index()
@@ -131,16 +134,21 @@ class SpooledRecording(Recording):
 
     @cached_property
     def values(self) -> Floats:
-        values = np.full((len(self.time), len(self.tags)), np.nan)
-        for readings in self.chunks():
-            values[self.time.searchsorted(readings.time), readings.tag] = readings.value
+        values = np.empty((len(self.time), len(self.tags)))
+        for start, stop in self._spans():
+            values[start:stop] = self.table(start, stop)
+        return values
+
+    def table(self, start: int, stop: int) -> Floats:
+        stamps, blocks = self._lines(start, stop)
+        if self._are_one_table(stamps, blocks):
+            return np.concatenate([each.values for each in blocks])
+        values, found = np.full((len(stamps), len(self.tags)), np.nan), self.readings(start, stop)
+        values[stamps.searchsorted(found.time), found.tag] = found.value
         return values
 
     def heard(self) -> tuple[str, ...]:
         return self.tags
-
-    def chunks(self) -> Iterator[Readings]:
-        return (self.readings(start, stop) for start, stop in self._spans())
 
     def readings(self, start: int, stop: int) -> Readings:
         return self._merged(start, stop)[0]
@@ -151,25 +159,35 @@ class SpooledRecording(Recording):
             return np.empty(0, np.int64)
         return np.concatenate([self._merged(start, stop)[1] for start, stop in self._spans()])
 
+    @cached_property
+    def _chunk_starts(self) -> Ints:
+        return run_starts(np.cumsum(self._spool.index()[2]) // self.chunk_cells)
+
     def _spans(self) -> Iterator[tuple[int, int]]:
-        starts = run_starts(np.cumsum(self._spool.index()[2]) // self.chunk_cells)
-        return pairwise([*starts.tolist(), len(self.time)])
+        return pairwise([*self._chunk_starts.tolist(), len(self.time)])
+
+    def _lines(self, start: int, stop: int) -> tuple[Ints, list[Span]]:
+        stamps = self.time[start:stop]
+        first, last = stamps[[0, -1]] if len(stamps) else (1, 0)
+        return stamps, list(self._spool.between(first, last))
 
     def _are_one_table(self, stamps: Ints, blocks: list[Span]) -> bool:
         """Whether they have a line for each stamp and a column for each tag, all in order."""
         own = np.arange(len(self.tags))
-        return all(
-            block.values.shape[1] == len(block.columns)
-            and np.array_equal(self._columns[block.columns], own)
-            for block in blocks
-        ) and np.array_equal(np.concatenate([block.time for block in blocks]), stamps)
+        return (
+            bool(blocks)
+            and all(
+                block.values.shape[1] == len(block.columns)
+                and np.array_equal(self._columns[block.columns], own)
+                for block in blocks
+            )
+            and np.array_equal(np.concatenate([block.time for block in blocks]), stamps)
+        )
 
     def _merged(self, start: int, stop: int) -> tuple[Readings, Ints]:
         """As on the grid, the larger of two readings of one tag and instant counts."""
-        stamps = self.time[start:stop]
-        first, last = stamps[[0, -1]] if len(stamps) else (1, 0)
-        blocks = list(self._spool.between(first, last))
-        if blocks and self._are_one_table(stamps, blocks):
+        stamps, blocks = self._lines(start, stop)
+        if self._are_one_table(stamps, blocks):
             table = Recording(stamps, self.tags, np.concatenate([each.values for each in blocks]))
             return table.readings(0, len(stamps)), stamps[:0]
         parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]

@@ -20,6 +20,7 @@ from ntlstream.stream.words import SCHEMES, is_good, meanings, squeezed
 
 MAX_WORDS = 8  # kept for a column that holds nothing else
 
+_FLOAT = pa.float64()
 _LABELS = (
     meanings({})
     | dict.fromkeys(("attack", "anomaly", "fault", "abnormal"), 1.0)
@@ -53,23 +54,26 @@ class ValueReader:
 
     def read(self, columns: list[Column], tags: Ints) -> Floats:
         """One column of numbers each. `tags` is, or broadcasts to, the tag of every cell."""
-        values = np.empty((len(columns[0].cells), len(columns)))
+        values = np.empty((len(columns), len(columns[0].cells)))  # a column is written in one piece
         by_column = tags.ndim == 1
-        tags, text = np.broadcast_to(tags, values.shape), []
+        tags, text = np.broadcast_to(tags, values.shape[::-1]).T, []
         for index, column in enumerate(columns):
-            if _is_numeric(column.cells.type):
-                values[:, index] = _floats(column.cells)
+            if column.cells.type == _FLOAT:
+                values[index] = column.cells.to_numpy(zero_copy_only=False)
+            elif _is_numeric(column.cells.type):
+                values[index] = _floats(column.cells)
             else:
+                values[index] = 0
                 text.append(index)
+        if not (finite := np.isfinite(values)).all():
+            values[~finite] = np.nan
         if text:
             written = [columns[index].as_text() for index in text]
-            values[:, text] = (
-                self._from_text(written, tags[:, text].T.ravel()).reshape(len(text), -1).T
-            )
-        finite = np.isfinite(values)
-        with_readings = tags[:1, finite.any(0)] if by_column else tags[finite]
-        self.with_readings.update(np.unique(with_readings).tolist())
-        return values
+            values[text] = self._from_text(written, tags[text].ravel()).reshape(len(text), -1)
+            finite = np.isfinite(values)
+        with_readings = tags[finite.any(1), :1] if by_column else tags[finite]
+        self.with_readings.update(pc.unique(with_readings.ravel()).to_pylist())
+        return np.ascontiguousarray(values.T)
 
     def finish(self) -> None:
         """Refuses ambiguous commas, and unknown words in a tag that has numbers or is listed."""
@@ -84,23 +88,20 @@ class ValueReader:
     def _from_text(self, columns: list[Column], tags: Ints) -> Floats:
         text, height = pa.concat_arrays([column.cells for column in columns]), len(columns[0].cells)
         if self._possible_marks:  # a number with both marks shows which is which
-            both = text.filter(pc.match_substring(text, ","))
+            both = text.filter(_has(text, ",") & _has(text, "."))
             marks = [mark for mark in self._possible_marks if _matches(both, _BOTH[mark]).any()]
             self._decimal, self._possible_marks = marks[0] if len(marks) == 1 else None, ""
-        if self._decimal != ",":
-            with suppress(pa.ArrowInvalid):
-                _floats(text[:: max(len(text) // 200, 1)])  # failing on a whole block is slow
-                values = _floats(text)
-                self._points = self._points or bool(_has(text, ".").any())
-                return values
-        text = pc.replace_substring(text, "\u2212", "-")
+        if self._decimal != "," and (values := _if_all_numbers(text)) is not None:
+            self._points = self._points or bool(_has(text, ".").any())
+            return values
+        if _holds(text, "\u2212".encode()):
+            text = pc.replace_substring(text, "\u2212", "-")
         numbers, spelled = self._numbers(text)
         if (bare := self._without_units(text, spelled, columns, tags)) is not None:
             text, (numbers, spelled) = bare, self._numbers(bare)
-        commas = spelled & _has(text, ",")
         self._points = self._points or bool((spelled & _has(text, ".")).any())
-        if not self._decimal and commas.any():
-            self._certain |= bool((commas & ~_matches(text, _THOUSANDS)).any())
+        if not self._decimal and not self._certain and (commas := spelled & _has(text, ",")).any():
+            self._certain = bool((commas & ~_matches(text, _THOUSANDS)).any())
             column, row = divmod(int(commas.argmax()), height)
             self._comma = self._comma or columns[column].refuse(
                 row,
@@ -147,12 +148,21 @@ class ValueReader:
     def _numbers(self, text: pa.Array) -> tuple[Floats, Flags]:
         marks = self._decimal or ".,"
         between = _SPACES + {".": ",", ",": "."}.get(marks, "")
+        has_commas = _holds(text, b",")
+        pointed = pc.replace_substring(text, ",", ".") if has_commas else text
+        if has_commas and "," in marks and not _holds(text, b"."):
+            numbers = _if_all_numbers(pointed)
+            if numbers is not None and np.isnan(numbers).sum() == text.null_count:
+                return numbers, ~np.isnan(numbers)
         spelled = _matches(text, _PLAIN.format(marks))
-        grouped = ~spelled & _matches(text, _GROUPED.format(between, marks))
+        grouped = _matches(text.filter(~spelled), _GROUPED.format(between, marks))
         if grouped.any():
-            text = pc.replace_substring_regex(text, f"[{between}]", "")
-        spelled |= grouped
-        return _floats(pc.if_else(spelled, pc.replace_substring(text, ",", "."), None)), spelled
+            ungrouped = pc.replace_substring_regex(text, f"[{between}]", "")
+            pointed = pc.replace_substring(ungrouped, ",", ".")
+        spelled[~spelled] = grouped
+        numbers = np.full(len(text), np.nan)
+        numbers[spelled] = _floats(pointed.filter(spelled))
+        return numbers, spelled
 
     def _record_word(self, tag: int, column: Column, row: int) -> None:
         words = self.words.setdefault(tag, [])
@@ -261,9 +271,21 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _floats(cells: pa.Array) -> Floats:
-    values = np.array(cells.cast(pa.float64(), safe=False), np.float64)
+    values = np.array(cells.cast(_FLOAT, safe=False), np.float64)
     values[np.isinf(values)] = np.nan
     return values
+
+
+def _if_all_numbers(text: pa.Array) -> Floats | None:
+    with suppress(pa.ArrowInvalid):
+        _floats(text[:: max(len(text) // 200, 1)])  # failing on a whole block is slow
+        return _floats(text)
+    return None
+
+
+def _holds(text: pa.Array, mark: bytes) -> bool:
+    """False only if no cell has it. It is one search through the bytes of all."""
+    return mark in bytes(text.buffers()[2] or b"")
 
 
 def _matches(text: pa.Array, pattern: str) -> Flags:
@@ -271,4 +293,6 @@ def _matches(text: pa.Array, pattern: str) -> Flags:
 
 
 def _has(text: pa.Array, mark: str) -> Flags:
+    if not _holds(text, mark.encode()):
+        return np.zeros(len(text), bool)
     return flags(pc.match_substring(text, mark))

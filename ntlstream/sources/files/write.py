@@ -27,9 +27,7 @@ def write_readings(recording: Recording, path: Path) -> None:
             with pq.ParquetWriter(draft, schema) as file:
                 for start in range(0, len(recording.time), size):
                     time = recording.time[start : start + size]
-                    found = recording.readings(start, start + size)
-                    values = np.full((len(tags), len(time)), np.nan)
-                    values[found.tag, time.searchsorted(found.time)] = found.value
+                    values = np.ascontiguousarray(recording.table(start, start + size).T)
                     columns = [pa.array(own, mask=~np.isfinite(own)) for own in values]
                     file.write_table(pa.table([time, *columns], schema=schema))
     except OSError as error:  # which names the draft, not the user's file

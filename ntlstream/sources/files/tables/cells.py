@@ -2,6 +2,9 @@
 
 import re
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ntlstream.sources.files.vocabulary import UNIT
 
 # Only the names of months, or a tag such as 10-FIC-101 would be a date.
@@ -26,6 +29,11 @@ _STAMP = re.compile(
 def is_stamp(cell: str) -> bool:
     """Whether it is a date, a time of day or both, in any spelling."""
     return bool(_STAMP.fullmatch(cell))
+
+
+def are_stamps_or_numbers(cells: pa.Array) -> bool:
+    found = pc.match_substring_regex(cells, f"^(?:{_STAMP.pattern}|{NUMBER.pattern})$")
+    return bool(found.true_count == len(cells))
 
 
 def is_unit(cell: str) -> bool:

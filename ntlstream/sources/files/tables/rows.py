@@ -11,15 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ntlstream.errors import UserError
+from ntlstream.records import Ints
 from ntlstream.sources.files import vocabulary
-from ntlstream.sources.files.tables.cells import NUMBER, is_stamp
+from ntlstream.sources.files.tables.cells import NUMBER, are_stamps_or_numbers, is_stamp
 from ntlstream.sources.files.tables.header import Header, Kind, Row, head_of, headers_in
+from ntlstream.sources.files.tables.lines import TextLines, Unsplit
 from ntlstream.sources.files.tables.table import Block, Column, Line, trimmed
-
-Unsplit = tuple[int, str]  # a line with no quotes
 
 _RUNTIME_NOTE = "$RT_"  # WinCC's notes of its own running, which are stamped like readings
 _ROWS_AHEAD = 3
+
+_Cells = tuple[Ints, pa.Array]  # the lines' numbers, and their cells row after row
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,21 @@ class Rows:
         while header := walk.following:
             heading, rows = header.heading, walk.rows(header)
             width = len(heading.names)
-            while block := list(islice(rows, max(block_cells // width, 1))):
-                count, numbers = len(block), np.array([line for line, _ in block])
-                cells = trimmed(_cells([row for _, row in block], self.separator))
+            most = max(block_cells // width, 1)
+            while block := walk.at_once(most, width) or self._block(islice(rows, most)):
+                (numbers, cells), count = block, len(block[0])
                 cells = cells.take(np.arange(count * width).reshape(count, width).T.ravel())
                 columns = [
                     Column(self.place, name, cells.slice(index * count, count), numbers, self.unit)
                     for index, name in enumerate(heading.names)
                 ]
                 yield Block(heading, columns)
+
+    def _block(self, rows: Iterator[Line | Unsplit]) -> _Cells | None:
+        if not (block := list(rows)):
+            return None
+        cells = _cells([row for _, row in block], self.separator)
+        return np.array([line for line, _ in block]), trimmed(cells)
 
 
 def _cells(rows: list[list[str] | str], separator: str) -> pa.Array:
@@ -61,6 +69,7 @@ class _Walk:
         self._table, self._source = table, table.lines()
         self._waiting: deque[Line] = deque()  # read ahead, and put back
         self._latest: list[str] | str | None = None  # of the present table's rows
+        self._stamp: int | None = None  # its column, while `rows` waits after a stamped row
         self.following: Header | None = replace(table.header, heading=replace(table.header.heading))
 
     def _lines(self) -> Iterator[Line | Unsplit]:
@@ -77,6 +86,21 @@ class _Walk:
     def _split(self, row: list[str] | str) -> list[str]:
         return row.split(self._table.separator) if isinstance(row, str) else row
 
+    def at_once(self, count: int, width: int) -> _Cells | None:
+        """The next rows that `rows` would yield, if all are simple, complete and stamped."""
+        source = self._source
+        if self._stamp is None or self._waiting or not isinstance(source, TextLines):
+            return None
+        if (cells := source.peek(count, width)) is None:
+            return None
+        cells, count = trimmed(cells), len(cells) // width
+        stamps, first = (cells.take(np.arange(at, len(cells), width)) for at in (self._stamp, 0))
+        if not are_stamps_or_numbers(stamps) or pc.starts_with(first, _RUNTIME_NOTE).true_count:
+            return None
+        self._latest = cells[-width:].fill_null("").to_pylist()
+        source.skip(count)
+        return np.arange(source.number - count, source.number) + 1, cells
+
     def rows(self, header: Header) -> Iterator[Line | Unsplit]:
         self.following = self._latest = None
         separator, width = self._table.separator, len(header.heading.names)
@@ -88,20 +112,21 @@ class _Walk:
         while going and not self.following:
             going = False
             for each in self._lines():
-                line, row = each
+                (line, row), self._stamp = each, None
                 if line <= last:
                     continue
                 if type(row) is str and is_plain(row) and row.count(separator) == separators:
-                    self._latest = row
+                    self._latest, self._stamp = row, stamps[0]
                     yield each
                 elif (cells := self._split(row)) and cells[0].startswith(_RUNTIME_NOTE):
                     header.heading.skip(line, cells)
                 elif _is_stamped(cells, stamps, width):
-                    self._latest = row
+                    self._latest, self._stamp = row, stamps[0]
                     yield line, cells if len(cells) == width else self._fitted(header, line, cells)
                 elif going := bool("".join(cells).strip()):
                     yield from self._other_rows(header, stamps, (line, cells))
                     break
+        self._stamp = None
 
     def _other_rows(self, header: Header, stamps: list[int], first: Line) -> Iterator[Line]:
         """Deals with the rows up to the next stamped one. Yields those that must be refused."""

@@ -43,12 +43,13 @@ class Column:
 
     def distinct(self) -> tuple[list[str], Ints]:
         """The different cells as text, and which of them each row has."""
-        coded = self.as_text().cells.fill_null("").dictionary_encode()
-        return coded.dictionary.to_pylist(), np.asarray(coded.indices, np.int64)
+        is_whole = pa.types.is_integer(self.cells.type) and not self.cells.null_count
+        coded = (self.cells if is_whole else self.as_text().cells.fill_null("")).dictionary_encode()
+        return list(map(str, coded.dictionary.to_pylist())), np.asarray(coded.indices, np.int64)
 
     def as_text(self) -> "Column":
         try:
-            return replace(self, cells=self.cells.cast(pa.string()))
+            return self if self.is_text else replace(self, cells=self.cells.cast(pa.string()))
         except pa.ArrowException:
             problem = "is neither a number nor text. Add the column to files.ignore_columns."
             raise self.refuse(0, problem) from None

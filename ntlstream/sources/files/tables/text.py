@@ -17,11 +17,10 @@ import charset_normalizer
 from ntlstream.config.inputs import FileSettings
 from ntlstream.errors import UserError
 from ntlstream.sources.files.tables.header import Header, Kind, find_header, head_of
-from ntlstream.sources.files.tables.rows import Rows, Unsplit
+from ntlstream.sources.files.tables.lines import MAX_LINE, TextLines
+from ntlstream.sources.files.tables.rows import Rows
 from ntlstream.sources.files.tables.table import Line, Table
 
-MAX_LINE = 2 << 20
-_LONGEST_UNSPLIT = csv.field_size_limit()
 # The comma is last: it also stands in names and decimals.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 # A few column names cannot tell other code pages from cp1252, so those need files.encoding.
@@ -101,34 +100,9 @@ def _head_lines(text: str, separator: str) -> Iterator[Line]:
         yield from ((reader.line_num, row) for row in reader)
 
 
-def _lines(path: Path, zipped: bool, encoding: str, separator: str) -> Iterator[Line | Unsplit]:
-    """A row with no quotes is left for Arrow to split."""
-    with _opened(path, zipped) as file, io.TextIOWrapper(file, encoding, newline="") as text:
-        source, line = iter(partial(text.readline, MAX_LINE), ""), 0
-        waiting: list[str] = []
+def _lines(path: Path, zipped: bool, encoding: str, separator: str) -> TextLines:
+    def source() -> Iterator[str]:
+        with _opened(path, zipped) as file, io.TextIOWrapper(file, encoding, newline="") as text:
+            yield from iter(partial(text.readline, MAX_LINE), "")
 
-        def next_line() -> str:
-            if len(found := waiting.pop() if waiting else next(source, "")) == MAX_LINE:
-                raise csv.Error
-            return found
-
-        quoted = iter(next_line, "")
-        reader = csv.reader(quoted, delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            for row in source:
-                if '"' not in row and len(row) < _LONGEST_UNSPLIT:
-                    yield (line := line + 1), row
-                else:
-                    waiting.append(row)
-                    before, cells = reader.line_num, next(reader)
-                    yield (line := line + reader.line_num - before), cells
-        except csv.Error:
-            raise UserError(
-                f"{path}, line {line + 1}: a quote is out of place, or the line is too long. "
-                "Mend or remove the line."
-            ) from None
-        except UnicodeError:
-            raise UserError(
-                f"{path}: is not {encoding} text after line {line}. "
-                "Set files.encoding, such as cp1252, or save it as CSV UTF-8."
-            ) from None
+    return TextLines(str(path), source(), encoding, separator)

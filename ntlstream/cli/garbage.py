@@ -1,0 +1,28 @@
+"""Spares each command the full garbage collections that would take a quarter of its start-up."""
+
+import atexit
+import gc
+import sys
+from functools import cache
+
+_FIRST_FULL_AFTER = 150  # collections of the middle generation; importing everything takes 100
+
+
+@cache
+def put_off_full_collections() -> None:
+    """The first waits until the imports are over, and the one at exit is left out."""
+    usual = gc.get_threshold()
+
+    def as_usual(phase: str, info: dict[str, int]) -> None:
+        if info["generation"] == 2:
+            gc.set_threshold(*usual)
+            gc.callbacks.remove(as_usual)
+
+    gc.set_threshold(*usual[:2], _FIRST_FULL_AFTER)
+    gc.callbacks.append(as_usual)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # training imports it, and it prints what it finds left over
+        gc.freeze()
