@@ -4,6 +4,7 @@ import os
 import shutil
 from dataclasses import replace
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from playwright.sync_api import expect
 from ntlstream.backtest.report.page import render
 from ntlstream.backtest.run import backtest
 from ntlstream.records import Scores
-from ntlstream.times import SECOND, from_datetime
+from ntlstream.times import SECOND, format_duration, from_datetime, parse_duration
 from tools.screenshot import chromium
 
 
@@ -95,6 +96,33 @@ def test_a_missed_fault_is_listed(visit, summary, trained):
     page.locator(".item").click()
     start, end = view(page)
     assert trained.recording.time[800] < start < trained.recording.time[1000] < end
+    expect(page.locator("#detail")).to_contain_text("against an alert level of")
+
+
+def test_a_missed_fault_shows_the_tag_that_came_closest(visit, trained, tmp_path):
+    values = trained.recording.values.copy()
+    values[1004, 1] += 1.4  # too little and too brief for an alert
+    config = trained.config.model_copy(update={"timezone": ZoneInfo("Europe/Berlin")})
+    backtest(config, trained.bundle, replace(trained.recording, values=values), tmp_path)
+    page = visit(tmp_path)
+    page.get_by_role("tab", name="Missed 1").click()
+    page.locator(".item").click()
+    expect(page.locator("figcaption").first).to_have_text(trained.recording.tags[1])
+    expect(page.locator("#detail .trend .js-fill").first).to_be_attached()
+    expect(page.locator("#detail")).to_contain_text("Started 2024-10-04 02:30:00")
+    expect(page.locator("#detail .xtick").first).to_contain_text("02:")
+
+
+def test_the_listed_alerts_add_up_to_the_time_in_alarm(visit, summary, scripted):
+    overlapping = scripted(("anomaly", 100, 400), ("anomaly", 150, 200), ("anomaly", 350, 450))
+    for each in (overlapping, summary):
+        page = visit(each.out)
+        listed = page.locator(".item small").all_text_contents()
+        parts = [part for text in listed for part in text.removesuffix(" in alarm").split()]
+        assert sum(map(parse_duration, parts)) == each.metrics.time_in_alarm_seconds * SECOND
+    lasted = sum(a.ended_at - a.detected_at + SECOND for a in summary.of_kind("anomaly"))
+    assert lasted < summary.metrics.time_in_alarm_seconds * SECOND
+    expect(page.locator("#in-alarm")).to_contain_text(f": {format_duration(lasted)} while")
 
 
 def test_changes_have_their_own_list_and_a_fault_shows_its_own_alert(visit, scripted):

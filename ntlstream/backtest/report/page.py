@@ -9,18 +9,20 @@ import jinja2
 import msgspec
 import numpy as np
 
+from ntlstream.backtest.report.alarm_time import alarm_time
+from ntlstream.backtest.report.trends import Trends
 from ntlstream.backtest.summary import Summary
 from ntlstream.charts import evidence, series
 from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle
-from ntlstream.records import Alert, Evidence, Ints, Rows, Scores
+from ntlstream.records import Alert, Ints, Scores
 from ntlstream.sources.recording import Recording
-from ntlstream.stream.buffer import Buffer
 from ntlstream.times import MILLISECOND, format_duration
 from ntlstream.wording import headline, moment
 
 _LISTED = 2_000  # alerts, and as many faults
 _WITH_TRENDS = 100  # alerts
+_MISSED_WITH_TRENDS = 30  # faults; each is scored again
 _TAGS_LISTED, _TAGS_WITH_TRENDS = 6, 3
 
 
@@ -31,18 +33,23 @@ def render(
     strongest = _strongest_first(summary)[:_LISTED]
     views = [_view(summary, alert.started_at, alert.ended_at) for alert in strongest]
     alerts = [_alert(summary, config, *pair) for pair in zip(strongest, views, strict=True)]
-    wanted = [
-        (shown, item, evidence.charted_span(item, view, period))
-        for alert, page, view in zip(strongest[:_WITH_TRENDS], alerts, views, strict=False)
-        for item, shown in zip(alert.evidence[:_TAGS_WITH_TRENDS], page["evidence"], strict=False)
-    ]
-    _add_trends(wanted, config, scorer, recording)
+    in_alarm, trends = (
+        alarm_time(summary.of_kind("anomaly"), scores, period),
+        Trends(config, scorer),
+    )
+    for page in alerts:
+        if in_alarm and page["id"] in in_alarm.by_alert:
+            page["inAlarm"] = format_duration(in_alarm.by_alert[page["id"]])
+    for alert, page, view in zip(strongest[:_WITH_TRENDS], alerts, views, strict=False):
+        for item, shown in zip(alert.evidence[:_TAGS_WITH_TRENDS], page["evidence"], strict=False):
+            trends.of_evidence(shown, item, view)
+    faults = _faults(summary, scores, trends)
+    trends.read(recording)
 
     lanes = [(item.name, item.key, item.evaluation.spans) for item in summary.entrants]
     if summary.truth is not None:
         lanes.insert(0, ("Labelled faults", "faults", summary.truth.faults))
     lanes.append(("Blind", "blind", series.blind_spans(scores, period)))
-    faults = _faults(summary)
     data = {
         "timeline": series.timeline(scores, period, views[:_WITH_TRENDS])
         | {
@@ -55,6 +62,7 @@ def render(
         },
         "alerts": sorted(alerts, key=lambda alert: alert["span"]),
         "faults": faults,
+        "zone": summary.zone.key,
     }
     here, shared = files(__package__), files("ntlstream.charts")
     template: jinja2.Template = jinja2.Template(
@@ -66,6 +74,7 @@ def render(
         figures=summary.figures,
         table=summary.comparison(),
         limits=_limits(summary),
+        in_alarm=in_alarm,
         # In JSON, "<" occurs only inside strings, where its escape means the same.
         data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
         style=(shared / "page.css").read_text("utf-8"),
@@ -121,61 +130,32 @@ def _alert(summary: Summary, config: Config, alert: Alert, view: tuple[int, int]
     }
 
 
-def _faults(summary: Summary) -> list[dict[str, Any]]:
+def _faults(summary: Summary, scores: Scores, trends: Trends) -> list[dict[str, Any]]:
     """Of too many to list, the missed ones are kept first."""
     judged, anomalies = summary.ours.judgement, summary.of_kind("anomaly")
     ids = [None if index is None else anomalies[index].id for index in judged.announcers]
     faults = zip(judged.faults.tolist(), judged.delays, ids, strict=True)
     listed = sorted(faults, key=lambda fault: fault[1] is not None)[:_LISTED]
-    return [
-        {
+    pages = []
+    for rank, ((start, end), delay, announcer) in enumerate(listed):
+        page: dict[str, Any] = {
             "span": [start // MILLISECOND, end // MILLISECOND],
             "view": [instant // MILLISECOND for instant in _view(summary, start, end)],
             "started": moment(start, summary.zone),
             "lasted": format_duration(end - start + summary.period),
             "delay": None if delay is None else format_duration(delay),
             "announcer": announcer,
+            "peak": None,
+            "closest": [],
         }
-        for (start, end), delay, announcer in sorted(listed)
-    ]
-
-
-def _add_trends(
-    wanted: list[tuple[dict[str, Any], Evidence, tuple[int, int]]],
-    config: Config,
-    scorer: Bundle,
-    recording: Recording,
-) -> None:
-    """Gives each row of a table the chart of its evidence over its span.
-
-    Rows are made again from the recording, a chunk at a time, rather than kept from the run.
-    """
-    if not wanted:
-        return
-    period, waiting = config.period, sorted(wanted, key=lambda each: -each[2][1])
-    longest = max(
-        (end - start) // period + evidence.rows_before(item, period)
-        for _, item, (start, end) in wanted
-    )
-    buffer, recent = Buffer(longest + 1, Rows.empty()), Rows.empty()
-
-    def add_next() -> None:
-        shown, item, (start, end) = waiting.pop()
-        first, stop = recent.time.searchsorted([start, end + 1])
-        rows = recent[max(first - evidence.rows_before(item, period), 0) : stop]
-        shown["trend"] = evidence.chart(item, scorer, rows, start)
-
-    spans = [
-        (start - evidence.rows_before(i, period) * period, end) for _, i, (start, end) in wanted
-    ]
-    for chunk in recording.rows_around(config, spans):
-        recent = buffer.extend(chunk)
-        while waiting and len(recent) and waiting[-1][2][1] <= recent.time[-1]:
-            add_next()
-        if not waiting:
-            return
-    while waiting:
-        add_next()
+        within = slice(*scores.time.searchsorted([start, end + 1]))
+        if delay is None and not np.isnan(score := scores.score[within]).all():
+            page["peak"] = float(np.nanmax(score))
+            if rank < _MISSED_WITH_TRENDS:
+                peak_at = int(scores.time[within][np.nanargmax(score)])
+                trends.of_missed(page["closest"], (start, end), peak_at)
+        pages.append(page)
+    return sorted(pages, key=lambda page: page["span"])
 
 
 def _limits(summary: Summary) -> list[str]:
@@ -191,6 +171,8 @@ def _limits(summary: Summary) -> list[str]:
         limits.append(f"The {_WITH_TRENDS} strongest alerts have trends.")
     if len(summary.alerts) > _LISTED:
         limits.append(f"The {_LISTED:,} strongest alerts are listed; alerts.jsonl has all.")
+    if summary.figures.faults - summary.figures.announced > _MISSED_WITH_TRENDS:
+        limits.append(f"The first {_MISSED_WITH_TRENDS} missed faults have trends.")
     if summary.figures.faults > _LISTED:
         limits.append(f"{_LISTED:,} faults are listed, missed ones first; metrics.json has all.")
     return limits

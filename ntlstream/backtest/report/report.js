@@ -17,6 +17,7 @@
           : alert.kind === "anomaly" ? null : chip("first", alert.kind);
   const anomalies = data.alerts.filter((alert) => alert.kind === "anomaly");
 
+  Charts.setZone(data.zone);
   const zoom = Charts.timeline(byId("timeline"), data.timeline, (time) => {
     const under = anomalies.findLast((alert) => overlaps(alert.span, [time, time]));
     if (under) choose(under);
@@ -33,6 +34,10 @@
     buttons.forEach((button, other) => button.setAttribute("aria-current", other === entry));
     const detail = byId("detail");
     detail.querySelectorAll(".trend").forEach(Charts.remove);
+    if (entry && !entry.id && !entry.delay) {
+      showMissed(entry, detail);
+      return;
+    }
     if (!alert) {
       const text = entry ? "No listed alert belongs to this fault." : "There was no alert.";
       detail.replaceChildren(make("p", { className: "empty" }, text));
@@ -53,6 +58,20 @@
     trends.draw();
   }
 
+  function showMissed(fault, detail) {
+    const trends = Evidence.trends(fault.closest, fault.span), rounded = (score) => Number(score?.toPrecision(3));
+    const open = anomalies.find((alert) => overlaps(alert.span, fault.span));
+    detail.replaceChildren(
+      make("div", { className: "bar" }, make("h3", {}, "No alert opened for this fault"), chip("bad", "missed"),
+        make("p", { className: "small" }, `Started ${fault.started} · lasted ${fault.lasted} · `
+          + (fault.peak === null ? "no row of it has a score" : `peak score ${rounded(fault.peak)}, against an alert level of ${rounded(data.timeline.level)}`)
+          + (open ? ` · alert ${open.id} was open` : ""))),
+      trends.element,
+      make("p", { className: "small" }, trends.count
+        ? "These tags stood out most. Green is the range expected, the dot is where each was furthest out, and red is the fault." : ""));
+    trends.draw();
+  }
+
   // A time on the day that the alert started needs no date.
   const later = (time, alert) => time.replace(alert.started.slice(0, 11), "");
 
@@ -61,7 +80,7 @@
       : entry.delay ? [chip("good", "announced"), `Detected after ${entry.delay}`]
         : [chip("bad", "missed"), "No alert opened for it"];
     const button = make("button", { className: "item", title: text, onclick: () => choose(entry) },
-      make("span", {}, make("b", {}, entry.started), small(entry.lasted)), badge, make("span", {}, text));
+      make("span", {}, make("b", {}, entry.started), small(entry.inAlarm ? `${entry.inAlarm} in alarm` : entry.lasted)), badge, make("span", {}, text));
     buttons.set(entry, button);
     return button;
   }

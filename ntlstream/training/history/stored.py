@@ -2,16 +2,11 @@
 
 from functools import partial
 
-import numpy as np
-
 from ntlstream.config.calculated import derived_tags
 from ntlstream.config.schema import Config
-from ntlstream.detection.alerting.assessments import Assessments
-from ntlstream.detection.alerting.stretch import Stretch
+from ntlstream.detection.alerting.standing_out import standing_out
 from ntlstream.detection.bundle import Bundle
-from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.profile import WINDOW
-from ntlstream.detection.watch import limits_of
 from ntlstream.errors import UserError
 from ntlstream.records import Evidence, Query, Rows
 from ntlstream.store import alerts, chunks, history, reviews, suspensions, verdicts
@@ -19,8 +14,6 @@ from ntlstream.store.database import reading
 from ntlstream.training import review
 from ntlstream.training.history import labels
 from ntlstream.training.history.past import Past
-
-_SHOWN = 4  # tags: as many charts as a person takes in at once
 
 
 def stored_past(config: Config) -> Past:
@@ -65,18 +58,5 @@ def around(config: Config, bundle: Bundle, query: Query) -> tuple[Rows, list[Evi
     period = config.period
     start, end = query.start - 2 * review.ROWS * period, query.end + review.ROWS * period // 2
     rows = history.read_rows(config, start - WINDOW * period, end).with_tags(bundle.tags)
-    upto = rows[rows.time <= query.end]
-    evidence = []
-    if count := int((upto.time >= query.start).sum()):
-        baseline, limits = Baseline.new(len(bundle.tags)), limits_of(config, bundle.tags)
-        level = bundle.hmm(config).level
-        assessed = Assessments(bundle.ensemble, level, baseline, limits, upto, count)
-        explainer = Stretch.of(config, assessed).explainer(())
-        strengths = explainer.strengths(slice(None))
-        loudest = np.argsort(-strengths.max(0), kind="stable")[:_SHOWN].tolist()
-        evidence = [
-            explainer.evidence(int(strengths[:, tag].argmax()), [tag])[0]
-            for tag in loudest
-            if strengths[:, tag].max() > strengths.max() / 4
-        ]
+    evidence = standing_out(config, bundle, rows[rows.time <= query.end], query.start)
     return rows[rows.time >= start].with_tags(tuple(item.tag for item in evidence)), evidence
