@@ -31,6 +31,11 @@ def format_instant(instant: int, zone: tzinfo = UTC) -> str:
     return to_datetime(instant, zone).isoformat().replace("+00:00", "Z")
 
 
+def in_zone(stamp: str, zone: tzinfo) -> str:
+    """What `format_instant` gave, as it would be in another zone."""
+    return format_instant(from_datetime(datetime.fromisoformat(stamp)), zone)
+
+
 def parse_instant(text: str, zone: tzinfo) -> int:
     """A time as a person types it. One with no offset is in `zone`, and must be there once."""
     try:

@@ -1,12 +1,15 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 import click
 
 from ntlstream.cli import plant_state
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
+from ntlstream.times import in_zone
 from ntlstream.wording import printable
 
 if TYPE_CHECKING:
@@ -104,7 +107,9 @@ def _lines(seen: dict[str, Any]) -> Iterator[str]:
     if seen["shadow"]:
         yield "Shadow mode: nobody is notified."
     score = "" if seen["score"] is None else f", score {seen['score']:.1f}"
-    model, newest = seen["model_version"] or "none", seen["newest_row"] or "none"
+    at = partial(in_zone, zone=ZoneInfo(seen["timezone"]))
+    model = seen["model_version"] or "none"
+    newest = at(seen["newest_row"]) if seen["newest_row"] else "none"
     yield f"Model {model}, newest row {newest}{score}"
     if seen["hold"]:
         yield seen["hold"]["text"]
@@ -114,33 +119,34 @@ def _lines(seen: dict[str, Any]) -> Iterator[str]:
     standing = [alert for alert in seen["firing"] if alert["kind"] in ("change", "trend")]
     firing = [alert for alert in seen["firing"] if alert not in standing]
     yield "Firing:" if firing else "No alarm is firing." if standing else "No alert is firing."
-    yield from _alert_lines(firing)
+    yield from _alert_lines(firing, at)
     if standing:
         yield "Changes and trends (`ntlstream feedback ID --false` accepts one):"
-        yield from _alert_lines(standing)
+        yield from _alert_lines(standing, at)
     if seen["silences"]:
         yield "Silences:"
     for each in seen["silences"]:
         who = f"by {each['author']}: {each['reason']}"
-        planned = f", planned from {each['starts_at']}" if each["planned"] else ""
-        yield f"  {each['id']}  {each['covers']}{planned} until {each['ends_at']}, {who}"
+        planned = f", planned from {at(each['starts_at'])}" if each["planned"] else ""
+        yield f"  {each['id']}  {each['covers']}{planned} until {at(each['ends_at'])}, {who}"
     if seen["maintenance"]:
         yield "Maintenance, in which alerts about the plant page nobody:"
     for each in seen["maintenance"]:
-        yield f"  {each['from']} to {each['to']} ({'planned' if each['planned'] else 'under way'})"
+        state = "planned" if each["planned"] else "under way"
+        yield f"  {at(each['from'])} to {at(each['to'])} ({state})"
     yield "Channels:" if seen["channels"] else "No channels are set."
     for each in seen["channels"]:
-        failing = f"failing since {each['failing_since']}: {each['cause']}"
-        state = failing if each["cause"] else "no failure"
+        since = each["failing_since"]
+        state = f"failing since {at(since)}: {each['cause']}" if since else "no failure"
         yield f"  {each['name']} ({each['type']})  {each['waiting']} waiting, {state}"
 
 
-def _alert_lines(alerts: list[dict[str, Any]]) -> Iterator[str]:
+def _alert_lines(alerts: list[dict[str, Any]], at: Callable[[str], str]) -> Iterator[str]:
     for alert in alerts:
         ack = alert["acknowledged"]
         marks = [alert["severity"], f"acknowledged by {ack['author']}" if ack else "unacknowledged"]
         marks += ["silenced"] if alert["silence"] else []
         marks += ["in maintenance"] if alert["in_maintenance"] else []
         what = f"{alert['kind']} in {alert['area']}" if alert["area"] else alert["kind"]
-        yield f"  {alert['id']}  {what} since {alert['started_at']} ({', '.join(marks)})"
+        yield f"  {alert['id']}  {what} since {at(alert['started_at'])} ({', '.join(marks)})"
         yield f"    {alert['headline']}"

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from ntlstream.cli import plant_state
 from ntlstream.cli.operators import author_option
 from ntlstream.cli.options import config_option
 from ntlstream.errors import UserError
-from ntlstream.times import parse_duration
+from ntlstream.times import in_zone, parse_duration
 from ntlstream.wording import amount, printable, zoned
 
 if TYPE_CHECKING:
@@ -29,13 +30,15 @@ def list_(config_path: Path, as_json: bool) -> None:
 
     from ntlstream.console.tag_list import tag_list
 
-    found = tag_list(plant_state.to_read(config_path))
+    config = plant_state.to_read(config_path)
+    found = tag_list(config)
     if not found:
         click.echo("No tags are known yet. Train a model, or let `ntlstream serve` run.", err=True)
     elif as_json:
         click.echo(msgspec.json.Encoder().encode_lines(found), nl=False)
     else:
-        table = [["Tag", "Area", "Kind", "Health", "Drift"], *map(list, map(_cells, found))]
+        table = [["Tag", "Area", "Kind", "Health", "Drift"]]
+        table += [list(_cells(tag, config.zone)) for tag in found]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         for line in table:
             click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
@@ -78,11 +81,12 @@ def resume(config_path: Path, tag: str, author: str) -> None:
     click.echo(printable(f"{tag} is watched again."))
 
 
-def _cells(tag: "TagJson") -> Iterator[str]:
+def _cells(tag: "TagJson", zone: tzinfo) -> Iterator[str]:
     kind = (tag["kind"] or "") + " input" * (tag["role"] == "input")
     health, drift, unit = tag["health"].replace("_", " "), "", tag["unit"]
     if out := tag["suspension"]:
-        health += f" until {out['ends_at']}, by {out['author']}: {out['reason']}"
+        until = in_zone(out["ends_at"], zone)
+        health += f" until {until}, by {out['author']}: {out['reason']}"
     if tag["drift"]:
         drift = f"{amount(tag['drift'], unit)}, at {amount(tag['drift_a_day'], unit)} a day"
     return map(printable, [tag["tag"], tag["area"] or "", kind.strip(), health, drift])

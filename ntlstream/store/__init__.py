@@ -6,6 +6,8 @@
     late                             readings that missed their rows, which `history` lays over them
     alerts, outbox, score_feed       alerts, and what each channel has still to be sent
     journal, silences, verdicts      what operators did; `reviews` holds what they are asked
+    incidents, similar, signatures   what each alert turned out to be, and which past ones are alike
+    tokens                           people's tokens for the console, in files of their own
     registry                         the bundles, and which is active
     vitals, overview, rejections     how the plant is doing, and the input that was skipped
     backup, shared, copy_requests    copies of the folder, for users and for a group's workers

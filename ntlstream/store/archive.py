@@ -82,14 +82,16 @@ def expire(config: Config) -> list[str]:
         return old
 
 
-def read(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
+def read(
+    db: Database, config: Config, start: int, end: int, *, readings: bool = True
+) -> Iterator[Block]:
     names = db.execute(
         "SELECT name FROM archive WHERE first <= ? AND last >= ? ORDER BY first", (end, start)
     )
     for (name,) in names.fetchall():
         path = _folder(config) / name
         if not path.with_suffix(".lost").exists():
-            yield from read_parquet(path, start, end)
+            yield from read_parquet(path, start, end, readings=readings)
 
 
 def _folder(config: Config) -> Path:

@@ -32,13 +32,13 @@ def read_rows(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> Row
 
 def read_scores(config: Config, start: int = _EARLIEST, end: int = _LATEST) -> pa.Table:
     with reading(config) as db:
-        tables = [block.scores for block in _blocks(db, config, start, end)]
+        tables = list(score_blocks(db, config, start, end))
     return pa.concat_tables(tables) if tables else SCORES.empty_table()
 
 
 def score_blocks(db: Database, config: Config, start: int, end: int) -> Iterator[pa.Table]:
     """The same, a little at a time."""
-    return (block.scores for block in _blocks(db, config, start, end))
+    return (block.scores for block in _blocks(db, config, start, end, readings=False))
 
 
 def newest_rows(config: Config, count: int) -> Rows:
@@ -108,10 +108,13 @@ def export(config: Config, path: Path) -> int:
         return write_parquet(path, chunks.all_tags(db), read_blocks(db, config, _EARLIEST, _LATEST))
 
 
-def _blocks(db: Database, config: Config, start: int, end: int) -> Iterator[Block]:
+def _blocks(
+    db: Database, config: Config, start: int, end: int, *, readings: bool = True
+) -> Iterator[Block]:
     """One transaction reads both tables, so a day that is sealed meanwhile comes exactly once."""
     start, end = int(start), int(end)  # SQLite takes a numpy integer for a blob
-    for block in chain(archive.read(db, config, start, end), chunks.read(db, start, end)):
+    sealed = archive.read(db, config, start, end, readings=readings)
+    for block in chain(sealed, chunks.read(db, start, end)):
         yield block.between(start, end)
 
 

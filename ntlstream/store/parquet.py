@@ -116,8 +116,8 @@ def write_parquet(
     return written
 
 
-def read_parquet(path: Path, start: int, end: int) -> Iterator[Block]:
-    """The row groups of an archive file that overlap the span."""
+def read_parquet(path: Path, start: int, end: int, *, readings: bool = True) -> Iterator[Block]:
+    """The row groups of an archive file that overlap the span. Without `readings`, with no tags."""
     try:
         stat = path.stat()
         _verify(path, stat.st_size, stat.st_ctime_ns)
@@ -125,10 +125,11 @@ def read_parquet(path: Path, start: int, end: int) -> Iterator[Block]:
             header = json.loads(file.schema_arrow.metadata[b"ntlstream"])
             if header["format"] > FORMAT:
                 raise UserError(f"{path}: written by a newer ntlstream. Upgrade ntlstream.")
+            tags, columns = (tuple(header["tags"]), None) if readings else ((), SCORES.names)
             for group in range(file.num_row_groups):
                 times = file.metadata.row_group(group).column(0).statistics
                 if times.min_raw <= end and times.max_raw >= start:
-                    yield _block(file.read_row_group(group), tuple(header["tags"]))
+                    yield _block(file.read_row_group(group, columns), tags)
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "damaged"
         raise UserError(

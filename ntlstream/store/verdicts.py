@@ -15,12 +15,11 @@ from ntlstream.store import alert_bytes, journal, registry
 from ntlstream.store.database import Database, reading, transaction, writing
 from ntlstream.system.clock import now
 from ntlstream.times import DAY, format_duration
-from ntlstream.wording import between
+from ntlstream.wording import between, verdict_name
 
 _LONGEST_AHEAD = 30 * DAY  # as for a silence
 _TOOK_BACK = "took back what a model had learned"
 # In the journal, a verdict reads as the console's button for it does.
-_OF_ALERTS = {"fault": "real fault", "normal": "false alarm", "unfit": "maintenance"}
 _OF_WINDOWS = {"fault": "fault", "normal": "normal", "unfit": "leave out"}
 _OF_SPANS = _OF_WINDOWS | {"unfit": "maintenance"}
 
@@ -49,7 +48,7 @@ def judge_alert(
         if alert.kind != "anomaly" and verdict == "normal":
             journal.add(db, author, "accepted", alert.id, f"the {alert.kind}{only}")
         else:
-            journal.add(db, author, "judged", alert.id, _OF_ALERTS[verdict] + only)
+            journal.add(db, author, "judged", alert.id, verdict_name(verdict, alert.kind) + only)
     return _retire_if_misled(config, author)
 
 

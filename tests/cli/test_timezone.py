@@ -33,6 +33,7 @@ def test_commands_read_and_write_the_plants_time(berlin, config_path):
     run = commands(config_path)
     commit(berlin, made_up_step(notices=[firing()]))
     assert "2026-03-02T01:00:00+01:00" in run("alerts")
+    assert "since 2026-03-02T01:00:00+01:00" in run("status")
     assert "LT101 was 9 m at 01:00:00" in run("explain", "a1")
     span = ("feedback", "--maintenance", "--from", "2026-03-01T06:00Z", "--to")
     assert "07:00:00 to 2026-03-01 09:00:00 CET" in run(*span, "2026-03-01T09:00")
