@@ -10,12 +10,23 @@ from pathlib import Path
 
 import click
 
-from tools.benchmarks.speed import backlog, backtest, console, delay, lnt, plants, products, tags
+from tools.benchmarks.speed import (
+    backlog,
+    backtest,
+    console,
+    delay,
+    lnt,
+    plants,
+    products,
+    sweep,
+    tags,
+)
 from tools.benchmarks.speed.bench import Bench
 
 PARTS = {
     "backtest": backtest.against_river,
-    "backlog": backlog.against_a_script,
+    "backlog": backlog.of_rows,
+    "readings": backlog.of_readings,
     "lnt": lnt.against_the_equations,
     "delay": delay.against_a_relay,
     "console": console.of_a_month,
@@ -23,6 +34,7 @@ PARTS = {
     "products": products.against_the_limit,
     "rows": backtest.ten_times_the_rows,
     "tags": tags.ten_times_the_tags,
+    "sweep": sweep.every_interface,
 }
 
 
@@ -30,8 +42,10 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--keep", type=Path, help="A folder that keeps the data and models for the next run.")
 @click.option("--plants", "counts", type=int, multiple=True, help="How many; may be repeated.")
-def main(parts: tuple[str, ...], keep: Path | None, counts: tuple[int, ...]) -> None:
+@click.option("--only", default="", help="A regular expression for the sweep's interfaces.")
+def main(parts: tuple[str, ...], keep: Path | None, counts: tuple[int, ...], only: str) -> None:
     chosen = PARTS | {"plants": partial(plants.on_one_core, counts=counts or plants.COUNTS)}
+    chosen["sweep"] = partial(sweep.every_interface, only=only)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench((keep or Path(scratch)).absolute(), Path(scratch))
         for part in parts or PARTS:

@@ -55,6 +55,16 @@ def scores(broker: str, topic: str) -> Iterator[float]:
         yield score(row)
 
 
+def scores_of_readings(broker: str, topic: str) -> Iterator[float]:
+    """A row is scored once, when a reading with another stamp comes. No stamp is parsed."""
+    score, row, stamp = river_model(), dict[str, float](), None
+    for message in messages(broker, topic):
+        reading = json.loads(message)
+        if row and reading["time"] != stamp:
+            yield score(row)
+        stamp, row[reading["tag"]] = reading["time"], reading["value"]
+
+
 def relay(broker: str, topic: str, url: str) -> None:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for message in messages(broker, topic):
