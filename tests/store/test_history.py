@@ -104,9 +104,9 @@ def test_a_reader_sees_each_row_once_while_days_are_sealed(intake, monkeypatch):
     archive.seal_next(intake)
     read_parquet = archive.read_parquet
 
-    def seal_meanwhile(*arguments):
+    def seal_meanwhile(*arguments, **options):
         assert len(seal(intake)) == 2
-        return read_parquet(*arguments)
+        return read_parquet(*arguments, **options)
 
     monkeypatch.setattr(archive, "read_parquet", seal_meanwhile)
     assert_same(history.read_rows(intake), step.rows)
