@@ -1,8 +1,8 @@
 """The monitor's state as bytes, which the store keeps with each commit."""
 
-import zlib
 from typing import Any
 
+import lz4.block
 import msgspec
 
 from ntlstream import alert_codec
@@ -17,18 +17,18 @@ _CRITICAL_IN_FORMAT_1 = 10.0  # a peak score
 
 
 def encode(grid: bytes, state: WatchState) -> bytes:
-    packed = zlib.compress(msgspec.msgpack.encode(to_plain(state)), 1)
-    return bytes([FORMAT]) + msgspec.msgpack.encode({"grid": grid, "watch": packed})
+    packed = msgspec.msgpack.encode({"grid": grid, "watch": to_plain(state)})
+    return bytes([FORMAT]) + bytes(lz4.block.compress(packed))
 
 
 def decode(snapshot: bytes) -> tuple[bytes, WatchState]:
     if snapshot[0] > FORMAT:
         raise UserError("The stored state is from a later release of ntlstream. Upgrade.")
-    parts = msgspec.msgpack.decode(snapshot[1:])
     if snapshot[0] == 1:
+        parts = msgspec.msgpack.decode(snapshot[1:])
         return parts["grid"], _from_format_1(parts["alerts"])
-    watch = msgspec.msgpack.decode(zlib.decompress(parts["watch"]))
-    return parts["grid"], from_plain(WatchState, watch)
+    parts = msgspec.msgpack.decode(lz4.block.decompress(snapshot[1:]))
+    return parts["grid"], from_plain(WatchState, parts["watch"])
 
 
 def _from_format_1(alerts: dict[str, Any]) -> WatchState:

@@ -6,6 +6,7 @@ Those names are part of the stored format. A field can be renamed or moved witho
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import MISSING, field, fields, is_dataclass
+from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -21,6 +22,8 @@ _CODECS: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     Alert: (alert_codec.to_fields, alert_codec.from_fields),
     Evidence: (alert_codec.evidence_to_fields, alert_codec.evidence_from_fields),
 }
+
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def stored(name: str, default: Any = MISSING) -> Any:
@@ -42,7 +45,7 @@ def to_arrays(part: Any) -> Arrays:
 
 
 def from_arrays(kind: type[Part], arrays: Arrays) -> Part:
-    hints, values = get_type_hints(kind), {}
+    hints, values = _hints(kind), {}
     for each in fields(kind):  # type: ignore[arg-type]
         if "stored" in each.metadata:
             array = arrays[each.metadata["stored"]]
@@ -59,22 +62,29 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
 
 def to_plain(value: Any) -> Any:
     """As the dicts, lists and numbers that JSON and MessagePack take."""
-    if type(value) in _CODECS:
-        return _CODECS[type(value)][0](value)
-    if is_dataclass(value):
-        return {
-            each.metadata["stored"]: to_plain(getattr(value, each.name)) for each in fields(value)
-        }
-    if isinstance(value, np.ndarray):
-        return [value.shape, value.astype("<f8").tobytes()]
-    return [to_plain(each) for each in value] if isinstance(value, list) else value
+    return _writer(type(value))(value)
+
+
+@cache
+def _writer(kind: type) -> Callable[[Any], Any]:
+    """It is chosen once for each type, as a snapshot is taken with every commit."""
+    if kind in _CODECS:
+        return _CODECS[kind][0]
+    if is_dataclass(kind):
+        names = [(each.metadata["stored"], each.name) for each in fields(kind)]
+        return lambda value: {key: to_plain(getattr(value, name)) for key, name in names}
+    if issubclass(kind, np.ndarray):
+        return lambda value: [value.shape, np.asarray(value, "<f8").tobytes()]
+    if issubclass(kind, list):
+        return lambda value: [to_plain(each) for each in value]
+    return lambda value: value
 
 
 def from_plain(kind: Any, plain: Any) -> Any:
     if kind in _CODECS:
         return _CODECS[kind][1](plain)
     if isinstance(kind, type) and is_dataclass(kind):
-        hints = get_type_hints(kind)
+        hints = _hints(kind)
         return kind(
             **{f.name: from_plain(hints[f.name], plain[f.metadata["stored"]]) for f in fields(kind)}
         )

@@ -12,9 +12,9 @@ NEVER = -(2**62)
 Packed = tuple[bytes, bytes, bytes]  # time, column and value
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # not frozen, which would take three times as long to make
 class Cells:
-    """Readings whose tags are columns of the grid."""
+    """Readings whose tags are columns of the grid. They are never changed in place."""
 
     time: Ints  # when it takes effect: its stamp, or the watermark if it came late
     column: Ints
@@ -54,10 +54,12 @@ class Cells:
         return self[:count], self[rest]
 
     def packed(self) -> Packed:
+        if self is _NO_CELLS:
+            return b"", b"", b""
         return (
-            self.time.astype("<i8").tobytes(),
-            self.column.astype("<i4").tobytes(),
-            self.value.astype("<f8").tobytes(),
+            np.asarray(self.time, "<i8").tobytes(),
+            np.asarray(self.column, "<i4").tobytes(),
+            np.asarray(self.value, "<f8").tobytes(),
         )
 
     @staticmethod

@@ -13,7 +13,7 @@ from ntlstream.stream.senders import SendersState
 from ntlstream.stream.silence import Habit
 from ntlstream.stream.watermark import ClockGuard
 
-VERSION = 1
+VERSION = 2  # release 0.1.0 stored 1, which is compressed
 
 
 class Progress(msgspec.Struct):
@@ -46,7 +46,7 @@ class GridState(msgspec.Struct):
         self.breaches = breaches.packed(), breaches.stamp.astype("<i8").tobytes()
         cells = Cells.concat([held, *opened.values()])
         self.cells, self.counts = cells.packed(), {name: len(own) for name, own in opened.items()}
-        late = (cells.stamp != cells.time).any()
+        late = cells.stamp is not cells.time and (cells.stamp != cells.time).any()
         self.stamps = cells.stamp.astype("<i8").tobytes() if late else b""
 
     def take_cells(self) -> tuple[Cells, dict[str, Cells]]:
@@ -60,10 +60,11 @@ class GridState(msgspec.Struct):
         }
 
     def encode(self) -> bytes:
-        return bytes([VERSION]) + zlib.compress(msgspec.msgpack.encode(self), 1)
+        return bytes([VERSION]) + msgspec.msgpack.encode(self)
 
     @staticmethod
     def decode(snapshot: bytes) -> "GridState":
-        if snapshot[:1] != bytes([VERSION]):
+        if snapshot[:1] not in (b"\1", bytes([VERSION])):
             raise UserError("The stored state is from another release of ntlstream. Upgrade.")
-        return msgspec.msgpack.decode(zlib.decompress(snapshot[1:]), type=GridState)
+        packed = snapshot[1:] if snapshot[0] == VERSION else zlib.decompress(snapshot[1:])
+        return msgspec.msgpack.decode(packed, type=GridState)
