@@ -160,7 +160,7 @@ class Rows:
 
     @property
     def has_reading(self) -> Flags:
-        return np.asarray(~np.all(np.isnan(self.values), axis=1))
+        return np.asarray(~np.isnan(self.values).all(axis=1))
 
     def with_tags(self, tags: tuple[str, ...]) -> Self:
         """These columns in this order; a tag that the rows lack is all NaN."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ _PACKED = np.dtype(
 _COLUMNS = (
     "first, last, day, rows, usable, tag_set, model_version, checksum, scores, readings, held"
 )
+_INSERT = f"INSERT INTO chunks ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 log = structlog.get_logger()
 
@@ -35,21 +36,19 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
     for name in _PACKED.names or ():
         packed[name] = getattr(scores, name)
     tags = tag_set(db, rows.tags)
-    usable = rows.has_reading
-    days = rows.time // DAY
-    cuts = np.union1d(
-        np.flatnonzero(np.diff(days)) + 1,
-        [*range(0, len(rows), _block_rows(rows.tags)), len(rows)],
-    )
-    for low, high in pairwise(cuts.tolist()):
-        place = int(rows.time[low]), int(rows.time[high - 1]), int(days[low])
-        header = *place, high - low, int(usable[low:high].sum()), tags, scores.model_version
-        part = rows[low:high]
-        arrays = packed[low:high].tobytes(), part.values.astype("<f8").tobytes(), pack_held(part)
-        db.execute(
-            f"INSERT INTO chunks ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*header, _checksum(header, *arrays), *arrays),
-        )
+    usable, first = rows.has_reading, 0
+    while first < len(rows):
+        start = int(rows.time[first])
+        stop = min(first + _block_rows(rows.tags), len(rows))
+        if rows.time[stop - 1] >= (midnight := (start // DAY + 1) * DAY):
+            stop = int(rows.time.searchsorted(midnight))
+        part = rows[first:stop]
+        counts = stop - first, int(np.count_nonzero(usable[first:stop]))
+        header = start, int(part.time[-1]), start // DAY, *counts, tags, scores.model_version
+        values = np.asarray(part.values, "<f8").tobytes()
+        arrays = packed[first:stop].tobytes(), values, pack_held(part)
+        db.execute(_INSERT, (*header, _checksum(header, *arrays), *arrays))
+        first = stop
 
 
 def read(
@@ -102,9 +101,13 @@ def all_tags(db: Database) -> tuple[str, ...]:
 
 def tag_set(db: Database, tags: tuple[str, ...]) -> int:
     """Its number, which a new one is given."""
-    names = stamped(json.dumps(tags).encode())
-    db.execute("INSERT OR IGNORE INTO tag_sets (tags) VALUES (?)", (names,))
-    return int(db.execute("SELECT id FROM tag_sets WHERE tags = ?", (names,)).fetchone()[0])
+    names = (stamped(json.dumps(tags).encode()),)
+    found = db.execute("SELECT id FROM tag_sets WHERE tags = ?", names).fetchone()
+    return int(
+        found[0]
+        if found
+        else db.execute("INSERT INTO tag_sets (tags) VALUES (?)", names).lastrowid or 0
+    )
 
 
 def _checksum(header: Sequence[object], scores: bytes, readings: bytes, held: bytes | None) -> int:

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import structlog
@@ -31,6 +32,12 @@ log = structlog.get_logger()
 
 class StoreError(UserError):
     """The database is damaged, or cannot be written to."""
+
+
+class _Connection(sqlite3.Connection):
+    @cached_property
+    def folder(self) -> Path:
+        return _folder_of(self)
 
 
 @contextmanager
@@ -97,7 +104,7 @@ def transaction(db: Database) -> Iterator[None]:
     Before SQLite 3.51.3 a write at that instant can damage the file, and Debian 12 has 3.40. See
     https://sqlite.org/wal.html#walresetbug.
     """
-    folder = Path(os.fsdecode(db.execute(_FILE_OF).fetchone()[0])).parent
+    folder = db.folder if isinstance(db, _Connection) else _folder_of(db)
     with locks.write_lock(folder, BUSY_SECONDS) as held:
         if not held:
             busy = sqlite3.OperationalError("database is locked")
@@ -152,7 +159,7 @@ def data_version(db: Database) -> int:
 def identity(config: Config) -> int | None:
     """The file's inode, which changes if it is replaced. None if there is no file."""
     try:
-        return _path(config).stat().st_ino
+        return os.stat(f"{config.state_dir}/{FILE_NAME}").st_ino  # noqa: PTH116; far quicker
     except FileNotFoundError:
         return None
 
@@ -171,10 +178,19 @@ def _path(config: Config) -> Path:
     return config.state_dir / FILE_NAME
 
 
+def _folder_of(db: Database) -> Path:
+    return Path(os.fsdecode(db.execute(_FILE_OF).fetchone()[0])).parent
+
+
 def _connect(uri: str) -> Database:
     """A connection may pass from thread to thread, but only one uses it at a time."""
     return sqlite3.connect(
-        uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        uri,
+        uri=True,
+        timeout=BUSY_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+        factory=_Connection,
     )
 
 

@@ -35,9 +35,9 @@ def commit(
             for notice in step.notices:
                 outbox.queue(db, notice, channels)
                 signatures.add(db, notice)
-        unscored = [item for step in steps for item in step.rejections]
-        rejections.save(db, unscored)
-        late.save(db, [item.kept for item in unscored if item.kept])
+        if unscored := [item for step in steps for item in step.rejections]:
+            rejections.save(db, unscored)
+            late.save(db, [item.kept for item in unscored if item.kept])
 
 
 def last_checkpoint(db: Database) -> Checkpoint | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 from math import exp, log10
 
@@ -66,10 +67,11 @@ def sensitivity(held_out: Floats, period: int, interval: float, raised: float = 
     scores, rows = zeroed(held_out), int(np.isfinite(held_out).sum())
     due = rate * rows
     few, many = max(due, FEWEST_ALERTS), max(BULK * due, FEWEST_ALERTS)
-    counted = _level_of(scores, shape, int(few))
-    from_bulk = _level_of(scores, shape, int(many)) + HEAVIEST * log10(many / few)
+    level_of = cache(partial(_level_of, scores, shape))
+    counted = level_of(int(few))
+    from_bulk = level_of(int(many)) + HEAVIEST * log10(many / few)
     unseen = log10(few / due)
-    shown = (counted - _level_of(scores, shape, int(4 * few))) / log10(4)
+    shown = (counted - level_of(int(4 * few))) / log10(4)
     heavy = min(max(shown - SLOPE, 0), _STEEPER) * min(unseen, 1)
     level = min(counted, from_bulk) + SLOPE * unseen + heavy
     hmm = _at(replace(shape, margin=MARGIN + _STEEPER_ROWS * heavy), max(level, LOWEST) + raised)
