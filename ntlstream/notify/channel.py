@@ -25,6 +25,7 @@ class Channel(ABC):
     takes_acknowledgements = False
     # If not, it gets no reminder, and an update only to page again: for news, or a critical turn.
     takes_updates = True
+    needs_refreshing = False  # whether `refresh` is called
     min_open_time = 0  # an alert's ending is held back until it has been open there this long
 
     @abstractmethod

@@ -16,8 +16,9 @@ from ntlstream.notify.channel import Answer, Channel, Ownership, PeopleChannel
 from ntlstream.notify.render import DIGEST_ALERTS
 from ntlstream.notify.routes import Router
 from ntlstream.store import alerts, outbox
-from ntlstream.store.database import Database, reading, transaction, writing
+from ntlstream.store.database import Database, transaction
 from ntlstream.store.outbox import Notice
+from ntlstream.store.spare import Spare
 from ntlstream.system.backoff import Backoff
 from ntlstream.system.clock import Clock
 from ntlstream.system.throttle import Throttle
@@ -47,14 +48,16 @@ class Dispatcher:
         channel: Channel,
         clock: Clock,
         ownership: Ownership | None = None,
-        poll_seconds: float = POLL_SECONDS,
+        stretch: float = 1,
+        store: Spare | None = None,
     ) -> None:
+        """It polls `stretch` times less often."""
         self.name = name
         self.attempts: Counter[str] = Counter()  # by outcome
         self.catching_up = False
         self.failure: str | None = None  # why it cannot use the store, if it cannot
         self._config, self._channel, self._clock = config, channel, clock
-        self._ownership, self._poll_seconds = ownership, poll_seconds
+        self._ownership, self._stretch, self._store = ownership, stretch, store or Spare(config)
         self._router = Router(config, name, channel, clock.now())
         self._woken = asyncio.Event()
         self._closing = asyncio.Event()
@@ -85,7 +88,8 @@ class Dispatcher:
         self._woken.clear()
         closing = self._closing.is_set()
         try:
-            if not closing and self._refreshes.allow() and await self._may_send():
+            refreshes = self._channel.needs_refreshing and not closing
+            if refreshes and self._refreshes.allow() and await self._may_send():
                 await self._refresh()
             due = await asyncio.to_thread(self._due)
         except (UserError, OSError) as error:
@@ -96,12 +100,12 @@ class Dispatcher:
         if batch := self._batch(due, closing):
             return await self._deliver(batch)
         if not closing:
-            seconds = IDLE_POLL_SECONDS if self._idle else self._poll_seconds
-            await self._clock.wait(self._woken, seconds)
+            seconds = IDLE_POLL_SECONDS if self._idle else POLL_SECONDS
+            await self._clock.wait(self._woken, seconds * self._stretch)
         return not closing
 
     def _due(self) -> list[Notice]:
-        with reading(self._config) as db:
+        with self._store.reading() as db:
             self._idle = not outbox.waiting(db).get(self.name) and not alerts.firing(db)
             if self._idle:
                 return []
@@ -109,7 +113,7 @@ class Dispatcher:
             triage = self._router.triage(db, now)
             if not triage.skipped and not any(self._router.follow_ups(db, now)):
                 return triage.due
-        with writing(self._config) as db, transaction(db):
+        with self._store.writing() as db, transaction(db):
             now = self._clock.now()
             for notice, outcome in triage.skipped:
                 outbox.record_outcome(db, self.name, [notice], outcome, now)
@@ -203,7 +207,7 @@ class Dispatcher:
 
     async def _refresh(self) -> None:
         def open_alerts() -> list[Notice]:
-            with reading(self._config) as db:
+            with self._store.reading() as db:
                 return self._router.open_alerts(db)
 
         answer = await self._channel.refresh(await asyncio.to_thread(open_alerts))
@@ -220,7 +224,7 @@ class Dispatcher:
 
     async def _write(self, change: Callable[[Database], None]) -> None:
         def write() -> None:
-            with writing(self._config) as db, transaction(db):
+            with self._store.writing() as db, transaction(db):
                 change(db)
 
         await asyncio.to_thread(write)

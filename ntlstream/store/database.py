@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import structlog
@@ -159,7 +159,7 @@ def data_version(db: Database) -> int:
 def identity(config: Config) -> int | None:
     """The file's inode, which changes if it is replaced. None if there is no file."""
     try:
-        return os.stat(f"{config.state_dir}/{FILE_NAME}").st_ino  # noqa: PTH116; far quicker
+        return _path(config).stat().st_ino
     except FileNotFoundError:
         return None
 
@@ -175,7 +175,12 @@ def erase(config: Config) -> None:
 
 
 def _path(config: Config) -> Path:
-    return config.state_dir / FILE_NAME
+    return _file_in(config.state_dir)
+
+
+@cache  # joining paths costs as much as a query
+def _file_in(folder: Path) -> Path:
+    return folder / FILE_NAME
 
 
 def _folder_of(db: Database) -> Path:

@@ -20,7 +20,8 @@ from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.routes import channels_for
 from ntlstream.records import Alert
 from ntlstream.store import alerts, journal
-from ntlstream.store.database import Database, reading, transaction, writing
+from ntlstream.store.database import Database, reading, transaction
+from ntlstream.store.spare import Spare
 from ntlstream.store.vitals import Vitals, save_vitals
 from ntlstream.system.clock import Clock
 from ntlstream.system.throttle import Throttle
@@ -40,10 +41,11 @@ class Checkup:
         training_failure: Callable[[], str | None],
         clock: Clock,
         chores: Callable[[], Findings] = dict,
+        store: Spare | None = None,
     ) -> None:
         """`chores` tells how the plant's background jobs are faring."""
         self._config, self._health, self._clock = config, health, clock
-        self._dispatchers, self._bypass = dispatchers, bypass
+        self._dispatchers, self._bypass, self._store = dispatchers, bypass, store or Spare(config)
         self._channels = [dispatcher.name for dispatcher in dispatchers]
         self._training_failure, self._chores = training_failure, chores
         self._rejected = RejectedInput(config, self._channels, clock)
@@ -59,7 +61,6 @@ class Checkup:
     async def check(self) -> None:
         findings, failure = self._health.check() | self._chores(), None
         try:
-            findings |= await asyncio.to_thread(check_disk, self._config)
             notices, queued = await asyncio.to_thread(self._notices_due, findings)
             if queued:
                 log_alert(queued)
@@ -75,8 +76,12 @@ class Checkup:
         self._health.record_store(failure)
 
     def _notices_due(self, findings: Findings) -> tuple[list[Alert], Alert | None]:
-        """Those to store, and one about rejected input that is stored already."""
-        with reading(self._config) as db:
+        """Those to store, and one about rejected input that is stored already.
+
+        What the disk shows is added to `findings` first, as it also counts if the store fails.
+        """
+        findings |= check_disk(self._config)
+        with self._store.reading() as db:
             self._log_operators_actions(db)
             self._stored, now = {alert.kind for alert in alerts.firing(db)}, self._clock.now()
             findings = findings | check_channels(db, self._channels, self._started_at, now)
@@ -131,5 +136,5 @@ class Checkup:
             self._saves.hold()  # only now, so that a failing store fails every check
 
     def _write(self, vitals: Vitals) -> None:
-        with writing(self._config) as db, transaction(db):
+        with self._store.writing() as db, transaction(db):
             save_vitals(db, vitals)

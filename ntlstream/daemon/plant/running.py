@@ -27,10 +27,11 @@ from ntlstream.errors import UserError
 from ntlstream.notify.bypass import Bypass
 from ntlstream.notify.channels import open_channel
 from ntlstream.notify.channels.kafka import KafkaTopic
-from ntlstream.notify.dispatcher import POLL_SECONDS, Dispatcher
+from ntlstream.notify.dispatcher import Dispatcher
 from ntlstream.notify.score_publisher import ScorePublisher
 from ntlstream.store import outbox, score_feed
 from ntlstream.store.database import transaction, writing
+from ntlstream.store.spare import Spare
 from ntlstream.store.vitals import save_vitals
 from ntlstream.system.threads import in_thread
 
@@ -67,9 +68,9 @@ class RunningPlant:
         self._worker = Worker(config, open_source, self._queue_report, channels.keys(), runtime)
         self.trainer = Trainer(config, config_path, runtime)
         self._archiver = Archiver(config, runtime.archiving, self._in_thread, clock)
-        poll_seconds = POLL_SECONDS * runtime.timer_stretch
+        self._store = Spare(config)
         self._dispatchers = [
-            Dispatcher(config, name, channel, clock, ownership, poll_seconds)
+            Dispatcher(config, name, channel, clock, ownership, runtime.timer_stretch, self._store)
             for name, channel in channels.items()
         ]
         attempts = {each.name: each.attempts for each in self._dispatchers}
@@ -82,7 +83,9 @@ class RunningPlant:
             lambda: self.trainer.failure,
             clock,
             self._chores,
+            self._store,
         )
+        self._store.keep()
         self.handle = PlantHandle(config, self.health, attempts)
         self.handle.training = self.trainer
         self.threads: set[asyncio.Future[Any]] = set()  # that may still write to the state folder
@@ -128,7 +131,8 @@ class RunningPlant:
             self._worker.stop()
             for task in (*deliveries, *jobs):
                 task.cancel()
-            await asyncio.wait([*deliveries, *jobs], timeout=DELIVERY_GRACE_SECONDS)
+            closed = self._in_thread(self._store.close)
+            await asyncio.wait([*deliveries, *jobs, closed], timeout=DELIVERY_GRACE_SECONDS)
 
     async def _until_one_ends(
         self,

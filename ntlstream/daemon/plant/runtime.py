@@ -11,7 +11,7 @@ from ntlstream.system.clock import Clock
 LARGE_FLEET = 200  # plants; beyond this, timers would leave too little time for scoring
 MOST_STRETCH = 4.0
 STARTING_AT_ONCE = 4  # plants; more only compete for the interpreter, and for memory
-STARTING_SECONDS = 2.0  # after which a start no longer holds up the next, as it may be hung
+STARTING_SECONDS = 10.0  # after which a start no longer holds up the next, as it may be hung
 GATHER_SECONDS = 0.1
 
 

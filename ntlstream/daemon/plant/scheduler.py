@@ -7,7 +7,7 @@
 3. Commits wait for disks, so they run side by side in a pool. A plant is not due before its own has
    ended.
 4. If a phase hangs, as on a schema registry, a new thread takes over the queue. The rest of that
-   group finish their turns in the pool, and the slow plant has its turns there for a while.
+   group finish their turns in the pool, and a plant that was slow has its turns there for a while.
 """
 
 import asyncio
@@ -29,9 +29,10 @@ from ntlstream.system.threads import Pool
 GROUP = 32  # plants; the first waits for all the others' phases
 # The thread stands back for so long for each commit, or they would queue for the interpreter.
 COMMIT_SECONDS = 0.000_4
-PATIENCE_SECONDS = 0.2  # with one phase of one plant; it may take twice as long to be noticed
+# A phase hangs if it is seen so many times. On a starved machine the looks are further apart too.
+LOOKS, LOOK_SECONDS = 5, 0.05
 APART_SECONDS = 600.0
-SLOW_SECONDS = 1.0  # a turn in the pool that takes longer keeps its plant there
+SLOW_SECONDS = 2.0  # a phase that takes longer sets its plant apart
 
 
 class Served(Protocol):
@@ -62,11 +63,14 @@ class Ticket:
 
     def advance(self) -> None:
         if self.phases:
+            began = time.monotonic()
             try:
                 self.context.run(self.phases.popleft())
             except BaseException as error:
                 self.error = error
                 self.phases.clear()
+            if (ended := time.monotonic()) - began > SLOW_SECONDS:
+                self.apart_until = ended + APART_SECONDS
 
 
 class _Runner:
@@ -75,7 +79,7 @@ class _Runner:
     def __init__(self) -> None:
         self.group: list[Ticket] = []
         self.current: Ticket | None = None
-        self.calls = 0
+        self.looks = 0  # that have found it at this phase
         self.replaced = False
         self.arrived = threading.Event()
 
@@ -117,7 +121,7 @@ class Scheduler:
         """With the lock held."""
         assert self._runner
         ticket.resting, ticket.due_at = False, math.inf
-        if self._clock.monotonic() < ticket.apart_until:
+        if time.monotonic() < ticket.apart_until:
             self._pool.submit(partial(self._finish, _begun(ticket)))
         else:
             self._due.append(ticket)
@@ -133,7 +137,7 @@ class Scheduler:
                 with self._lock:
                     if runner.replaced:
                         break
-                    runner.current, runner.calls = ticket, runner.calls + 1
+                    runner.current, runner.looks = ticket, 0
                 if ticket:
                     ticket.advance()
             if runner.current:
@@ -167,11 +171,8 @@ class Scheduler:
     def _finish(self, ticket: Ticket) -> None:
         """The rest of the turn, in a thread that may block."""
         assert ticket.plant
-        began = time.monotonic()
         while ticket.phases:
             ticket.advance()
-        if time.monotonic() - began > SLOW_SECONDS:
-            ticket.apart_until = self._clock.monotonic() + APART_SECONDS
         seconds = None
         try:
             if ticket.error is None:
@@ -204,9 +205,8 @@ class Scheduler:
 
     def _watch(self) -> None:
         """It goes by the machine's time, as it waits for real work."""
-        seen = None
         while True:
-            time.sleep(PATIENCE_SECONDS)
+            time.sleep(LOOK_SECONDS)
             with self._lock:
                 runner = self._runner
                 assert runner
@@ -214,14 +214,13 @@ class Scheduler:
                     runner.replaced, self._runner = True, None
                     runner.arrived.set()
                     return
-                if runner.current and seen == (runner, runner.calls):
+                runner.looks += 1
+                if runner.current and runner.looks >= LOOKS:
                     runner.replaced = True
-                    runner.current.apart_until = self._clock.monotonic() + APART_SECONDS
                     for ticket in runner.group:
                         if ticket is not runner.current:
                             self._pool.submit(partial(self._finish, ticket))
                     self._start_runner()
-                seen = runner, runner.calls
 
 
 def _begun(ticket: Ticket) -> Ticket:

@@ -27,6 +27,8 @@ SKEW = MINUTE
 
 
 class Alertmanager(Channel):
+    needs_refreshing = True
+
     def __init__(self, settings: AlertmanagerSettings, plant: str, renderer: Renderer) -> None:
         parts = urlsplit(settings.url.get_secret_value())
         path = parts.path.rstrip("/").removesuffix(PATH) + PATH
