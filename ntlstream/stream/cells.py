@@ -103,7 +103,7 @@ def run_starts(values: Ints) -> Ints:
 
 
 def rising(numbers: Ints) -> bool:
-    return bool((numbers[1:] > numbers[:-1]).all())
+    return not np.count_nonzero(numbers[1:] <= numbers[:-1])
 
 
 def tick_numbers(time: Ints, period: int) -> Ints:

@@ -115,11 +115,11 @@ class Filler:
         width = len(self._tags)
         if len(cells) != len(ticks) * width:
             return False
-        if not (cells.column.reshape(-1, width) == self._columns).all():
+        if np.count_nonzero(cells.column.reshape(-1, width) != self._columns):
             return False
         # Unsigned, a stamp after its tick is as far out as one that is a period or more before it.
         ages = (ticks[:, None] - cells.stamp.reshape(-1, width)).view(np.uint64)
-        return bool(ages.max() < self._period)
+        return not np.count_nonzero(ages >= self._period)
 
     def _newest(self, ticks: Ints, held: Cells, cells: Cells) -> tuple[Ints, Floats]:
         """The stamp and value of each tag's newest reading: in `held`, and then at each tick."""

@@ -237,7 +237,7 @@ class Grid:
         if cells.time is not cells.stamp:
             late |= cells.time != cells.stamp
         news = cells
-        if late.any():
+        if np.count_nonzero(late):
             reached = self._senders.newest_before(cells) if live else -NEVER
             if live:
                 in_order = cells.stamp >= reached - self._margins.lateness

@@ -304,7 +304,7 @@ class Senders:
 
     def troubles(self, names: tuple[str, ...], silent_for: Ints) -> Iterator[SenderTrouble]:
         """Lone tags of one partition with the same trouble are told as one."""
-        if self._plant.in_step and not silent_for.any():
+        if self._plant.in_step and not np.count_nonzero(silent_for):
             return
         tags = self._tags
         lag = self._plant.time - tags["reached"]

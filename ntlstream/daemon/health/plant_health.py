@@ -18,6 +18,7 @@ from ntlstream.times import SECOND
 from ntlstream.training.limits import first_model_rows
 
 LONGEST_RESTART_SECONDS = 300.0  # a daemon that was down for longer starts afresh on the data
+_NAMES = {each.value: each.name.lower() for each in Status}
 
 
 class PlantHealth:
@@ -48,7 +49,7 @@ class PlantHealth:
             if len(step.rows):
                 self._newest = step.scores
                 for code, count in enumerate(np.bincount(step.scores.status).tolist()):
-                    self.rows_by_status[Status(code).name.lower()] += count
+                    self.rows_by_status[_NAMES[code]] += count
         self._log.record(progress)
 
     def record_store(self, failure: str | None) -> None:

@@ -51,7 +51,7 @@ class StatusLog:
             if len(step.rows):
                 self._newest, self._row_at = step, self._clock.monotonic()
                 self._rows += len(step.rows)
-                self._stale += int((step.scores.status == Status.STALE).sum())
+                self._stale += step.scores.status.tobytes().count(Status.STALE)
         if progress.caught_up and not self._ever_caught_up:
             self._ever_caught_up = True
             self._repeats.release("status")
@@ -94,8 +94,9 @@ class StatusLog:
         if self._newest is None:
             return []
         tags = self._progress.model_tags
-        values = self._newest.rows[-1:].with_tags(tags).values[0]
-        return [tags[index] for index in np.flatnonzero(np.isnan(values))]
+        rows = self._newest.rows
+        values = (rows if rows.tags == tags else rows[-1:].with_tags(tags)).values[-1]
+        return [tags[index] for index in np.isnan(values).nonzero()[0].tolist()]
 
     def _log_status(self) -> None:
         vitals, scores = self._vitals(), self._newest.scores if self._newest else None

@@ -120,12 +120,11 @@ class Symptoms:
     def _record_rows(self, step: Step, tags: tuple[str, ...], now: float) -> None:
         self._row_at, self._newest = now, Status(step.scores.status[-1])
         self._awaited_for = 0.0
-        # Instruments may be switched off with the plant.
-        missing = np.isnan(step.rows.with_tags(tags).values) & (self._newest != Status.STOPPED)
-        throughout = np.asarray(missing.all(axis=0))
+        missing = np.isnan(step.rows.with_tags(tags).values)
         self._missing_since = {
-            tags[n]: self._missing_since.get(tags[n], now) if throughout[n] else now
-            for n in np.flatnonzero(missing[-1])
+            tags[n]: self._missing_since.get(tags[n], now) if missing[:, n].all() else now
+            for n in missing[-1].nonzero()[0].tolist()
+            if self._newest != Status.STOPPED  # instruments may be switched off with the plant
         }
         sound = self._newest in (Status.OK, Status.STOPPED)
         self.watched_until = now + self._no_data_seconds if sound else now

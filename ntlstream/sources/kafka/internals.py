@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import msgspec
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.consumer import fetcher
 from kafka.consumer.fetcher import Fetcher
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.errors import CorruptRecordError, KafkaError
@@ -120,6 +122,26 @@ def positions(consumer: KafkaConsumer) -> dict[TopicPartition, int]:
     """
     states = dict(consumer._subscription.assignment)
     return {place: state.position.offset for place, state in states.items() if state.position}
+
+
+class _FetchPartition(msgspec.Struct, gc=False):
+    """What a fetch asks of one partition.
+
+    Each fetch makes one for every partition and compares it with the last. With the client's own
+    class that takes 20 microseconds, which is most of what a quiet partition costs.
+    """
+
+    partition: int
+    current_leader_epoch: int
+    fetch_offset: int
+    last_fetched_epoch: int
+    partition_max_bytes: int
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_FETCH_DEFAULTS, name)
+
+
+_FETCH_DEFAULTS, fetcher._FetchPartition = fetcher._FetchPartition(), _FetchPartition
 
 
 def keep_batches_whole(consumer: KafkaConsumer) -> None:

@@ -25,7 +25,9 @@ from ntlstream.sources.kafka.reader import Fetched, Offsets, OwnReader
 from ntlstream.sources.kafka.survey import Surveyor
 
 # Between fetches, for each partition: a fetch costs CPU for each, however few messages it gets.
-REST_SECONDS = 0.000_25
+REST_SECONDS = 0.000_15
+# At least, the plant's turn goes first, as it may raise an alert. At most, rows would wait too long.
+LEAST_REST_SECONDS, MOST_REST_SECONDS = 0.005, 0.3
 FETCH_SECONDS = 0.2
 
 
@@ -168,7 +170,8 @@ class Cluster:
                 moved = (at for at, offset in fetched.reached.items() if offset != before[at])
                 for reader in dict.fromkeys(owners[at] for at in moved):
                     reader.deliver(fetched)
-                time.sleep(min(REST_SECONDS * len(owners), 0.5))
+                rest = max(REST_SECONDS * len(owners), LEAST_REST_SECONDS)
+                time.sleep(min(rest, MOST_REST_SECONDS))
 
 
 class Clusters:

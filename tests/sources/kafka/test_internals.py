@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from kafka import TopicPartition
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import CorruptRecordError
+from kafka.protocol.consumer import FetchRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from ntlstream.sources.kafka.client import REPLAYED, as_messages
-from ntlstream.sources.kafka.internals import _PartitionRecords
+from ntlstream.sources.kafka.internals import _FetchPartition, _PartitionRecords
 
 # Lengths and times on both sides of where a varint takes another byte.
 BYTES = st.sampled_from([None, *(bytes(n) for n in (0, 1, 55, 63, 64, 8191, 8192)), b"\xff" * 9])
@@ -51,3 +52,14 @@ def test_a_changed_byte_fails_the_checksum():
     assert [each.value for each in read(_PartitionRecords, fetched)[0]] == [b"12.5", b"13.5"]
     with pytest.raises(CorruptRecordError, match="crc"):
         read(_PartitionRecords, fetched.replace(b"13.5", b"18.5"))
+
+
+@pytest.mark.parametrize("version", range(4, 13))
+def test_a_fetch_asks_for_a_partition_as_the_clients_own_class_does(version):
+    def encoded(kind):
+        asked = {"current_leader_epoch": 2, "last_fetched_epoch": 1, "partition_max_bytes": 9}
+        partitions = [kind(partition=3, fetch_offset=2**40, **asked)]
+        topic = FetchRequest.FetchTopic(topic="t", partitions=partitions)
+        return bytes(FetchRequest(topics=[topic], version=version).encode())
+
+    assert encoded(_FetchPartition) == encoded(FetchRequest.FetchTopic.FetchPartition)
