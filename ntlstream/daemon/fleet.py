@@ -22,6 +22,7 @@ from ntlstream.system.threads import in_thread
 from ntlstream.times import SECOND
 
 POLL_SECONDS = 1.0
+REST_SECONDS = 0.000_5  # for each plant, or each of a thousand starts would go through them all
 SCAN_SECONDS = 5.0
 STOP_SECONDS = 45.0
 
@@ -95,6 +96,7 @@ class Fleet:
             self._reconcile(self._wanted())
             if self._finished:
                 return
+            await self._clock.sleep(REST_SECONDS * len(self._supervisors))
             await self._clock.wait(self._changed, POLL_SECONDS)
 
     async def _keep_scanning(self, folder: Folder) -> None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 
 import aiohttp
 import msgspec
@@ -25,12 +26,16 @@ class Endpoint:
         self._spacing, self._timeout = spacing, timeout
         self._free_at = 0.0
 
+    @cached_property
+    def _proxy(self) -> str | None:
+        return proxy_for(str(self._url))
+
     async def post(self, body: object, headers: Mapping[str, str] | None = None) -> Answer:
         """Bytes go as they are, and all else as JSON."""
         await asyncio.sleep(self._free_at - time.monotonic())
         proxy = None
         try:
-            proxy = proxy_for(str(self._url))
+            proxy = self._proxy
             # No session is kept: alerts are so rare that its connection would have timed out.
             async with aiohttp.request(
                 "POST",

@@ -78,7 +78,7 @@ class Session:
         self._commit_at = -math.inf
         self._seen_version: int | None = None
         self._suspension_ends: float = math.inf
-        self._heed_others(always=True)
+        self._heed_others()
 
     def _poll(self) -> None:
         self._last = self.stopping
@@ -139,9 +139,9 @@ class Session:
         self._reported = reached.positions
         if self._last:
             return None
-        noticed = any(step.notices for step in steps)
-        if self._heed_others(always=noticed) or self._behind:
+        if self._heed_others() or self._behind:
             return 0
+        noticed = any(step.notices for step in steps)
         return NOTICE_SECONDS if noticed else self._runtime.quiet_seconds
 
     def _with_loss(self, step: Step, losses: tuple[str, ...]) -> Step:
@@ -150,12 +150,12 @@ class Session:
         alert, new = alerts.of_incident(self._db, self._config.plant, "lost_offsets", summary)
         return replace(step, alerts=[*step.alerts, alert], notices=step.notices + [alert] * new)
 
-    def _heed_others(self, always: bool) -> bool:
+    def _heed_others(self) -> bool:
         """Takes up the active model and what operators have said. True if any of that is new."""
         db, monitor, models = self._db, self._monitor, self._models
         seen, self._seen_version = self._seen_version, data_version(db)
         by_time = models.waits or now() >= self._suspension_ends
-        if seen == self._seen_version and not (always or by_time):
+        if seen == self._seen_version and not by_time:
             return False
         before = models.version, monitor.verdicts, monitor.judged_tags, monitor.suspended
         models.swap_if_due(monitor, history.newest_tick(db))

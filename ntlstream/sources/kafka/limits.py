@@ -12,7 +12,7 @@ class KafkaLimits:
     survey_seconds: float = 1.0  # from one survey to the next
     lost_seconds: float = 6.0  # with no answer to a survey, after which the broker counts as lost
     stall_seconds: float = 30.0  # with a backlog and no progress, after which a reader is reopened
-    fetch_bytes: int = 2 << 20  # of one partition in one fetch, for a plant's own consumer
+    fetch_bytes: int = 2 << 20  # of one partition in one fetch, for a single plant
     pacing: PacingLimits = PACING_LIMITS
     # Where plants share a consumer:
     queue_bytes: int = 256 << 10  # fetched ahead for one plant; one more fetch may come on top

@@ -1,4 +1,4 @@
-"""Lets the plants of one process share a consumer. One each would cost more CPU than scoring.
+"""Fetches in the background, for one plant or many. A consumer each would cost more than scoring.
 
 1. Each plant has a `SharedReader`. A consumer's thread fetches for all its readers, and pauses
    the partitions of a plant that does not keep up.
@@ -26,9 +26,11 @@ from ntlstream.sources.kafka.survey import Surveyor
 
 # Between fetches, for each partition: a fetch costs CPU for each, however few messages it gets.
 REST_SECONDS = 0.000_15
-# At least, the plant's turn goes first, as it may raise an alert. At most, rows would wait too long.
+# The least lets the plant's turn go first, as it may raise an alert. The most bounds a row's wait.
 LEAST_REST_SECONDS, MOST_REST_SECONDS = 0.005, 0.3
 FETCH_SECONDS = 0.2
+# Between changes of its readers, for each partition: each change fetches all topics' metadata anew.
+REASSIGN_SECONDS = 0.003
 
 
 class SharedReader:
@@ -156,14 +158,15 @@ class Cluster:
     def _fetch_for(self, consumer: _Consumer) -> None:
         """Returns when it has no reader left, or when its isolation ends."""
         assigned, resumed = consumer.readers, threading.Event()
-        owners = _owners(assigned, resumed)
+        owners, kept_until = _owners(assigned, resumed), 0.0
         with closing(OwnReader(self.settings, _offsets(assigned), self.limits.queue_bytes)) as own:
             while (readers := consumer.readers) and time.monotonic() < consumer.isolated_until:
-                if readers is not assigned:
+                if readers is not assigned and time.monotonic() >= kept_until:
                     own.assign(_offsets(assigned := readers))
                     owners = _owners(assigned, resumed)
+                    kept_until = time.monotonic() + REASSIGN_SECONDS * len(owners)
                 resumed.clear()
-                if len(paused := [at for each in readers for at in each.paused]) == len(owners):
+                if len(paused := [at for each in assigned for at in each.paused]) == len(owners):
                     resumed.wait(FETCH_SECONDS)
                     continue
                 before, fetched = own.reached, own.fetch(FETCH_SECONDS, paused)
