@@ -62,7 +62,8 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
 
 def to_plain(value: Any) -> Any:
     """As the dicts, lists and numbers that JSON and MessagePack take."""
-    return _writer(type(value))(value)
+    kind: type = type(value)
+    return _writer(kind)(value)
 
 
 @cache
