@@ -179,11 +179,12 @@ const Charts = (() => {
     const drawn = Plotly.react(element, [
       boxes(regions, view, [0, 1], SHADE, "y2"),
       band(x, data.expected_low, data.expected_high, BAND, 1.5),
-      { ...band(x, lowest, highest, "rgba(23,34,46,0.45)", 1), line: { color: "rgba(23,34,46,0.8)", width: 1 } },
+      { ...band(x, lowest, highest, "rgba(23,34,46,0.2)", 1), line: { color: "rgba(23,34,46,0.8)", width: 1 } },
       { x, y: highest, text: words, hovertemplate: "%{text}<extra></extra>", line: { width: 0, color: INK },
         ...(alone.some(Boolean) ? { mode: "markers", marker: { size: alone, color: INK, line: { width: 0 } } } : { mode: "lines" }) },
     ], {
       ...frame({ l: leftMargin(element), r: 14, t: 2, b: 34 }),
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger has to scroll past these
       xaxis: xaxis({ fixedrange: false, tickangle: 0, nticks: leftMargin(element) < 100 ? 4 : 0 }),
       yaxis: axis({ nticks: 5, tickformat: ",.12~g" }),
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },

@@ -32,10 +32,10 @@ const Evidence = (() => {
   }
 
   const HEADS = ["Tag", "Share", "Why", "Value", "Expected", "Moved at"];
-  const table = (evidence, shorten) => make("div", { className: "scroll" }, make("table", { className: "rows" },
+  const table = (evidence, shorten) => make("div", { className: "scroll" }, make("table", { className: "rows evidence" },
     row("th", ...HEADS),
     evidence.map((item) => labelled(HEADS, [
-      [make("b", {}, item.tag), small(item.about)],
+      [make("b", {}, item.tag), note(item.about)],
       [make("span", { className: "share", style: `--share: ${item.share * 100}%` }), `${Math.round(item.share * 100)}%`],
       item.reason, [item.reading[0], note(item.taken)], [item.reading[1] ?? "–", note(item.basis)],
       [`${shorten(item.moved)} `, item.first ? chip("first", "first") : null]]))));

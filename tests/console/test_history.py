@@ -1,5 +1,6 @@
 """Thinned history against the rows themselves."""
 
+import asyncio
 import csv
 import io
 
@@ -7,16 +8,19 @@ import numpy as np
 import pytest
 
 from ntlstream.config.load import load_config
-from ntlstream.console.history import download, view
+from ntlstream.console.history import background, download, view
 from ntlstream.console.history.background import catch_up
 from ntlstream.console.history.summaries import SECTION_TICKS
 from ntlstream.console.plant import PlantHandle
+from ntlstream.console.roster import Roster
 from ntlstream.errors import UserError
 from ntlstream.records import FOREVER, Late, Rejection, Status
 from ntlstream.store import archive, backup, history
 from ntlstream.times import DAY, HOUR, SECOND
-from tests.console.conftest import SPIKE
+from tests.console.conftest import SPIKE, Health
 from tests.plants import START as PLANT_START
+from tests.receiver import wait_until
+from tests.store.releases import Release
 from tests.stored import START, commit, made_up_step
 
 TAGS = ("a", "b", "c")
@@ -47,18 +51,21 @@ def plant(intake):
     )
     commit(intake, first, *later)
     assert archive.seal_next(intake)
-    return PlantHandle(intake, None, {})
+    return PlantHandle(intake, Health(), {})
 
 
-def whole(plant, start=-FOREVER, end=FOREVER):
-    while len((found := view.read(plant, start, end, TAGS)).pending):
+def whole(plant, start=-FOREVER, end=FOREVER, tags=TAGS):
+    while len((found := view.read(plant, start, end, tags)).pending):
         pass
     return found
 
 
 def assert_keeps_every_peak(plant, found):
-    rows = history.read_rows(plant.config, found.start, found.end).with_tags(TAGS)
-    place, shape = rows.time // found.step - found.start // found.step, (len(found.time), len(TAGS))
+    rows = history.read_rows(plant.config, found.start, found.end).with_tags(found.buckets.tags)
+    place, shape = (
+        rows.time // found.step - found.start // found.step,
+        (len(found.time), len(rows.tags)),
+    )
     for extreme, side in ((np.fmin, "lowest"), (np.fmax, "highest")):
         extreme.at(true := np.full(shape, np.nan), place, rows.values)
         np.testing.assert_array_equal([each[side] for each in view.tag_lines(found)], true.T)
@@ -69,7 +76,7 @@ def assert_keeps_every_peak(plant, found):
 
 
 def summaries(plant):
-    return sorted((plant.config.state_dir / backup.SUMMARIES).iterdir())
+    return sorted((plant.config.state_dir / backup.SUMMARIES).glob("*"))
 
 
 def test_any_span_keeps_every_peak_exactly_in_few_points(plant):
@@ -107,9 +114,16 @@ def test_a_view_that_lacks_summaries_says_so_and_calls_nothing_blind(plant, monk
     assert_keeps_every_peak(plant, whole(plant))
 
 
-def test_once_summarised_a_long_view_reads_no_archive_file(plant):
-    assert catch_up(plant.config, 600)
-    before = view.tag_lines(view.read(plant, START, FOREVER, TAGS))
+async def test_summaries_are_written_unasked_and_a_long_view_then_reads_no_archive(
+    plant, monkeypatch
+):
+    monkeypatch.setattr(background, "_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(background, "_REST", 0)
+    finished = (START + 30 * HOUR) // (SECTION_TICKS * SECOND) - START // (SECTION_TICKS * SECOND)
+    task = asyncio.create_task(background.keep_summaries(Roster({"intake": plant})))
+    await asyncio.to_thread(wait_until, lambda: len(summaries(plant)) == finished, "summaries")
+    task.cancel()
+    before = view.tag_lines(whole(plant))
     for path in (plant.config.state_dir / "archive").iterdir():
         path.unlink()
     np.testing.assert_equal(view.tag_lines(view.read(plant, START, FOREVER, TAGS)), before)
@@ -137,6 +151,18 @@ def test_summaries_go_with_their_rows_and_with_a_replaced_state(plant, tmp_path)
     assert not any("summar" in name for name in backup.write(plant.config, tmp_path / "b").files)
     backup.restore(plant.config, tmp_path / "b")
     assert not (plant.config.state_dir / backup.SUMMARIES).exists()
+
+
+def test_the_history_that_release_0_1_0_stored_is_shown_whole(tmp_path):
+    config = Release("0.1.0", tmp_path).as_state_folder()
+    plant, tags = PlantHandle(config, None, {}), history.stored_tags(config)
+    found = whole(plant, tags=tags)
+    assert summaries(plant)
+    assert (
+        found.buckets.counts[:, 0].sum()
+        == history.read_scores(config)["score"].drop_null().length()
+    )
+    assert_keeps_every_peak(plant, found)
 
 
 def test_a_leap_of_the_clock_costs_nothing(intake):

@@ -6,11 +6,13 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from ntlstream.store import silences, suspensions, verdicts
-from ntlstream.store.database import reading
+from ntlstream.store import chunks, silences, suspensions, verdicts
+from ntlstream.store.database import reading, transaction, writing
 from ntlstream.system.clock import now
-from ntlstream.times import HOUR
+from ntlstream.times import DAY, HOUR
 from tests.peers import installed
+from tests.plants import START, TAGS
+from tests.stored import made_up_step
 from tools.screenshot import chromium
 
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
@@ -96,6 +98,16 @@ def test_history_is_picked_zoomed_shared_and_downloaded(page, tank):
     expect(page).to_have_url(re.compile(tank.ended.id))
     page.get_by_role("link", name="Open in History").click()
     expect(page.locator(".lines figcaption").first).to_contain_text("flow")
+
+
+def test_history_marks_a_new_model_and_names_the_offset_where_the_clocks_change(page, tank):
+    step = made_up_step([START + 24 * DAY], TAGS, "m2")
+    with writing(tank.config) as db, transaction(db):
+        chunks.append(db, step.rows, step.scores)
+    page.goto(f"{tank.url}/history?duration=30d")
+    expect(page.locator(".timeline")).to_contain_text("new model")
+    expect(page.locator(".timeline")).to_contain_text("UTC+01:00")
+    expect(page.get_by_text("still being summarised")).to_have_count(0)
 
 
 def test_history_explains_a_bad_address_and_an_empty_span(page, tank):

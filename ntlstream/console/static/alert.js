@@ -19,7 +19,7 @@ function alertHeader(alert) {
     !isHealth(alert) && `detected ${later(alert.detected_at)}`, alert.ended_at && `ended ${later(alert.ended_at)}`,
     alert.peak_score !== null && `peak score ${Number(alert.peak_score.toPrecision(3))}`];
   return make("header", {},
-    make("div", {}, make("h1", {}, alert.headline), text("", alertChips(alert).reverse(), facts.filter(Boolean).join(" · "))),
+    make("div", {}, make("h1", {}, alert.headline), text("", alertChips(alert).reverse(), facts.filter(Boolean).map((fact, index) => make("span", {}, index ? `· ${fact}` : fact)))),
     make("div", { className: "buttons" },
       alert.acknowledged ? null : button("Acknowledge", () => plantApi(`${path}/ack`, {}), firing ? "primary" : ""),
       firing && !alert.silence ? button("Silence…", () => askSilence(alert)) : null,
@@ -78,4 +78,4 @@ function alertPage() {
   }, 5);
 }
 
-addPage("alerts", `alert ${pageId}`, alertPage, { tab: false });
+addPage("alerts", `alert ${pageId}`, alertPage, { tab: false, charts: true });

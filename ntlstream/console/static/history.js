@@ -37,6 +37,7 @@ function tagPicker(known, chosen, choose) {
 function historyPage() {
   const asked = () => new URLSearchParams(location.search), chosen = () => asked().getAll("tag");
   const askedSpan = () => Object.fromEntries([...asked()].filter(([name]) => ["start", "end", "duration"].includes(name)));
+  const question = () => `${historyQuery(chosen(), askedSpan())}`;
   let known, picker, shown, shownFor, turn = 0;
   const stored = thrifty();
 
@@ -105,7 +106,7 @@ function historyPage() {
     Charts.timeline(chart, timeline, (time, slack) => openAlertAt(timeline, time, slack), { view: span, onZoom: look });
     about.textContent = [!timeline.complete && "Some of this span is still being summarised, and will fill in.",
       timeline.step > timeline.period && `Each point covers ${lengthOf(timeline.step)}, and keeps its lowest and highest value.`,
-      data.tags.length ? "Green is the range that the other tags imply, as the model was trained; slow drift since then is not in it."
+      data.tags.length ? "Green is the range that the other tags imply, as the model was trained: it does not follow later changes or drift."
         : "Choose tags to see their readings."].filter(Boolean).join(" ");
     alerts.show(timeline.alerts, () => card("Alerts in this span", null, timeline.alerts.slice(-ALERTS_LISTED).reverse().map((alert) =>
       line(make("b", {}, when(alert.start)), isShift(alert) ? chip("first", alert.kind) : chip("plain", lengthOf(alert.end - alert.start)),
@@ -115,7 +116,7 @@ function historyPage() {
 
   // Of answers that overtake each other, only the one to the newest question is drawn.
   async function load() {
-    const own = ++turn, query = `${historyQuery(chosen(), askedSpan())}`, anew = query !== shownFor;
+    const own = ++turn, query = question(), anew = query !== shownFor;
     try {
       const data = await stored.read(`/history?${query}`);
       if (own !== turn) return;
@@ -144,15 +145,17 @@ function historyPage() {
 
   let newest;
   poll(async (plant) => {
-    const grown = newest !== (newest = plant.newest_row), { start, end } = askedSpan();
+    const { start, end } = askedSpan(), follows = !(start || end) || !(Date.parse(newest) >= shown?.span[1]);
+    const grown = follows && newest !== plant.newest_row, failed = !problem.hidden || shownFor !== question();
     if (!known) {
       known = await plantApi("/tags");
       side.append(picker = tagPicker(known, chosen, (tags) => go(tags, askedSpan())));
       await moved();
-    } else if (shownFor !== `${historyQuery(chosen(), askedSpan())}` ? problem.hidden : grown && !start && !end && !stored.resting()) {
+    } else if (failed || (grown && !stored.resting())) {
       await load();
-    }
+    } else return;
+    newest = plant.newest_row;
   }, 10);
 }
 
-addPage("history", "History", historyPage);
+addPage("history", "History", historyPage, { charts: true });

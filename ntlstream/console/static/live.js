@@ -102,4 +102,4 @@ function livePage() {
 }
 
 addPage(null, "Plants", plantsPage, { tab: false });
-addPage("", "Live", livePage);
+addPage("", "Live", livePage, { charts: true });

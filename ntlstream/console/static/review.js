@@ -49,4 +49,4 @@ function reviewPage() {
   }, 15);
 }
 
-addPage("review", "Review", reviewPage);
+addPage("review", "Review", reviewPage, { charts: true });

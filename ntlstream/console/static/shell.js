@@ -261,7 +261,7 @@ function liftButton(silence, label, className) {
 // A page's file calls this, and index.html loads the files in the order of their tabs.
 // `path` follows the plant's; null is the list of plants.
 const pages = new Map();
-const addPage = (path, name, show, { tab = true } = {}) => pages.set(path, { path, name, show, tab });
+const addPage = (path, name, show, { tab = true, charts = false } = {}) => pages.set(path, { path, name, show, tab, charts });
 const statusStrip = region("stack");
 let shownPage;
 
@@ -278,5 +278,7 @@ addEventListener("DOMContentLoaded", () => {
   shownPage = pages.get(plantName ? section : null) ?? pages.get("");
   document.getElementById("status").append(statusStrip);
   drawNav();
-  shownPage.show();
+  if (!shownPage.charts) return shownPage.show();
+  // Plotly takes a second to load, so only the pages that draw with it do. If it fails to, polling still says why.
+  document.head.append(make("script", { src: "/static/plotly.js", onload: shownPage.show, onerror: shownPage.show }));
 });

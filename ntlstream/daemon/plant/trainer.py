@@ -132,7 +132,11 @@ class Trainer:
 
     async def _train(self, cause: str) -> None:
         began = self._schedule.newest
-        status, last_line = await self._run_train(cause)
+        self.running = cause
+        try:
+            status, last_line = await self._run_train(cause)
+        finally:
+            self.running = None
         if status != 0:
             killed = f"killed by signal {-status}; is memory short?"
             self._failed(killed if status < 0 else last_line.removeprefix("Error: "))
@@ -165,13 +169,12 @@ class Trainer:
         )
         log.info("training", cause=cause, pid=child.pid, rows=self._rows)
         assert child.stdout is not None
-        last_line, self.running = "", cause
+        last_line = ""
         try:
             async for line in child.stdout:
                 last_line = line.decode(errors="replace").strip() or last_line
             return await child.wait(), last_line
         finally:
-            self.running = None
             with suppress(ProcessLookupError):
                 child.kill()
             await child.wait()
