@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from paho.mqtt.client import MQTTMessage, MQTTv5, MQTTv311
+from paho.mqtt.client import MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -19,7 +19,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from ntlstream.config.mqtt import MqttSettings
 from ntlstream.errors import UserError
-from ntlstream.sources.mqtt.internals import BufferedClient
+from ntlstream.sources.mqtt.internals import BufferedClient, Message
 from ntlstream.sources.tls import tls_context
 from ntlstream.system import clock
 
@@ -71,7 +71,6 @@ class Connection:
         self.resumed: bool | None = None  # whether the broker still had the session
         self.subscribed = False
         self.heard_at = clock.now()
-        self._messages: list[MQTTMessage] = []
         self._refusal: UserError | None = None
         self._asked_at = time.monotonic()
         self._client = client = BufferedClient(
@@ -80,12 +79,10 @@ class Connection:
             clean_session=None if modern else not persistent,
             protocol=MQTTv5 if modern else MQTTv311,
             reconnect_on_failure=False,
-            manual_ack=True,
         )
         client.connect_timeout = ANSWER_SECONDS
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_subscribe = self._on_subscribe
-        client.on_message = lambda _, __, message: self._messages.append(message)
         if settings.username is not None:
             password = settings.password.get_secret_value() if settings.password else None
             client.username_pw_set(settings.username, password)
@@ -106,16 +103,15 @@ class Connection:
         self._client.subscribe(wanted)
         self._asked_at = time.monotonic()
 
-    def receive(self, timeout: float, interrupt: int | None = None) -> list[MQTTMessage]:
+    def receive(self, timeout: float, interrupt: int | None = None) -> list[Message]:
         """What comes within `timeout` seconds, or until the descriptor `interrupt` is readable."""
         self._exchange(timeout, interrupt)
-        messages, self._messages = self._messages, []
+        messages, self._client.messages = self._client.messages, []
         return messages
 
-    def acknowledge(self, messages: list[MQTTMessage]) -> None:
+    def acknowledge(self, messages: list[Message]) -> None:
         """It is sent by the next `receive`, or by `close`."""
-        for message in messages:
-            self._client.ack(message.mid, message.qos)
+        self._client.acknowledge(messages)
 
     def publish(self, topic: str, payload: bytes) -> None:
         self._client.publish(topic, payload)
@@ -150,7 +146,7 @@ class Connection:
                 self.heard_at, self._asked_at = clock.now(), time.monotonic()
         except OSError as error:
             raise self._refusal or self._hung_up(error) from None
-        except (ValueError, KeyError, IndexError, AssertionError):  # from paho's parser
+        except (ValueError, KeyError, IndexError, AssertionError):
             raise self._error("its answer is not MQTT. Check source.mqtt.port") from None
         if self._refusal:
             raise self._refusal

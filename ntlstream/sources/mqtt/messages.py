@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
-from paho.mqtt.client import MQTTMessage, topic_matches_sub
+from paho.mqtt.client import topic_matches_sub
 
 from ntlstream.config.inputs import TIMESTAMP
 from ntlstream.config.schema import Config
 from ntlstream.sources.mqtt.connection import Connection
+from ntlstream.sources.mqtt.internals import Message
 from ntlstream.sources.payloads.decode import MAX_BYTES
 from ntlstream.times import MILLISECOND
 
@@ -14,13 +15,6 @@ from ntlstream.times import MILLISECOND
 def has_stamps(config: Config) -> bool:
     assert config.source
     return config.source.payload.time_field[0] != TIMESTAMP
-
-
-def topic_of(message: MQTTMessage) -> str:
-    try:
-        return message.topic
-    except UnicodeDecodeError:  # which a broker should not let through
-        return "\ufffd"
 
 
 class Taker:
@@ -41,14 +35,15 @@ class Taker:
 
             self._rebirths = Rebirths()
 
-    def take(self, message: MQTTMessage, topic: str) -> tuple[bytes, bytes, int | None] | None:
+    def take(self, message: Message) -> tuple[bytes, bytes, int | None] | None:
         """Its value, key and time. An empty one only clears what the broker has retained."""
-        value = bytes(message.payload[: MAX_BYTES + 1])  # enough to be rejected for its size
+        value = message.payload[: MAX_BYTES + 1]  # enough to be rejected for its size
         if not value:
             return None
-        if message.retain:
+        if message.retained:
+            topic = message.topic.decode(errors="replace")
             wanted = any(topic_matches_sub(each, topic) for each in self._retained_from)
-            return (value, topic.encode(), None) if wanted else None
-        if self._rebirths and (request := self._rebirths.request(topic, value)):
+            return (value, message.topic, None) if wanted else None
+        if self._rebirths and (request := self._rebirths.request(message.topic, value)):
             self._connection.publish(*request)
-        return value, topic.encode(), self._connection.heard_at // MILLISECOND
+        return value, message.topic, self._connection.heard_at // MILLISECOND

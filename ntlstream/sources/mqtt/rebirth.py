@@ -21,9 +21,9 @@ class Rebirths:
         self._class, self._asked = payload_class(), Throttle(ASK_SECONDS)
         self._numbers: dict[tuple[str, str], int | None] = {}  # None while it needs a birth
 
-    def request(self, topic: str, payload: bytes) -> tuple[str, bytes] | None:
+    def request(self, topic: bytes, payload: bytes) -> tuple[str, bytes] | None:
         """The topic and the payload to publish after this message, if any."""
-        levels = topic.split("/")
+        levels = topic.decode(errors="replace").split("/")
         if (
             len(levels) < 4
             or levels[0] != "spBv1.0"

@@ -7,12 +7,12 @@ The session is named after the inbox, so no other plant, and no restored copy, t
 import time
 
 import structlog
-from paho.mqtt.client import MQTTMessage
 
 from ntlstream.sources.inbox.log import Entry
 from ntlstream.sources.inbox.receiver import GATHER_SECONDS, Receiver, span_in_words
 from ntlstream.sources.mqtt.connection import Connection, connect
-from ntlstream.sources.mqtt.messages import Taker, has_stamps, topic_of
+from ntlstream.sources.mqtt.internals import Message
+from ntlstream.sources.mqtt.messages import Taker, has_stamps
 from ntlstream.sources.mqtt.session import LAST_ID, Session
 from ntlstream.system import clock
 
@@ -71,8 +71,7 @@ class MqttReceiver(Receiver):
         if not messages:
             return
         for message in messages:
-            topic = topic_of(message)
-            if _is_new(message, topic, session) and (taken := taker.take(message, topic)):
+            if _is_new(message, session) and (taken := taker.take(message)):
                 entry.messages.append(taken)
         if skipped := session.skipped:
             entry.losses.append(
@@ -91,8 +90,8 @@ class MqttReceiver(Receiver):
         self.inbox.append(entry, session.summary)
 
 
-def _is_new(message: MQTTMessage, topic: str, session: Session) -> bool:
-    if message.qos:
-        return session.is_new(message.mid, message.dup, topic.encode(), message.payload)
-    session.state.unqueued |= not message.retain
+def _is_new(message: Message, session: Session) -> bool:
+    if message.packet_id:
+        return session.is_new(message.packet_id, message.duplicate, message.topic, message.payload)
+    session.state.unqueued |= not message.retained
     return True

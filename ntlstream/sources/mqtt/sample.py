@@ -7,7 +7,7 @@ from collections import Counter
 from ntlstream.config.schema import Config
 from ntlstream.errors import UserError
 from ntlstream.sources.mqtt.connection import connect, unusable
-from ntlstream.sources.mqtt.messages import Taker, topic_of
+from ntlstream.sources.mqtt.messages import Taker
 from ntlstream.sources.payloads.message import RawMessage
 from ntlstream.sources.sample import MAX_BYTES, MESSAGES, Listening, Sample
 
@@ -20,7 +20,7 @@ def take_sample(config: Config, listening: Listening) -> Sample:
     assert settings
     client_id = (settings.client_id or "ntlstream") + secrets.token_hex(6)
     messages: list[RawMessage] = []
-    live: Counter[str] = Counter()
+    live: Counter[bytes] = Counter()
     size = retained = unqueued = 0
     with connect(settings, client_id, persistent=False) as connection:
         connection.subscribe()
@@ -29,13 +29,12 @@ def take_sample(config: Config, listening: Listening) -> Sample:
             if listening.is_over(began, enough=max(live.values(), default=0) >= ENOUGH):
                 break
             for message in (batch := connection.receive(0.2)):
-                topic = topic_of(message)
-                if taken := taker.take(message, topic):
+                if taken := taker.take(message):
                     messages.append(RawMessage(*taken))
-                    live[topic] += not message.retain
-                    size, unqueued = size + len(taken[0]), unqueued + (not message.qos)
+                    live[message.topic] += not message.retained
+                    size, unqueued = size + len(taken[0]), unqueued + (not message.packet_id)
                 else:
-                    retained += message.retain
+                    retained += message.retained
             connection.acknowledge(batch)
     if not messages:
         cause = (

@@ -50,9 +50,7 @@ class Session:
         self.state = replace(self.state, topics=[], last_id=0, anew=True)
         self._recent.clear()
 
-    def is_new(
-        self, packet_id: int, duplicate: bool, topic: bytes, payload: bytes | bytearray
-    ) -> bool:
+    def is_new(self, packet_id: int, duplicate: bool, topic: bytes, payload: bytes) -> bool:
         """For each message with QoS 1, in order."""
         checksum, unmarked = crc32c(payload, crc32c(topic)), False
         if packet_id in self._inherited:

@@ -116,8 +116,8 @@ class _Session:
             await self._note_gap(first)
         gone = timeline.newest.keys() - tags
         self._store(timeline.end(gone))
-        undated = await self._catch_up(first)
-        self._store(timeline.as_they_happen([*undated, *later], clock.now()))
+        undated = await self._catch_up(first, later)
+        self._store(timeline.as_they_happen(undated, clock.now()))
         await self._follow(searching=bool(gone or self._found.problems))
 
     async def _current(self) -> list[Reported]:
@@ -178,10 +178,19 @@ class _Session:
             self._receiver.current_at = time.monotonic()
         return self._timeline.begin(first, later, clock.now()), later
 
-    async def _catch_up(self, current: list[Reported]) -> list[Reported]:
-        """Stores history up to the `current` values. Returns those that have no new stamp."""
+    async def _catch_up(
+        self, current: list[Reported], later: Sequence[Reported] = ()
+    ) -> list[Reported]:
+        """Stores history up to the `current` values, and the `later` ones, in order of time.
+
+        Returns those that have no new stamp, and so no place in that order.
+        """
         timeline, history = self._timeline, self._history
-        news = {each.tag: each for each in current if each.stamp and timeline.is_news(each)}
+        dated: list[Reported] = []
+        undated: list[Reported] = []
+        for value in (*current, *later):
+            (dated if value.stamp and timeline.is_news(value) else undated).append(value)
+        news = {each.tag: each for each in reversed(dated)}
         spans = [
             (each, timeline.known_until(each.tag), stamp_of(news[each.tag]))
             for each in self._kept
@@ -189,11 +198,11 @@ class _Session:
         ]
         refused = set(history.refused)
         await asyncio.sleep(HISTORY_LAG_SECONDS if spans else 0)
-        async for values in history.between(spans, list(news.values())):
+        async for values in history.between(spans, dated):
             self._store(timeline.from_the_past(values, clock.now()))
         if failed := sorted(history.refused - refused):
             self._store([], f"the OPC UA server refused some history of {some(failed)}")
-        return [each for each in current if each.tag not in news]
+        return undated
 
     async def _follow(self, searching: bool) -> None:
         subscription, timeline = self._subscription, self._timeline
