@@ -52,7 +52,7 @@ def run(kind: str, folder: Path, minutes: float) -> Iterator[str]:
         command(path, "train", write_recording(folder / "normal.parquet", normal))
         log = stack.enter_context((folder / "serve.log").open("w"))
         serve = [sys.executable, "-m", "ntlstream", "serve", "--config", str(path)]
-        daemon = stack.enter_context(subprocess.Popen(serve, stderr=log))
+        daemon = stack.enter_context(subprocess.Popen(serve, stderr=log, start_new_session=True))
         stack.callback(daemon.terminate)
         while "subscribed" not in (text := (folder / "serve.log").read_text()):
             if daemon.poll() is not None:
@@ -83,17 +83,16 @@ def _publish(port: int, done: threading.Event) -> None:
 
 def _watch(pid: int, minutes: float) -> Iterator[str]:
     samples, began = [], time.monotonic()
-    for tenth in range(11):
-        time.sleep(max(began + 6 * minutes * tenth - time.monotonic(), 0))
+    for number in range(300):
+        time.sleep(max(began + 60 * minutes * number / 299 - time.monotonic(), 0))
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
         seconds = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-        samples.append(
-            (time.monotonic(), seconds, int(fields[21]) * os.sysconf("SC_PAGESIZE") / 1e6)
-        )
-    at, used, memory = np.array(samples).T
-    growth = 60 * np.polyfit(at[5:], memory[5:], 1)[0]
+        samples.append((time.monotonic(), seconds, int(fields[21]) * os.sysconf("SC_PAGESIZE")))
+    at, used, sizes = np.array(samples).T
+    memory = np.median(sizes.reshape(10, -1), axis=1) / 1e6
+    growth = np.polyfit(np.arange(5) * minutes / 10, memory[5:], 1)[0]
     print(f"CPU: {np.ptp(used) / np.ptp(at):.0%} of one core; load {os.getloadavg()[1]:.1f}")
-    print(f"Memory at each tenth, MB: {memory.round().tolist()}; lately {growth:+.2f} a minute")
+    print(f"Memory in each tenth, MB: {memory.round().tolist()}; lately {growth:+.2f} a minute")
     if growth > MEMORY_GROWTH:
         yield "memory grows"
 

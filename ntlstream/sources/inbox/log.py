@@ -13,13 +13,14 @@
 One thread appends and trims, and another reads.
 """
 
+import fcntl
 import os
 import re
 import secrets
 import struct
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -58,27 +59,41 @@ class Inbox:
         self._segment_bytes = min(SEGMENT_BYTES, size // SEGMENTS)
         self._file: int | None = None  # the newest segment
         self.released = 0  # what is before this position may be deleted
-        with self._on_disk():
+        with self._on_disk(), ExitStack() as opened:
             folder.mkdir(parents=True, exist_ok=True)
-            names = [found for path in folder.iterdir() if (found := _NAME.fullmatch(path.name))]
-            if any(int(name[1]) > FORMAT for name in names):
-                raise UserError(f"{folder}: written by a newer ntlstream. Upgrade ntlstream.")
-            if len(identities := {int(name[2], 16) for name in names}) > 1:
-                raise UserError(f"{folder}: holds the files of two inboxes. Remove one's.")
-            self.identity = identities.pop() if names else secrets.randbits(56)
-            self._starts = sorted(int(name[3], 16) for name in names)  # replaced, never changed
-            if names:
-                self._reopen()
-            else:
-                self._begin_segment(0)
-                sync(folder.parent)
-                sync(folder.parent.parent)
+            opened.callback(os.close, lock := os.open(folder, os.O_RDONLY))
+            opened.callback(self._close_segment)
+            try:  # a receiver that hangs may outlive its source
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InboxError(f"{folder}: is still in use. Restart the daemon.") from None
+            self._open()
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _open(self) -> None:
+        folder = self._folder
+        names = [found for path in folder.iterdir() if (found := _NAME.fullmatch(path.name))]
+        if any(int(name[1]) > FORMAT for name in names):
+            raise UserError(f"{folder}: written by a newer ntlstream. Upgrade ntlstream.")
+        if len(identities := {int(name[2], 16) for name in names}) > 1:
+            raise UserError(f"{folder}: holds the files of two inboxes. Remove one's.")
+        self.identity = identities.pop() if names else secrets.randbits(56)
+        self._starts = sorted(int(name[3], 16) for name in names)  # replaced, never changed
+        if names:
+            self._reopen()
+        else:
+            self._begin_segment(0)
+            sync(folder.parent)
+            sync(folder.parent.parent)
 
     @property
     def start(self) -> int:
         return self._starts[0]
 
-    def close(self) -> None:
+    def _close_segment(self) -> None:
         if self._file is not None:
             os.close(self._file)
         self._file = None
@@ -194,7 +209,7 @@ class Inbox:
         except OSError:
             os.close(file)
             raise
-        self.close()
+        self._close_segment()
         self._file, self._starts = file, sorted({*self._starts, start})
         self.end = start + len(content)
         sync(self._folder)

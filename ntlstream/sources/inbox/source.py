@@ -34,9 +34,9 @@ class InboxSource:
         self._trouble = self._intake.trouble
         self._inbox = Inbox(config.state_dir / "inbox" / self._name, config.source.inbox_size)
         self._losses: list[str] = []
-        # A server that has been read before is having an outage; any other may be a typo.
-        known = self._name in stored.positions or self._inbox.notes()
         try:
+            # A server that has been read before is having an outage; any other may be a typo.
+            known = self._name in stored.positions or self._inbox.notes()
             self._receiver = receiver(config, self._inbox, stored)
             self._position = self._resume_at(stored.positions)
         except BaseException:

@@ -21,6 +21,7 @@ from ntlstream.config.schema import Config
 from ntlstream.sources.opcua.connection import plain
 from ntlstream.sources.payloads.changes import BAD, Change
 from ntlstream.sources.payloads.decode import CLOCK_ALLOWANCE
+from ntlstream.sources.stamps import LATEST
 from ntlstream.times import DAY, MINUTE, SECOND, from_datetime
 
 UNSET_BEFORE = 10_957 * DAY  # the year 2000; a clock that was never set starts in 1601 or 1970
@@ -28,6 +29,8 @@ PUNCTUAL = MINUTE  # stamps this near the wall clock agree with it
 ON_ITS_WAY = 2 * SECOND  # how long a change may take from being sampled to being published
 MOST_KEEP_ALIVES = 1_000  # at once
 MAX_WORD = 200
+
+_SET = range(UNSET_BEFORE, LATEST)  # the standard has a latest time too, for "none"
 
 
 class Reported(NamedTuple):
@@ -39,7 +42,7 @@ class Reported(NamedTuple):
 def reported(tag: str, data: ua.DataValue, by_server: bool) -> Reported:
     moment = None if by_server else data.SourceTimestamp
     stamp = from_datetime(moment) if moment else 0
-    if stamp < UNSET_BEFORE and data.ServerTimestamp:
+    if stamp not in _SET and data.ServerTimestamp:
         stamp = from_datetime(data.ServerTimestamp)
     value = plain(data)
     if isinstance(value, bool | int | float):
@@ -48,7 +51,7 @@ def reported(tag: str, data: ua.DataValue, by_server: bool) -> Reported:
         value = value[:MAX_WORD].encode(errors="replace").decode()
     else:
         value = BAD if value is None else f"not read: {type(value).__name__}"
-    return Reported(stamp if stamp >= UNSET_BEFORE else None, tag, value)
+    return Reported(stamp if stamp in _SET else None, tag, value)
 
 
 def stamp_of(value: Reported) -> int:

@@ -25,6 +25,11 @@ def read_all(inbox, position=None, most=300):
     return numbers, damaged
 
 
+def reopened(inbox, folder):
+    inbox.close()
+    return closing(Inbox(folder, SIZE))
+
+
 @pytest.fixture
 def inbox(tmp_path):
     with closing(Inbox(tmp_path, SIZE)) as inbox:
@@ -34,7 +39,7 @@ def inbox(tmp_path):
 @pytest.mark.parametrize("most", [1, 300, 1 << 20])
 def test_it_gives_back_all_in_order_after_reopening(tmp_path, inbox, most):
     fill(inbox, range(30))
-    with closing(Inbox(tmp_path, SIZE)) as again:
+    with reopened(inbox, tmp_path) as again:
         assert (again.identity, again.end) == (inbox.identity, inbox.end)
         assert read_all(again, most=most) == (list(range(30)), 0)
         assert again.notes() == [b"up to 23", *(b"n%d" % number for number in range(24, 30))]
@@ -48,7 +53,7 @@ def test_a_tail_torn_at_any_byte_is_cut_off_and_written_over(tmp_path, inbox):
     content = path.read_bytes()
     for length in range(whole, len(content)):
         path.write_bytes(content[:length] + bytes(40 * (length % 2)))
-        with closing(Inbox(tmp_path, SIZE)) as again:
+        with reopened(inbox, tmp_path) as again:
             fill(again, [3], size=5)
             assert read_all(again) == ([1, 3], 0)
 
@@ -57,7 +62,7 @@ def test_damage_costs_only_its_frame_and_is_reported(tmp_path, inbox):
     fill(inbox, range(5))
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes().replace(b"\2" * 100, b"\2" * 99 + b"x"))
-    with closing(Inbox(tmp_path, SIZE)) as again:
+    with reopened(inbox, tmp_path) as again:
         assert read_all(again) == ([0, 1, 3, 4], again.end // 5)
 
 
@@ -66,7 +71,7 @@ def test_a_payload_that_is_a_frame_does_not_pass_for_one(tmp_path, inbox):
     (path,) = tmp_path.iterdir()
     inbox.append(Entry([(path.read_bytes() + b"and more", None, 2)]), bytes)
     path.write_bytes(path.read_bytes()[:-5])
-    with closing(Inbox(tmp_path, SIZE)) as again:
+    with reopened(inbox, tmp_path) as again:
         assert read_all(again) == ([1], 0)
 
 
@@ -109,3 +114,8 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path):
     with pytest.raises(UserError, match="newer ntlstream"):
         Inbox(tmp_path, SIZE)
     assert path.read_bytes() == b"later"
+
+
+def test_it_has_one_writer(tmp_path, inbox):
+    with pytest.raises(InboxError, match="still in use"):
+        Inbox(tmp_path, SIZE)

@@ -1,19 +1,27 @@
 """The MQTT source against Mosquitto."""
 
+import asyncio
 import json
 import math
 import shutil
+import socket
 import subprocess
+import threading
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 
+from ntlstream.daemon.plant.runtime import Runtime
+from ntlstream.daemon.plant.worker import Worker
 from ntlstream.errors import UserError
 from ntlstream.records import Idle
 from ntlstream.sources.inbox.log import Inbox
+from ntlstream.sources.live import opener
 from ntlstream.sources.mqtt import connection
 from ntlstream.sources.payloads.sparkplug_metrics import payload_class
+from ntlstream.store import history, registry
 from tests.commands import commands
 from tests.inbox_reader import Reader
 from tests.messages import SHAPES, T0, TRUTH, sparkplug
@@ -21,6 +29,7 @@ from tests.peers import installed
 from tests.plant_servers import mosquitto
 from tests.receiver import wait_until
 from tools.broker import free_port
+from tools.fast_clock import FastClock
 from tools.sources.kills import received
 from tools.sources.mqtt import Publisher
 
@@ -291,3 +300,41 @@ def test_tls_and_logins_work_and_each_mistake_is_named(tmp_path, certificates):
             publish(broker, rows(range(500)))
             reader.until_value("a", 499)
     assert reader.values("a") == list(range(500))
+
+
+@pytest.mark.parametrize("refusal", [b"\x20\2\0\1", b""])
+def test_a_broker_that_refuses_mqtt_5_is_spoken_to_in_3(tmp_path, refusal):
+    def old_broker():
+        for answer in (refusal, b"\x20\2\0\0"):
+            with listener.accept()[0] as client:
+                versions.append(client.recv(1000)[8])
+                client.sendall(answer)
+
+    versions = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=old_broker, daemon=True)).start()
+        own = {"host": "127.0.0.1", "port": listener.getsockname()[1], "topics": "t"}
+        with connection.connect(Reader(tmp_path, {"mqtt": own}).config.source.mqtt, "c", True):
+            thread.join()
+    assert versions == [5, 4]
+
+
+async def test_the_daemon_receives_while_it_waits_for_a_model(tmp_path, broker, monkeypatch):
+    config, outdated = Reader(tmp_path, source(broker) | {"lateness": "0s"}).config, [True]
+    monkeypatch.setattr(registry, "active_version", lambda db: "old" if outdated else None)
+    monkeypatch.setattr(registry, "is_outdated", lambda config, version: version == "old")
+    reports, open_source = [], partial(opener(many_plants=False), config)
+    worker = Worker(config, open_source, reports.append, (), Runtime(FastClock(10)))
+    running = asyncio.create_task(worker.run())
+    try:
+        await asyncio.to_thread(wait_until, lambda: reports, "the first report", 120)
+        publish(broker, rows(range(10)))
+        await asyncio.to_thread(wait_until, lambda: len(received(config)) == 10, "the inbox", 120)
+        outdated.clear()
+        await asyncio.to_thread(
+            wait_until, lambda: len(history.read_rows(config)) >= 9, "rows", 120
+        )
+    finally:
+        worker.stop()
+        await running
+    assert history.read_rows(config).values[:9, 0].tolist() == list(range(9))

@@ -83,6 +83,7 @@ def test_a_stray_stamp_does_not_lead_the_keep_alives_astray(timeline):
         (1, 2, True, 2),
         (None, 2, False, 2),
         (-T0, 2, False, 2),
+        (7900 * YEAR, 2, False, 2),
         (None, None, False, None),
     ],
 )
