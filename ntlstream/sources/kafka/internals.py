@@ -207,8 +207,10 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
             else:
                 length, at = decode_varint(data, at + 1)
                 key, at = data[at : at + length], at + length
-            if (length := data[at + 1]) < 128 <= data[at]:
-                length, at = length << 6 | data[at] >> 1 & 63, at + 2
+            if not (length := data[at]) & 129:
+                length, at = length >> 1, at + 1
+            elif data[at + 1] < 128 <= length:
+                length, at = data[at + 1] << 6 | length >> 1 & 63, at + 2
             else:
                 length, at = decode_varint(data, at)
             if at + length == end - 1 and not data[end - 1]:
