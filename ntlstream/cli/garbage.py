@@ -5,7 +5,7 @@ import gc
 import sys
 from functools import cache
 
-_FIRST_FULL_AFTER = 150  # collections of the middle generation; importing everything takes 100
+_FIRST_FULL_AFTER = 150  # collections of the middle generation; all imports take under 100
 
 
 @cache
