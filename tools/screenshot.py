@@ -32,6 +32,7 @@ def main(shown: str, picture: Path) -> None:
     """Save the whole of PAGE, a file or an address, as PICTURE."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.set_default_timeout(180_000)
         page.goto(shown if shown.startswith("http") else Path(shown).resolve().as_uri())
         page.wait_for_selector(":is(#timeline, .timeline) .js-line", state="attached")
         image = Image.open(BytesIO(page.screenshot(full_page=True)))

@@ -129,7 +129,9 @@ def read_parquet(path: Path, start: int, end: int, *, readings: bool = True) -> 
             for group in range(file.num_row_groups):
                 times = file.metadata.row_group(group).column(0).statistics
                 if times.min_raw <= end and times.max_raw >= start:
-                    yield _block(file.read_row_group(group, columns), tags)
+                    block = _block(file.read_row_group(group, columns, use_threads=False), tags)
+                    pa.default_memory_pool().release_unused()  # or a daemon keeps it
+                    yield block
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or "damaged"
         raise UserError(

@@ -17,10 +17,12 @@ from ntlstream.errors import UserError
 from ntlstream.records import Floats, Ints
 from ntlstream.store import history
 from ntlstream.store.database import reading
+from ntlstream.store.parquet import Block
 from ntlstream.times import MILLISECOND, MINUTE, SECOND, to_datetime
 
 MOST_ROWS = 1_000_000  # a sheet of Excel or LibreOffice holds 1,048,576
 MOST_VALUES = 5_000_000  # a day of 50 tags at 1 Hz
+_ROWS_AT_ONCE = 4_096
 # A cell that starts so is a formula. Where lists are split at semicolons, one starts after those.
 _FORMULA = re.compile(r"""(^|[;,\t\r\n])(?=[\s"]*[=+\-@])""")
 
@@ -39,10 +41,7 @@ def every_row(config: Config, start: int, end: int, tags: tuple[str, ...]) -> by
                 f"{rows:,} rows of {len(tags)} tags are too many for a spreadsheet. Choose less, "
                 "take the span as it is drawn, or use `ntlstream export`."
             )
-        parts = (
-            (each.rows.time, [each.scores["score"].to_numpy(), *each.rows.with_tags(tags).values.T])
-            for each in history.read_blocks(db, config, start, end)
-        )
+        parts = _short(history.read_blocks(db, config, start, end), tags)
         return _csv(config, ["score", *tags], parts)
 
 
@@ -72,7 +71,7 @@ def _csv(config: Config, names: list[str], parts: Iterable[_Part]) -> bytearray:
     size, kind = (SECOND, pa.timestamp("s")) if whole else (MILLISECOND, pa.timestamp("ms"))
     nothing: _Part = np.empty(0, np.int64), [np.empty(0)] * (len(names) - len(zones))
     content = bytearray(codecs.BOM_UTF8)
-    for number, (time, values) in enumerate(chain([nothing], _short(parts))):
+    for number, (time, values) in enumerate(chain([nothing], parts)):
         times = [pa.array(_on_clocks(time, ZoneInfo(zone)) // size, kind) for zone in zones]
         table = pa.table([*times, *(pa.array(v, from_pandas=True) for v in values)], names=names)
         sink = pa.BufferOutputStream()
@@ -81,10 +80,12 @@ def _csv(config: Config, names: list[str], parts: Iterable[_Part]) -> bytearray:
     return content
 
 
-def _short(parts: Iterable[_Part]) -> Iterator[_Part]:
-    for time, values in parts:
-        for first in range(0, len(time), 4096):
-            yield time[first:][:4096], [each[first:][:4096] for each in values]
+def _short(blocks: Iterable[Block], tags: tuple[str, ...]) -> Iterator[_Part]:
+    for block in blocks:
+        for first in range(0, len(block.rows), _ROWS_AT_ONCE):
+            rows = block.rows[first : first + _ROWS_AT_ONCE].with_tags(tags)
+            score = block.scores["score"][first : first + _ROWS_AT_ONCE].to_numpy()
+            yield rows.time, [score, *rows.values.T]
 
 
 def _on_clocks(time: Ints, zone: ZoneInfo) -> Ints:

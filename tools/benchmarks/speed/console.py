@@ -5,13 +5,16 @@ plant stores them at worst, a chunk a row, and end just before a summary would t
 """
 
 import json
+import math
 import os
 import re
+import shutil
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import urlopen
@@ -19,6 +22,7 @@ from urllib.request import urlopen
 import numpy as np
 
 from ntlstream.config.load import load_config
+from ntlstream.console.history.background import catch_up
 from ntlstream.console.history.summaries import SECTION_TICKS
 from ntlstream.records import Rows, Scores
 from ntlstream.store import archive, chunks, registry
@@ -45,76 +49,107 @@ VIEWS = {
 }
 
 
-def of_a_month(bench: Bench) -> Iterator[str]:
-    folder, port = bench.folder(), free_port()
-    config, base = folder / "delay.yaml", f"http://127.0.0.1:{port}"
+@dataclass(frozen=True)
+class _Daemon:
+    pid: int
+    url: str
+    state: Path
+    tags: list[str]
+    at_rest: float  # resident megabytes before any view
 
-    def ask(path: str, query: dict[str, str]) -> bytes:
-        asked = urlencode({"tag": bench.rows[0], **query}, doseq=True)
-        with urlopen(f"{base}/api/plants/delay/{path}?{asked}") as answer:
+    def ask(self, path: str, query: dict[str, str]) -> bytes:
+        asked = urlencode({"tag": self.tags, **query}, doseq=True)
+        with urlopen(f"{self.url}/{path}?{asked}") as answer:
             return bytes(answer.read())
 
+    def timed(self, path: str, query: dict[str, str]) -> tuple[str, bytes]:
+        Path(f"/proc/{self.pid}/clear_refs").write_text("5")  # which resets its peak memory
+        cpu, began = used(self.pid)[0], time.perf_counter()
+        answer = self.ask(path, query)
+        seconds, cpu = time.perf_counter() - began, used(self.pid)[0] - cpu
+        (peak,) = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())
+        rise = int(peak) * 1024 / 1e6 - self.at_rest
+        return f"{seconds:.2f} s ({cpu:.2f} of CPU), {rise:.0f} MB above rest", answer
+
+    def leave_the_page_cache(self) -> None:
+        """The archive and the summaries do. The daemon keeps the database there itself."""
+        for path in self.state.glob("*/*.*"):
+            with path.open("rb") as file:
+                os.fsync(file)
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def of_a_month(bench: Bench) -> Iterator[str]:
+    folder, port = bench.folder(), free_port()
+    config, state = folder / "delay.yaml", folder / "state"
+    url = f"http://127.0.0.1:{port}/api/plants/delay"
     with ExitStack() as stack:
         hook = stack.enter_context(webhook())
         broker, producer = stack.enter_context(bench.kafka(["delay", "relay"]))
         more = f"http: {{listen: '127.0.0.1:{port}'}}\ntraining: {{retrain_every: never}}\n"
-        bench.plant(config, folder / "state", broker, more + hook.setting)
+        bench.plant(config, state, broker, more + hook.setting)
         store_a_month(bench, config)
-
-        with _cold_daemon(config, base) as pid:
-            slowest, began = 0.0, time.perf_counter()
-            with _cost(pid) as cost:
-                while True:
-                    sent, answer = time.perf_counter(), ask(*VIEWS["30 days"])
-                    slowest = max(slowest, time.perf_counter() - sent)
-                    if json.loads(answer)["timeline"]["complete"]:
-                        break
-            yield (
-                f"30 days with no summaries, as after an upgrade: each answer within {slowest:.2f} "
-                f"s, and all filled in after {time.perf_counter() - began:.0f} s; {cost[0]}"
-            )
-        for name, view in VIEWS.items():
-            with _cold_daemon(config, base) as pid:
-                with _cost(pid) as first:
-                    size = len(ask(*view))
-                with _cost(pid) as second:
-                    ask(*view)
-            yield f"{name}: first {first[0]}; again {second[0]}; {size / 1e6:.1f} MB sent"
-        sizes = [
-            sum(path.stat().st_size for path in (folder / "state" / name).iterdir()) / 1e6
+        began = time.process_time()
+        catch_up(load_config(config), math.inf)
+        made, archived = (
+            sum(path.stat().st_size for path in (state / name).iterdir()) / 1e6
             for name in ("summaries", "archive")
-        ]
-        yield f"summaries take {sizes[0]:.0f} MB beside the archive's {sizes[1]:.0f} MB"
+        )
+        yield (
+            f"summaries: {time.process_time() - began:.0f} s of CPU to make; {made:.0f} MB beside "
+            f"the archive's {archived:.0f} MB"
+        )
 
         relay = [sys.executable, "-m", "tools.benchmarks.speed.scripts", broker, "relay", hook.url]
         stack.enter_context(running(relay, folder / "relay.log"))
-        stack.enter_context(_cold_daemon(config, base))
-        plant = Plant(bench, producer, hook, folder / "state")
-        plant.second = END
-        plant.catch_up(1000)
-        for _ in range(WARM_TRIALS):
-            plant.trial()
-        delays: dict[bool, list[float]] = {False: [], True: []}
-        for viewed in [False, True] * TRIALS:
-            done = threading.Event()
+        serve = [*NTLSTREAM, "serve", "--config", str(config)]
+        pid = stack.enter_context(running(serve, folder / "log"))
+        _wait_for_a_model(url)
+        daemon = _Daemon(pid, url, state, bench.rows[0], used(pid)[1])
+        for name, view in VIEWS.items():
+            daemon.leave_the_page_cache()
+            (first, answer), (again, _) = daemon.timed(*view), daemon.timed(*view)
+            yield f"{name}, {len(answer) / 1e6:.1f} MB: cold {first}; again {again}"
+        yield from _delays(daemon, Plant(bench, producer, hook, state))
+        yield from _after_an_upgrade(replace(daemon, at_rest=used(pid)[1]))
 
-            def look(done: threading.Event = done) -> None:
-                while not done.is_set():
-                    ask(*VIEWS["30 days"])
 
-            viewer = threading.Thread(target=look if viewed else None)
-            viewer.start()
-            try:
-                delays[viewed] += (plant.trial() or ())[:1]
-            finally:
-                done.set()
-                viewer.join()
-        for viewed, found in delays.items():
-            median, rare = np.quantile(found, [0.5, 0.95]) * 1000
-            yield (
-                f"message to webhook, with {'30-day views back to back' if viewed else 'no view'}: "
-                f"median {median:.0f} ms, 95th percentile {rare:.0f} ms, of {len(found)} alerts"
-            )
+def _delays(daemon: _Daemon, plant: Plant) -> Iterator[str]:
+    def look(done: threading.Event) -> None:
+        while not done.is_set():
+            daemon.ask(*VIEWS["30 days"])
+
+    plant.second = END
+    plant.catch_up(1000)
+    for _ in range(WARM_TRIALS):
+        plant.trial()
+    delays: dict[bool, list[float]] = {False: [], True: []}
+    for viewed in [False, True] * TRIALS:
+        viewer = threading.Thread(target=look if viewed else None, args=[done := threading.Event()])
+        viewer.start()
+        try:
+            delays[viewed] += (plant.trial() or ())[:1]
+        finally:
+            done.set()
+            viewer.join()
+    for viewed, found in delays.items():
+        median, rare = np.quantile(found, [0.5, 0.95]) * 1000
+        yield (
+            f"message to webhook, with {'30-day views back to back' if viewed else 'no view'}: "
+            f"median {median:.0f} ms, 95th percentile {rare:.0f} ms, of {len(found)} alerts"
+        )
+
+
+def _after_an_upgrade(daemon: _Daemon) -> Iterator[str]:
+    shutil.rmtree(daemon.state / "summaries")
+    daemon.leave_the_page_cache()
+    times, (first, answer) = [time.perf_counter()], daemon.timed(*VIEWS["30 days"])
+    yield f"30 days with no summaries, as after an upgrade: first answer {first}"
+    times.append(time.perf_counter())
+    while not json.loads(answer)["timeline"]["complete"]:
+        answer = daemon.ask(*VIEWS["30 days"])
+        times.append(time.perf_counter())
+    yield f"whole after {times[-1] - times[0]:.0f} s; slowest answer {max(np.diff(times)):.2f} s"
 
 
 def store_a_month(bench: Bench, path: Path) -> None:
@@ -139,28 +174,10 @@ def store_a_month(bench: Bench, path: Path) -> None:
     archive.seal_next(config)
 
 
-@contextmanager
-def _cold_daemon(config: Path, base: str) -> Iterator[int]:
-    """It has answered no view yet, and none of its state's files is in the page cache."""
-    with running([*NTLSTREAM, "serve", "--config", str(config)], config.with_name("log")) as pid:
-        for _ in range(600):
-            time.sleep(0.5)
-            with suppress(OSError), urlopen(f"{base}/api/plants/delay") as answer:
-                if json.load(answer)["model_version"]:
-                    break
-        os.sync()
-        for path in filter(Path.is_file, config.with_name("state").rglob("*")):
-            with path.open("rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        yield pid
-
-
-@contextmanager
-def _cost(pid: int) -> Iterator[list[str]]:
-    """Afterwards the list holds the time taken, and how far the daemon's memory rose, in words."""
-    Path(f"/proc/{pid}/clear_refs").write_text("5")  # which resets its peak
-    (cpu, megabytes), began, said = used(pid), time.perf_counter(), list[str]()
-    yield said
-    seconds, status = time.perf_counter() - began, Path(f"/proc/{pid}/status").read_text()
-    rise = int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6 - megabytes
-    said.append(f"{seconds:.2f} s ({used(pid)[0] - cpu:.2f} of CPU), {rise:.0f} MB")
+def _wait_for_a_model(url: str) -> None:
+    for _ in range(600):
+        time.sleep(0.5)
+        with suppress(OSError), urlopen(url) as answer:
+            if json.load(answer)["model_version"]:
+                return
+    raise RuntimeError("The daemon does not take up its model.")
