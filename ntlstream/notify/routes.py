@@ -105,7 +105,7 @@ class Router:
     def _match(self, db: Database, notice: Notice) -> similar.Match | None:
         if notice.key in (kept := outbox.kept_matches(db, self._name, notice.alert.id)):
             return kept[notice.key]
-        return next(iter(similar.matches(db, notice.alert, self._config, 1)), None)
+        return similar.best(db, notice.alert, self._config)
 
     def _follow_up(
         self, db: Database, alert: Alert, past: list[Delivery], now: int

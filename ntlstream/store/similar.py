@@ -21,7 +21,8 @@ from ntlstream.store.database import Database
 from ntlstream.store.signatures import Sign
 from ntlstream.wording import headline
 
-LEAST = 0.6  # lower, and more new faults are taken for old ones; higher, and repeats go unnamed
+LISTED = 0.2  # on the alert's page, where people can compare
+NAMED = 0.4  # in a notice. Lower, and more new faults pass for old ones; higher, repeats go unnamed
 _AS_GOOD = 0.1  # of matches this close to the best, one that somebody has explained comes first
 # What is left of a tag's likeness where two alerts differ in this.
 _OTHER_REASON = 0.5  # such as high for low: a stuck or replayed sensor errs either way
@@ -45,7 +46,14 @@ class Match(TypedDict):
     note: incidents.Note | None
 
 
-def matches(db: Database, alert: Alert, config: Config, most: int) -> list[Match]:
+def best(db: Database, alert: Alert, config: Config) -> Match | None:
+    """The one that a notice names."""
+    return next(iter(matches(db, alert, config, 1, NAMED)), None)
+
+
+def matches(
+    db: Database, alert: Alert, config: Config, most: int, least: float = LISTED
+) -> list[Match]:
     """Of the alerts of its kind that had ended when it opened, the best first."""
     by_stage: dict[tuple[str, bool], float] = defaultdict(float)
     for tag, own in signatures.of(alert).items():
@@ -54,7 +62,7 @@ def matches(db: Database, alert: Alert, config: Config, most: int) -> list[Match
                 by_stage[name, other.ended] += _likeness(own, other, config.period)
     alike: dict[str, float] = {}
     for (name, _), likeness in by_stage.items():
-        if likeness >= LEAST:
+        if likeness >= least:
             alike[name] = max(alike.get(name, 0), round(likeness, 3))
     known = _ended(db, list(alike), alert.detected_at)
     bar = max((alike[name] for name in known), default=0) - _AS_GOOD

@@ -51,7 +51,7 @@ def test_only_earlier_ended_alerts_of_its_kind_that_are_much_alike_match(intake)
     ]
     good = [past("nearly", 3, value=14.0), past("the same", 0)]
     commit(intake, made_up_step(notices=[*others, *good, NOW]))
-    assert matched(intake) == ["the same", "nearly"]
+    assert matched(intake) == ["the same", "nearly", "the other way"]
 
 
 def test_the_same_fault_matches_at_another_operating_point(intake):

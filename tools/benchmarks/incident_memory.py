@@ -104,9 +104,13 @@ def outcomes(config: Config, run: list[Seen]) -> Iterator[tuple[str, str]]:
                 continue
             ended = alerts.by_id(db, each.opening.id)
             assert ended
-            for when, alert in {"in the first notice": each.opening, "once ended": ended}.items():
-                best = [kinds.get(match["id"]) for match in similar.matches(db, alert, config, 1)]
-                outcome = "none" if not best else "same" if best == [each.kind] else "other"
+            found = {
+                "in the first notice": similar.best(db, each.opening, config),
+                "on its page once ended": next(iter(similar.matches(db, ended, config, 1)), None),
+            }
+            for when, best in found.items():
+                outcome = "none" if not best else "other"
+                outcome = "same" if best and kinds.get(best["id"]) == each.kind else outcome
                 yield f"{'Repeated' if each.kind in known else 'New'} fault, {when}", outcome
             faults.add(each.fault)
             known.add(each.kind)
