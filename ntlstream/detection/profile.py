@@ -118,6 +118,7 @@ class Profile:
         signal = kinds.signal(kinds.fresh(rows))
         scaler = Scaler.fit(signal[normal], kinds.moving)
         standard = scaler.standardise(signal)
+        del signal
         may_wander = kinds.analogue & ~np.isin(rows.tags, list(steady))
         residuals, held_out = Residuals.fit(
             standard,
@@ -129,6 +130,7 @@ class Profile:
         )
         steps = np.abs(np.diff(standard, axis=0))
         finest = np.min(steps, 0, where=steps > 1e-6, initial=8)
+        del steps
         # One step of a coarse sensor is no news, but one step of an actuator is all there is.
         resolution = np.where(kinds.are(Kind.STATE), finest / 10, finest)
         readings = (~np.isnan(rows.values[normal][:, kinds.watched])).sum(1)

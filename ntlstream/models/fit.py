@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from ntlstream.models.losses import Losses
 
@@ -25,6 +26,41 @@ def joint_loss(losses: Losses, labels: Tensor) -> Tensor:
     return (each * known).sum() / known.sum().clamp(min=1)
 
 
+class _AdamW:
+    """Torch's own class imports its compiler, which takes as long as all the steps of a retraining."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._states = [
+            (
+                each,
+                torch.zeros_like(each),
+                torch.zeros_like(each),
+                each.new_zeros((), dtype=torch.float32),
+            )
+            for each in model.parameters()
+        ]
+
+    def clear(self) -> None:
+        for weights, *_ in self._states:
+            weights.grad = None
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        used = [(own, own.grad, *rest) for own, *rest in self._states if own.grad is not None]
+        weights, gradients, means, squares, steps = map(list, zip(*used, strict=True))
+        adamw(
+            *(weights, gradients, means, squares, [], steps),
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=WEIGHT_DECAY,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
 def fit(
     model: nn.Module,
     loss: Callable[[], Tensor],
@@ -36,15 +72,14 @@ def fit(
 
     Short of time, the schedule runs faster, so that it still ends with small steps.
     """
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = _AdamW(model)
     started, step, done = time.monotonic(), 0, 0.0
     while done < 1:
         rate = (done + 1 / steps) / _WARM_UP if done < _WARM_UP else _cosine(done)
-        optimiser.param_groups[0]["lr"] = learning_rate * min(rate, 1)
         model.train()
-        optimiser.zero_grad()
+        optimiser.clear()
         loss().backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
+        optimiser.step(learning_rate * min(rate, 1))
         model.eval()
         step += 1
         # The clock has a say only from halfway, so a slow start does not change a seeded run.

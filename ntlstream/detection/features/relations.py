@@ -28,7 +28,8 @@ class Relations:
         The ridge grows as rows get scarce, and keeps rounding from looking like a broken relation.
         """
         ridge = RIDGE * (1 + 10 * len(products) / max(count, 1))
-        covariance = products / max(count, 1) + ridge * np.eye(len(products))
+        covariance = products / max(count, 1)
+        covariance[np.diag_indices_from(covariance)] += ridge
         return cls(np.asarray(np.linalg.inv(covariance), np.float64))
 
     def weights(self, targets: int) -> Floats:

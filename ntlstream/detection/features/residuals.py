@@ -9,7 +9,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Self, get_args
 
@@ -65,19 +65,21 @@ class Residuals:
 
         Rows that are `vouched` for are never held out: they may be all there is of a mode.
         """
-        tags, own = standard.shape[1], standard[normal]
-        wandering = (independent_rows(own) < WANDERS) & may_wander
+        tags = standard.shape[1]
+        wandering = (independent_rows(standard[normal]) < WANDERS) & may_wander
         steady = _detrended(standard, wandering)
         offset = np.where(wandering, np.nanmean(steady[normal], 0), 0)
         gain = np.where(wandering, 1 / np.fmax(np.nanstd(steady[normal], 0), _QUIETEST), 1)
         filled = without_holes((steady - offset) * gain, normal, _WILD, glitchy)
+        del steady
         usable = normal & lagged(normal, 1, False) & lagged(normal, LAGS, False)
 
         edges = np.searchsorted(normal.cumsum(), np.linspace(0, normal.sum(), FOLDS + 1), "right")
         edges[0] = 0
         fold = np.where(vouched, FOLDS, np.repeat(np.arange(FOLDS), np.diff(edges)))
-        parts = [_products(filled, usable & (fold == each)) for each in range(FOLDS + 1)]
-        products, count = np.sum(parts, 0), int(usable.sum())
+        # A fold's products are worked out again below: on a wide plant, all would fill the memory.
+        parts = (_products(filled, usable & (fold == each)) for each in range(FOLDS + 1))
+        products, count = reduce(np.add, parts), int(usable.sum())
         root = np.sqrt(products.diagonal()[:tags]) + 1e-9
         whole, *without = Regimes.fit(filled[usable], fold[usable], FOLDS, several=regimes)
         fitted = cls(
@@ -90,10 +92,12 @@ class Residuals:
         )
         held_out = np.empty((len(standard), len(BASES), tags), np.float32)
         for each, (start, stop) in enumerate(pairwise(edges)):
-            motion = Relations.fit(products - parts[each], int((usable & (fold != each)).sum()))
+            own = usable & (fold == each)
+            motion = Relations.fit(products - _products(filled, own), count - int(own.sum()))
             others = replace(fitted, motion_precision=motion.precision, regimes=without[each])
             for first, end in chunks(start, stop):
                 held_out[first:end] = others(standard[:end], end - first)
+            del motion, others
         return fitted, held_out
 
     def __call__(self, standard: Floats, count: int) -> Singles:

@@ -54,7 +54,8 @@ def find(history: History, period: int, share: float) -> Latent:
         return Latent(given, routine)
     unlabelled, normal = trusted & ~history.normal & ~given, history.clear_of(given)
     first = Replay.fit(history, normal, regimes=False)
-    score = _suspicion(first, normal)
+    score, actuators = _suspicion(first, normal), first.profile.kinds.are(Kind.STATE)
+    del first  # a replay is several times the size of the history
     aside = flags(_heeding(history, score, int(_MOST * trusted.sum()), SUSPECT), rows) & unlabelled
     # The worst of a kind of normal event stands out only while its milder kin are set aside too.
     # So those go back, and the rest are judged again until they hold.
@@ -65,7 +66,8 @@ def find(history: History, period: int, share: float) -> Latent:
         replay = Replay.fit(history, normal, regimes=False)
         score = _score(replay, normal)
         found = _heeding(history, score * aside, rows, CLEAR)
-        regular = _routine(found, replay, first, normal, period) & ~_meets(found, history.fault)
+        regular = _routine(found, replay, actuators, normal, period) & ~_meets(found, history.fault)
+        del replay
         routine |= flags(found[regular], rows)
         aside, before = flags(found[~regular], rows) & unlabelled, aside
         if aside.sum() >= 0.8 * before.sum():
@@ -123,14 +125,14 @@ def _can_be_fitted(history: History, normal: Flags) -> bool:
     return bool(enough and Kinds.fit(history.rows, normal, history.config).watched.any())
 
 
-def _routine(found: Ints, replay: Replay, whole: Replay, normal: Flags, period: int) -> Flags:
+def _routine(found: Ints, replay: Replay, states: Flags, normal: Flags, period: int) -> Flags:
     """A daily backwash is as rare as a fault, but it comes again and again in the same way.
 
     Regions are alike if they last about as long and are led by one tag, or show one actuator
-    state that is rare elsewhere. The actuators are those of the `whole` history.
+    state that is rare elsewhere. The tags that are `states` are those of the whole history.
     """
     lengths = found[:, 1] - found[:, 0] + 1
-    actuators = replay.rows.values[:, whole.profile.kinds.are(Kind.STATE)]
+    actuators = replay.rows.values[:, states]
     usual = [
         dict(zip(*np.unique(each, return_counts=True), strict=True)) for each in actuators[normal].T
     ]
