@@ -335,6 +335,8 @@ class Label:
     tags: tuple[str, ...] = ()
     # If it is an alert's word and no person's: how that ended, or "firing".
     alert: str | None = field(default=None, compare=False)
+    # An answer to a review. Its "normal" says that this was no fault, not that it must never alert.
+    reviewed: bool = field(default=False, compare=False)
 
     def meets(self, span: Sequence[Any]) -> bool:
         return bool(self.start <= span[1] and span[0] <= self.end)

@@ -101,12 +101,12 @@ def given(db: Database) -> list[Label]:
     One on a change or a trend gives none: it says nothing of the faults that happened meanwhile.
     """
     found = db.execute(
-        """SELECT first, last, verdict, tags, alert FROM verdicts
+        """SELECT first, last, verdict, tags, alert, query_id FROM verdicts
         LEFT JOIN alerts ON alerts.id = alert_id
         WHERE coalesce(kind, 'anomaly') = 'anomaly' ORDER BY verdicts.id"""
     )
     labels = []
-    for first, last, verdict, written, stored in found:
+    for first, last, verdict, written, stored, query in found:
         tags = json.loads(written or "[]")
         if stored is not None:
             alert = alert_bytes.decode(stored)
@@ -114,7 +114,7 @@ def given(db: Database) -> list[Label]:
             tags = (tags or alert.tags) if verdict == "normal" else []
             if tags and (others := [tag for tag in alert.tags if tag not in tags]):
                 labels.append(Label(first, last, "unfit", tuple(others)))
-        labels.append(Label(first, last, verdict, tuple(tags)))
+        labels.append(Label(first, last, verdict, tuple(tags), reviewed=query is not None))
     return labels
 
 

@@ -159,6 +159,7 @@ def test_a_review_finds_the_fault_keeps_each_answer_and_estimates(config, small_
     assert 3 < float(re.search(r"contamination: ([\d.]+)%", rest)[1]) < 25
     with reading(config) as db:
         assert [each.verdict[0] for each in verdicts.given(db)] == answers
+        assert all(each.reviewed for each in verdicts.given(db))
     assert not set(review_queue(config, small_bundle, 12).values()) & set(queue)
 
 

@@ -15,7 +15,7 @@ from ntlstream.training.history.replay import Replay
 from ntlstream.training.history.sampling import reader
 from ntlstream.training.retrain import retrain
 from ntlstream.training.suite import train
-from tests.plants import START, small_plant, works
+from tests.plants import START, small_plant, watch, works
 
 OPEN = Alert("id", "tank", "anomaly", "firing", HOUR, HOUR, None, 9, (), "model")
 CLOSED = replace(OPEN, state="resolved", ended_at=2 * HOUR, resolution="recovered")
@@ -32,16 +32,30 @@ def past_of(rows, labels):
     return Past(reader(rows), rows.tags, int(rows.time[0]), int(rows.time[-1]), labels)
 
 
-def test_a_spike_blunts_its_feature_if_vouched_for_but_not_if_familiar(small_config):
+def test_a_spike_blunts_its_feature_if_vouched_for_but_not_if_familiar_or_reviewed(small_config):
     rows = small_plant(3000, 0)
     rows.values[1500, 0] += 15
 
-    def blunted(verdict):
-        labels = [Label(rows.time[1450], rows.time[1550], verdict)]
+    def blunted(verdict, reviewed=False):
+        labels = [Label(rows.time[1450], rows.time[1550], verdict, reviewed=reviewed)]
         return (reach(rows, small_config, labels) / reach(rows, small_config))[0, :, 0].max()
 
     assert blunted("familiar") < 1.2
+    assert blunted("normal", reviewed=True) < 1.2
     assert blunted("normal") > 2
+
+
+def test_a_review_of_the_calm_just_after_a_fault_does_not_hide_the_next(works_config):
+    rows, config = works(2000, 0), works_config.trained_with(members=["lnt"])
+    rows.values[1000:1030, 2] -= 10
+    answers = [
+        Label(rows.time[first], rows.time[first + 15], verdict, reviewed=True)
+        for first, verdict in ((1005, "fault"), (1030, "normal"))
+    ]
+    later = works(600, 1, 2000)
+    later.values[300:330, 2] -= 0.6
+    alerts = watch(config, train(rows, config, labels=answers), later).alerts
+    assert [(each.started_at, each.tags[0]) for each in alerts] == [(later.time[300], "a3")]
 
 
 def test_familiar_peaks_still_count_towards_the_level(works_config):

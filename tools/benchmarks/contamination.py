@@ -13,7 +13,7 @@ from ntlstream.config.schema import Config
 from ntlstream.daemon.logs import configure_logging
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.trailing import runs
-from ntlstream.records import Flags, Label, Query, Rows
+from ntlstream.records import Flags, Label, Query, Rows, Verdict
 from ntlstream.training import review as aloe
 from ntlstream.training.suite import train
 from tools.benchmarks import plants, real_sets
@@ -81,11 +81,8 @@ def answered(dirty: Dirty, queries: list[Query]) -> list[Label]:
     time, labels = dirty.case.training.time, []
     for query in queries:
         share = dirty.truth[(time >= query.start) & (time <= query.end)].mean()
-        labels.append(
-            Label(
-                query.start, query.end, "fault" if share >= 0.5 else "unfit" if share else "normal"
-            )
-        )
+        verdict: Verdict = "fault" if share >= 0.5 else "unfit" if share else "normal"
+        labels.append(Label(query.start, query.end, verdict, reviewed=True))
     return labels
 
 

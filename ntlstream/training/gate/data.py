@@ -60,7 +60,7 @@ class TestData:
 
         return cls(
             later,
-            stretches(labels, "normal"),
+            stretches([each for each in labels if not each.reviewed], "normal"),
             stretches(general, "fault"),
             stretches(open_, "suspect"),
             stretches(open_, "unfit"),

@@ -26,8 +26,9 @@ class History:
     rows: Rows  # without the values of whatever is stopped
     usable: Flags  # has enough readings, and nobody has called it unfit
     fault: Flags  # as people have said
-    vouched: Flags  # by people, or by a model that is calm about it
-    normal: Flags  # vouched for, or familiar: it is not doubted
+    sound: Flags  # as people have said, or a model that is calm about it
+    vouched: Flags  # sound, and its like must not alert, so features are widened to cover it
+    normal: Flags  # sound, or familiar: it is not doubted
     suspect: Flags  # as an earlier model has said
     glitchy: list[str]  # tags that had readings left out
     steady: tuple[str, ...] = ()  # tags that did not wander, as an earlier model has said
@@ -47,10 +48,13 @@ class History:
         # A model that was trained on the fewest rows keeps fewer still, having left out its faults.
         fewest = MIN_ROWS // 2 if familiar.sum() >= MIN_ROWS // 2 else MIN_ROWS
         _check(usable, rows, fewest, config, " in which the plant runs" if config.runs else "")
-        fault, vouched, suspect, unfit = (
+        fault, sound, suspect, unfit = (
             marked(rows, labels, verdict) for verdict in ("fault", "normal", "suspect", "unfit")
         )
-        normal = vouched | familiar
+        # A review asks about the oddest windows, such as a fault's aftermath. To cover one would
+        # blunt its tags a hundredfold.
+        vouched = sound & marked(rows, [each for each in labels if not each.reviewed], "normal")
+        normal = sound | familiar
         _check(
             usable & ~unfit & ~fault & ~suspect,
             rows,
@@ -59,8 +63,8 @@ class History:
             " outside alerts and maintenance",
         )
         usable &= ~unfit
-        fault, vouched, normal, suspect = usable & [fault, vouched, normal, suspect]
-        return cls(config, rows, usable, fault, vouched, normal, suspect, glitchy)
+        fault, sound, vouched, normal, suspect = usable & [fault, sound, vouched, normal, suspect]
+        return cls(config, rows, usable, fault, sound, vouched, normal, suspect, glitchy)
 
     def clear_of(self, latent: Flags) -> Flags:
         """The rows to learn as normal. A fault's edges are unsure, and its effects outlast it."""
