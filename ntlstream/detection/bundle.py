@@ -90,6 +90,9 @@ class Bundle:
     reference: Rows  # a sample of complete, normal training rows, for a backtest's baselines
     memory: Rows  # blocks of them, the rare ones included, for the next retraining
     origin: Origin
+    # For a retraining to go on from: the networks with no weight, and a digest of the settings.
+    spare: Arrays
+    settings: str
 
     @cached_property
     def version(self) -> str:
@@ -125,7 +128,10 @@ class Bundle:
     def sensitivity(self, config: Config) -> Sensitivity:
         """Worked out on loading, so that a new budget needs no new model."""
         interval = config.alerts.budget.interval
-        return sensitivity(self.held_out, self.period, interval, self.origin.raised)
+        known: dict[float, Sensitivity] = vars(self).setdefault("_sensitivities", {})
+        if interval not in known:  # it takes many passes over the held-out scores
+            known[interval] = sensitivity(self.held_out, self.period, interval, self.origin.raised)
+        return known[interval]
 
     def hmm(self, config: Config) -> Hmm:
         return self.sensitivity(config).hmm
@@ -133,7 +139,7 @@ class Bundle:
     def for_scoring(self) -> Self:
         """Without its samples of rows, which are most of its size. It can no longer be saved."""
         none = Rows(np.empty(0, np.int64), self.tags, np.empty((0, len(self.tags))))
-        light = replace(self, reference=none, memory=none)
+        light = replace(self, reference=none, memory=none, spare={})
         vars(light)["version"] = self.version
         return light
 
@@ -166,7 +172,8 @@ class Bundle:
         )
         reference = Rows(arrays["reference.time"], tags, arrays["reference.values"])
         origin = from_plain(Origin, manifest["origin"])
-        bundle = cls(ensemble, arrays["held_out"], reference, memory, origin)
+        spare, settings = under("spare", arrays), manifest.get("settings", "")
+        bundle = cls(ensemble, arrays["held_out"], reference, memory, origin, spare, settings)
         vars(bundle)["version"] = hashlib.sha256(written).hexdigest()[:10]
         return bundle
 
@@ -178,6 +185,7 @@ class Bundle:
         arrays |= {"memory.held": self.memory.is_held, "held_out": self.held_out}
         for name, detector in (ensemble.detectors | {GUARDS: ensemble.guards}).items():
             arrays |= {f"{name}.{key}": each for key, each in detector.arrays().items()}
+        arrays |= {f"spare.{key}": each for key, each in self.spare.items()}
         for number, reference in enumerate(ensemble.references):
             arrays |= {f"wear{number}.{key}": each for key, each in to_arrays(reference).items()}
         # safetensors writes an array's memory as it lies, whatever its strides.
@@ -187,6 +195,7 @@ class Bundle:
             "tags": self.tags,
             "period": self.period,
             "origin": to_plain(self.origin),
+            "settings": self.settings,
             "detectors": list(ensemble.detectors),
             "weights": ensemble.weights,
             "references": len(ensemble.references),

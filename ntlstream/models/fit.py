@@ -27,7 +27,7 @@ def joint_loss(losses: Losses, labels: Tensor) -> Tensor:
 
 
 class _AdamW:
-    """Torch's own class imports its compiler, which takes as long as all the steps of a retraining."""
+    """Torch's own class imports its compiler, which takes as long as a retraining's steps."""
 
     def __init__(self, model: nn.Module) -> None:
         self._states = [

@@ -1,6 +1,7 @@
 """One round of training: choose the rows, hold back the newest, train, and ask the gate."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 
@@ -12,8 +13,9 @@ from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.features.running import while_running, with_stops
 from ntlstream.detection.features.trailing import runs
 from ntlstream.detection.profile import WINDOW
+from ntlstream.errors import UserError
 from ntlstream.records import Flags, Label, Rows
-from ntlstream.training import gate, suite
+from ntlstream.training import gate, suite, warm
 from ntlstream.training.gate import Decision
 from ntlstream.training.gate.data import JudgedRows, TestData
 from ntlstream.training.history import repeats
@@ -39,14 +41,47 @@ def retrain(
     progress: suite.Progress = suite.quietly,
     told: Told | None = None,
 ) -> tuple[Bundle, Decision]:
-    """Trains afresh on the `recorded` rows if there are any, and else goes on from the past."""
-    earlier, told = active if recorded is None else None, told or Told()
+    """Trains afresh on the `recorded` rows if there are any, and else goes on from the past.
+
+    If a warm round fails or is refused, the networks are trained from nothing after all.
+    """
+    told = told or Told()
+    if active and recorded is None:
+        told = told.after(active.origin)
+        if warm.can_go_on(active, config, past.tags, told, told.among(past.labels)):
+            with suppress(UserError):
+                candidate, decision = _round(
+                    config, active, past, None, progress, told, going_on=True
+                )
+                if decision.promoted:
+                    return candidate, replace(
+                        decision, reason=f"It goes on from {active.version}. {decision.reason}"
+                    )
+    return _round(config, active, past, recorded, progress, told, going_on=False)
+
+
+def _round(
+    config: Config,
+    active: Bundle | None,
+    past: Past,
+    recorded: Rows | None,
+    progress: suite.Progress,
+    told: Told,
+    *,
+    going_on: bool,
+) -> tuple[Bundle, Decision]:
+    earlier = active if recorded is None else None
     # Asked for now, a span may reach back beyond the training window.
     until = told.until or past.last
     span = told.since or until - config.training_window, until
-    told = told.after(earlier.origin) if earlier else told
-    said = told.among(past.labels)
-    rows = replace(past, labels=said).sample(config, span) if recorded is None else recorded
+    said, rows = told.among(past.labels), recorded
+    if rows is None and earlier and going_on:
+        known = earlier.origin.start, earlier.origin.end
+        rows = replace(past, labels=said).sample(
+            config, span, warm.most_rows(len(past.tags)), known
+        )
+    elif rows is None:
+        rows = replace(past, labels=said).sample(config, span)
     rows = told.kept(with_stops(rows, config))
     if active is None:
         first = suite.train(rows, config, progress, said)
@@ -62,7 +97,9 @@ def retrain(
     spare = running & ~marked(rows, remembered + labels + withheld, "fault", "suspect", "unfit")
     # With too few rows to spare any, it is tried on rows that it has seen.
     withheld *= int(spare.sum() >= MIN_ROWS)
-    candidate = suite.train(rows, config, progress, remembered + labels, earlier, withheld)
+    candidate = suite.train(
+        rows, config, progress, remembered + labels, earlier, withheld, going_on=going_on
+    )
     candidate = told.noted(candidate, said)
     if earlier:
         candidate = _steadied(candidate, earlier, config)
@@ -78,13 +115,12 @@ def retrain(
 
 
 def _steadied(candidate: Bundle, earlier: Bundle, config: Config) -> Bundle:
-    """Not if the earlier level rests on time that has since been called a fault."""
     then, now = earlier.origin, candidate.origin
-    if any(span not in then.confirmed and span[0] <= then.end for span in now.confirmed):
+    if warm.has_learned_a_fault(then, now.confirmed):
         return candidate
     passed = (now.end - then.end) / config.alerts.budget.interval
     raised = steadying(earlier.hmm(config), candidate.hmm(config), passed)
-    return replace(candidate, origin=replace(now, raised=raised))
+    return replace(candidate, origin=replace(now, raised=raised)) if raised else candidate
 
 
 def _later(

@@ -21,9 +21,11 @@ from ntlstream.detection.features.references import Reference, carried, complete
 from ntlstream.detection.features.running import Stops, with_stops
 from ntlstream.detection.features.trailing import held, runs, streak
 from ntlstream.detection.profile import WARM_UP, Features
+from ntlstream.detection.stored import under
 from ntlstream.errors import UserError
 from ntlstream.records import Flags, Label, Rows, Singles
 from ntlstream.times import SECOND
+from ntlstream.training import warm
 from ntlstream.training.history import latent
 from ntlstream.training.history.labels import AROUND
 from ntlstream.training.history.prepared import History, marked
@@ -33,6 +35,7 @@ from ntlstream.training.limits import MIN_ROWS, max_rows
 from ntlstream.training.networks import examples
 from ntlstream.training.networks.exposure import (
     LATENT_LABEL,
+    LEARNING_RATE,
     Batches,
     steps_for,
     train_networks,
@@ -44,6 +47,7 @@ Progress = Callable[[str, float], None]
 
 REFERENCE_ROWS = 4_000  # enough to fit a backtest's baselines, and small in a bundle
 _MOST_STEPS = 500  # the networks are small, and learn no more after that
+_TRIAL_RUNS = 16
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Fitted:
     origin: Origin
     references: tuple[Reference, ...]
     stops: Stops
+    settings: str
 
     def bundle(self) -> Bundle:
         profile, guards, weights = self.replay.profile, self.replay.guards, self.weights
@@ -74,7 +79,14 @@ class Fitted:
         ensemble = Ensemble(
             self.period, profile, guards, running, weights, calibration, self.references, self.stops
         )
-        return Bundle(ensemble, calibration(raw), self.reference, self.memory, self.origin)
+        spare = {
+            f"{name}.{key}": each
+            for name, detector in self.detectors.items()
+            if name not in running
+            for key, each in detector.arrays().items()
+        }
+        samples = self.reference, self.memory
+        return Bundle(ensemble, calibration(raw), *samples, self.origin, spare, self.settings)
 
 
 def quietly(stage: str, done: float) -> None:
@@ -88,12 +100,15 @@ def train(
     labels: Sequence[Label] = (),
     earlier: Bundle | None = None,
     withheld: Sequence[Label] = (),
+    *,
+    going_on: bool = False,
 ) -> Bundle:
-    """It keeps the `earlier` model's references for wear, and what that knew of stops.
+    """It keeps the `earlier` model's references for wear, and what that knew of stops. If it is
+    `going_on`, it also starts from that model's networks and latent labels.
 
     Of the time that is `withheld` for the gate, it learns only when the plant stopped.
     """
-    bundle = fit(rows, config, progress, labels, earlier, withheld).bundle()
+    bundle = fit(rows, config, progress, labels, earlier, withheld, going_on=going_on).bundle()
     progress("done", 1)
     return bundle
 
@@ -105,8 +120,10 @@ def fit(
     labels: Sequence[Label] = (),
     earlier: Bundle | None = None,
     withheld: Sequence[Label] = (),
+    *,
+    going_on: bool = False,
 ) -> Fitted:
-    settings = config.training
+    settings, start = config.training, earlier if going_on else None
     deadline = time.monotonic() + settings.time_limit / SECOND
     rows = with_stops(with_calculated(rows, config), config)
     _check_formulas(rows, config)
@@ -124,32 +141,46 @@ def fit(
 
     progress("looking for faults in the history", 0)
     share = 0 if settings.strategy == "blind" else settings.contamination
-    found = latent.find(history, config.period, share)
+    found = latent.carried(history, start) if start and share else None
+    found = found or latent.find(history, config.period, share)
     normal = history.clear_of(found.faults)
+    ticks = history.rows.time
+    faults = [(first, last) for first, last in ticks[runs(found.faults)].tolist()]
+    # These come before the replay, so that their copies of the rows are not held beside it.
+    memory = _memory(
+        history, normal, [*labels, *(Label(*span, "fault") for span in faults)], config
+    )
+    reference, references = _reference(history.rows[normal]), _for_wear(history, normal, earlier)
     replay = Replay.fit(history, normal).covering(found.routine & normal)
     replay = replay.with_routines(normal, history)
 
     progress("injecting faults", 0.3)
-    rng = np.random.default_rng(settings.seed)
+    # Each warm round gets other faults, or a run of them would learn the same few by heart.
+    rng = np.random.default_rng([settings.seed, int(start.version, 16)] if start else settings.seed)
     neighbours = nearest(replay.profile.residuals.correlation)
     real, weights, linear = examples.of_history(replay, neighbours, rng)
     scored = normal & (streak(history.usable | history.rows.is_stopped.all(1)) >= WARM_UP)
     # Familiar rows too: taught as normal, their peaks would vanish from what sets the level.
-    unsure = unsure_rows(linear, scored, share) & ~history.vouched & ~found.routine
+    unsure = unsure_rows(linear, scored, share) & ~history.sound & ~found.routine
     tested = _quarter(scored & ~history.normal) & scored & ~history.normal & ~unsure
+    steps = min(steps_for(int(normal.sum())), _MOST_STEPS)
+    # Networks that knew only a short history first make up the steps that they lack.
+    effort = max(warm.SHARE, 1 - steps_for(start.origin.rows) / steps) if start else 1
     injected = examples.Examples.concat(
         [
             examples.of_faults(run, neighbours)
-            for run in examples.injected(replay, scored & ~tested, rng)
+            for run in examples.injected(replay, scored & ~tested, rng, effort)
         ]
     )
     taught, label = scored & ~unsure & ~tested, LATENT_LABEL.get(settings.strategy)
     exposure = Batches(history, real, weights, injected, taught, found.faults, unsure, label, rng)
 
-    networks = _networks(config)
-    steps, taken = min(steps_for(int(normal.sum())), _MOST_STEPS), 0
+    networks, rate = _networks(config, start), warm.LEARNING_RATE if start else LEARNING_RATE
+    steps, taken = round(effort * steps), 0
     seconds = max(0.85 * (deadline - time.monotonic()), 1e-3)
-    for done in train_networks(list(networks.values()), exposure, steps, seconds, settings.device):
+    for done in train_networks(
+        list(networks.values()), exposure, steps, seconds, settings.device, rate
+    ):
         taken += 1
         progress("the networks", 0.4 + 0.4 * done)
 
@@ -157,27 +188,23 @@ def fit(
     detectors: dict[str, Detector] = {LINEAR: Linear()}
     detectors |= {name: Neural(network, neighbours) for name, network in networks.items()}
     tested = tested if tested.any() else scored
-    trial = Trial.run(detectors, islice(examples.injected(replay, tested, rng), 16), tested)
-    ticks = history.rows.time
+    tried = islice(examples.injected(replay, tested, rng), _TRIAL_RUNS)
+    trial = Trial.run(detectors, islice(tried, warm.TRIAL_RUNS if start else None), tested)
+    if start and weigh(trial) != start.ensemble.weights:  # so few faults may mislead
+        trial = Trial.run(detectors, tried, tested)
     origin = Origin(
         start=int(ticks[history.usable][0]),
         end=int(ticks[history.usable][-1]),
         rows=int(history.usable.sum()),
         strategy=settings.strategy,
         contamination=share,
-        faults=[(first, last) for first, last in ticks[runs(found.faults)].tolist()],
+        faults=faults,
         routine=[(first, last) for first, last in ticks[runs(found.routine & normal)].tolist()],
         derived=definitions(config),
         glitchy=history.glitchy,
         cut_short=taken < steps,
         recall={name: round(trial.recall({name: 1}), 3) for name in detectors},
     )
-    troubles = [*labels, *(Label(*fault, "fault") for fault in origin.faults)]
-    memory, reference = _memory(history, normal, troubles, config), _reference(history.rows[normal])
-    kinds = replay.profile.kinds
-    same = _still_defined(earlier, config) if earlier else ()
-    kept = carried(earlier.ensemble.references, same, rows.tags, kinds) if earlier else []
-    references = completed(kept, history.rows, normal, kinds, config.period)
     return Fitted(
         config.period,
         replay,
@@ -189,7 +216,18 @@ def fit(
         origin,
         references,
         stops,
+        warm.settings_digest(config),
     )
+
+
+def _for_wear(history: History, normal: Flags, earlier: Bundle | None) -> tuple[Reference, ...]:
+    config, rows = history.config, history.rows
+    kinds, same = (
+        Kinds.fit(rows, normal, config),
+        _still_defined(earlier, config) if earlier else (),
+    )
+    kept = carried(earlier.ensemble.references, same, rows.tags, kinds) if earlier else []
+    return completed(kept, rows, normal, kinds, config.period)
 
 
 def _still_defined(earlier: Bundle, config: Config) -> tuple[str, ...]:
@@ -232,7 +270,13 @@ def _check_formulas(rows: Rows, config: Config) -> None:
             )
 
 
-def _networks(config: Config) -> dict[str, torch.nn.Module]:
+def _networks(config: Config, start: Bundle | None) -> dict[str, torch.nn.Module]:
+    if start:  # as copies, since that model may be scoring
+        running = {name: each.arrays() for name, each in start.ensemble.detectors.items()}
+        return {
+            name: Neural.load(name, running.get(name) or under(name, start.spare)).network
+            for name in config.training.members
+        }
     networks: dict[str, torch.nn.Module] = {}
     with torch.random.fork_rng(devices=[]):
         for name in config.training.members:

@@ -1,9 +1,11 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from ntlstream.config.schema import Config
+from ntlstream.detection.features.residuals import LAGS, Residuals
 from ntlstream.errors import UserError
 from ntlstream.records import Rows
 from ntlstream.times import SECOND
@@ -104,3 +106,13 @@ def test_counters_of_every_kind_and_a_rare_lab_value_stay_quiet(quick_config):
     rows.values[5800:5810, 4] += 500 * np.arange(10)
     alerts = watch(quick_config, bundle, rows[1000:]).alerts
     assert [(alert.started_at, alert.tags[0]) for alert in alerts] == [(rows.time[5801], "starts")]
+
+
+def test_a_wide_plant_holds_few_of_its_large_matrices_at_once():
+    tags, every = 200, np.ones(400, bool)
+    standard, none = np.random.default_rng(0).normal(size=(400, tags)), np.zeros(tags, bool)
+    tracemalloc.start()
+    Residuals.fit(standard, none, none, every, ~every)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 9 * 8 * ((LAGS + 1) * tags) ** 2

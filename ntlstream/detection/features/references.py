@@ -83,6 +83,7 @@ class Reference:
         signal = np.where(normal[:, None], kinds.signal(kinds.fresh(rows)), np.nan)
         scaler = Scaler.fit(signal[chosen], kinds.moving & ~np.isnan(signal[chosen]).all(0))
         standard = scaler.standardise(smoothed(signal, chosen, period)).clip(-_WILD, _WILD)
+        del signal
         filled = without_holes(standard, np.ones(len(chosen), bool), _WILD)
         own, every = own & (scaler.unit > 0), np.flatnonzero(scaler.unit)
         distinct = _without_twins(filled, every[np.argsort(kinds.judged[every], kind="stable")])

@@ -45,11 +45,11 @@ class Regimes:
         for count in COUNTS if several else ():
             if len(sample) < count * max(_ROWS_A_TAG * rows.shape[1], _FEWEST_ROWS):
                 break
-            regime = cls._clustered(sample, count).regime_of(rows)
-            own = cls._held_out_error(sample, regime[::stride], fold[::stride], folds)
+            clustered = cls._clustered(sample, count)
+            own = cls._held_out_error(sample, clustered.regime_of(sample), fold[::stride], folds)
             gained = (own < _BETTER * error).sum() - (error < _BETTER * own).sum()
             if gained >= (1 if for_any else _TAGS_BETTER * (error > 0).sum()):
-                best, error = regime, own
+                best, error = clustered.regime_of(rows), own
         # Rows of no fold are vouched for. A mode that only they show has been seen once or twice.
         seen_once = 2 * np.bincount(best, fold == folds) > np.bincount(best)
         parts = (fold != each for each in range(-1, folds))

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from itertools import compress
+from itertools import compress, count
 
 import numpy as np
-from scipy.stats import poisson
+from scipy.special import pdtr
 
 from ntlstream.config.calculated import angle_parts, derived_tags, resting_on
 from ntlstream.config.schema import Config
@@ -139,7 +139,10 @@ def _budget(loud: Flags, was_loud: Flags, judged: Flags, config: Config) -> Deci
     span = int(judged.sum()) * config.period
     alerts, had = (int(judged[runs(each)[:, 0]].sum()) for each in (loud, was_loud))
     share, had_share = (float(each[judged].mean()) for each in (loud, was_loud))
-    allowed = int(poisson.ppf(0.95, span / config.alerts.budget.interval))
+    due = span / config.alerts.budget.interval
+    allowed = next(
+        each for each in count(int(due)) if pdtr(each, due) >= 0.95
+    )  # Poisson's quantile
     keeps = alerts <= max(allowed, had) and share <= had_share + MOST_IN_ALARM
     return Decision(
         keeps,

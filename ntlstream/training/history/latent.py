@@ -6,20 +6,26 @@ history, and the contamination is their upper limit: clean history gets none.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ntlstream.detection.alerting.viterbi import Hmm
+from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.calibration import Calibration
+from ntlstream.detection.detector import pooled
+from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.detectors.linear import Linear
+from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind, Kinds
 from ntlstream.detection.features.sizes import USUAL
 from ntlstream.detection.features.trailing import flags, streak
-from ntlstream.records import Flags, Floats, Ints
+from ntlstream.detection.profile import Features
+from ntlstream.records import Flags, Floats, Ints, Label, Singles
 from ntlstream.times import DAY
-from ntlstream.training.history.prepared import History
-from ntlstream.training.history.replay import Replay
+from ntlstream.training.history.prepared import History, marked
+from ntlstream.training.history.replay import Replay, parts
 from ntlstream.training.limits import MIN_ROWS
 
 SUSPECT = 3.5  # what a region's strongest quarter must score to be set aside for a second look
@@ -76,6 +82,29 @@ def find(history: History, period: int, share: float) -> Latent:
     return Latent(given | flags(_heeding(history, score * aside, quota, 0), rows) & aside, routine)
 
 
+def carried(history: History, earlier: Bundle) -> Latent | None:
+    """The `earlier` model's labels, or None if it finds a clear region that they do not cover.
+
+    It was fitted without what is new, so it does for that time what setting a region aside does.
+    """
+    ensemble, rows = earlier.ensemble, history.rows.with_tags(earlier.tags)
+    faults, routine = (
+        marked(rows, [Label(*span, "suspect") for span in spans], "suspect")
+        for spans in (earlier.origin.faults, earlier.origin.routine)
+    )
+    unlabelled = history.usable & ~history.fault & ~history.normal & ~history.suspect
+    found = Latent(history.suspect | faults & unlabelled, routine & history.usable)
+    if not (normal := history.clear_of(found.faults)).any():
+        return None
+    baseline, evidence = Baseline.new(len(rows.tags)), _evidence(ensemble.guards)
+    each = (
+        ensemble.profile.features(rows[:end], end - first, baseline) for first, end in parts(rows)
+    )
+    raw = np.concatenate([pooled(evidence(features)) for features in each])
+    score = Calibration.fit(raw[normal])(raw) * (unlabelled & ~faults & ~routine)
+    return None if len(regions(score, len(rows), CLEAR)) else found
+
+
 def regions(score: Floats, quota: int, least: float) -> Ints:
     """The first and last row of the clearest regions, as far as they fit into `quota` rows."""
     found = np.array(list(_REGIONS.regions(score)), np.int64).reshape(-1, 2)
@@ -115,9 +144,12 @@ def _suspicion(replay: Replay, normal: Flags) -> Floats:
 
 
 def _score(replay: Replay, normal: Flags) -> Floats:
-    linear, guards = Linear(), replay.guards
-    raw = replay.raw_scores(lambda each: np.maximum(linear.evidence(each), guards.evidence(each)))
+    raw = replay.raw_scores(_evidence(replay.guards))
     return Calibration.fit(raw[normal])(raw)
+
+
+def _evidence(guards: Guards) -> Callable[[Features], Singles]:
+    return lambda features: np.maximum(Linear().evidence(features), guards.evidence(features))
 
 
 def _can_be_fitted(history: History, normal: Flags) -> bool:

@@ -65,7 +65,7 @@ class Replay:
     def _with_switching(self, counted: Flags) -> Self:
         if not (actuators := self.profile.kinds.are(Kind.STATE)).any():
             return self
-        each = (self.features(first, end).z[first - end :] for first, end in self.parts())
+        each = (self.features(first, end).z[first - end :] for first, end in parts(self.rows))
         loudest = np.concatenate([np.abs(z).max((1, 2)) for z in each])
         switching = Switching.fit(self.rows.values, actuators, loudest, counted)
         return replace(self, profile=replace(self.profile, switching=switching))
@@ -89,8 +89,9 @@ class Replay:
             self.rows[:end], end - first, baseline, None, self.residuals[:end]
         )
 
-    def parts(self) -> Iterator[tuple[int, int]]:
-        return chunks(0, len(self.rows), max(_CELLS_AT_ONCE // len(self.rows.tags), 512))
-
     def raw_scores(self, evidence: Callable[[Features], Singles]) -> Floats:
-        return np.concatenate([pooled(evidence(self.features(*part))) for part in self.parts()])
+        return np.concatenate([pooled(evidence(self.features(*part))) for part in parts(self.rows)])
+
+
+def parts(rows: Rows) -> Iterator[tuple[int, int]]:
+    return chunks(0, len(rows), max(_CELLS_AT_ONCE // len(rows.tags), 512))

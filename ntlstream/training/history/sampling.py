@@ -19,9 +19,10 @@ BLOCK = 128  # ticks; several times the longest mean, so that most of a block is
 _EVEN_BLOCKS = 48  # places in the history: enough for every time of day, with few cuts
 # Shares of a sample: the plant as it runs now, and time with a verdict. Most is left for the rest.
 _NEWEST, _WANTED = 0.25, 0.15
+_FULL = 0.6  # a sample with no gaps in it has more than this of its rows
 _OCCASIONS = 4  # of each rare thing, the newest: enough for it to count as routine
 _EDGE = 3  # blocks at either end of a long occasion, where the plant changes over
-_READ_AT_ONCE = 128 * BLOCK  # ticks; bounds the memory
+_READ_AT_ONCE = 128 * BLOCK  # ticks, or a sample's worth if that is more; bounds the memory
 
 
 def reader(rows: Rows) -> Read:
@@ -29,23 +30,37 @@ def reader(rows: Rows) -> Read:
 
 
 def gather(
-    read: Read, span: Span, period: int, most: int, wanted: Sequence[Span] = (), rare: float = 0.05
+    read: Read,
+    span: Span,
+    period: int,
+    most: int,
+    wanted: Sequence[Span] = (),
+    rare: float = 0.05,
+    since: int | None = None,
 ) -> Rows:
-    """At most about `most` rows. The `wanted` spans are taken wherever they lie, newest first."""
+    """At most about `most` rows. The `wanted` spans are taken wherever they lie, newest first.
+
+    To find what is rare, every row is read. With `since`, only the later ones are.
+    """
     first, last = -(-span[0] // period), span[1] // period
     ticks = [(start // period - BLOCK // 4, end // period) for start, end in wanted]
     chosen = _within(sorted(ticks, reverse=True), int(_WANTED * most))
+    begin = span[0] if since is None else max(span[0], min(since, span[1] - most * period))
     if last - first < most:
         chosen.append((first, last))
     else:
-        numbers, extremes = _extremes(read, span, period)
-        if len(numbers) * BLOCK <= most:  # it is mostly gaps
+        numbers, extremes = _extremes(read, (begin, span[1]), period, most)
+        every = np.append(np.arange(span[0] // period // BLOCK, begin // period // BLOCK), numbers)
+        if len(every) * BLOCK <= most:  # it is mostly gaps
             chosen.append((first, last))
         else:
             chosen += _within(list(_occasions(numbers, extremes)), int(rare * most))
-            chosen += _spread(numbers, int((1 - rare - _WANTED * bool(wanted)) * most))
+            chosen += _spread(every, int((1 - rare - _WANTED * bool(wanted)) * most))
     parts = (read(start * period, end * period) for start, end in _merged(chosen))
-    return Rows.concat([part[part.has_reading] for part in parts])
+    sample = Rows.concat([part[part.has_reading] for part in parts])
+    if begin > span[0] and len(sample) < _FULL * most:  # blocks fell into gaps
+        return gather(read, span, period, most, wanted, rare)
+    return sample
 
 
 def rare_spans(rows: Rows, period: int) -> list[Span]:
@@ -83,9 +98,9 @@ def with_breaks(rows: Rows, period: int) -> Rows:
     return Rows(time, rows.tags, np.insert(rows.values, places, np.nan, 0), held, stopped)
 
 
-def _extremes(read: Read, span: Span, period: int) -> tuple[Ints, Floats]:
+def _extremes(read: Read, span: Span, period: int, most: int = 0) -> tuple[Ints, Floats]:
     """The number of each block that has readings, and there each tag's highest and minus lowest."""
-    highest, lowest, step = [], [], _READ_AT_ONCE * period
+    highest, lowest, step = [], [], max(_READ_AT_ONCE, most // BLOCK * BLOCK) * period
     for start in range(span[0] // step * step, span[1] + 1, step):
         rows = read(max(start, span[0]), min(start + step - 1, span[1]))
         if len(rows := rows[rows.has_reading]):

@@ -12,13 +12,14 @@ from ntlstream.detection.detectors.linear import Linear
 from ntlstream.detection.features.residuals import BALANCE, RECENT
 from ntlstream.detection.profile import WINDOW, Features, Profile
 from ntlstream.records import Flags, Floats, Ints, Singles
-from ntlstream.training.history.replay import Replay
+from ntlstream.training.history.replay import Replay, parts
 from ntlstream.training.networks.faults import SPACING, sprinkle
 
 _MOST_SAMPLES = 60_000  # of the history: about as many as the longest training draws
 # A sample is drawn in proportion to its linear odds to this power, since rare ones teach most.
 _HARD = 0.5
 _FAULTS = 1_200  # at most: each takes a window of features, which costs time
+_FEWEST_FAULTS = 200
 _FAULTS_AT_ONCE = 24  # in one run, so that the runs are many and lie all over the history
 _FAULT_SIZE = 5  # times a residual's size, so that faults run from 1.5 to 30 times it
 _MATERIAL = 2.5  # an injected fault that moves no feature of a tag this far gets no label
@@ -56,7 +57,7 @@ def of_history(
     replay: Replay, neighbours: Ints, rng: np.random.Generator
 ) -> tuple[Examples, Floats, Floats]:
     """A sample of the tags that stir, how much each counts, and every row's linear score."""
-    spans, parts, weights, raw = list(replay.parts()), [], [], []
+    spans, chosen, weights, raw = list(parts(replay.rows)), [], [], []
     for first, end in spans:
         features = replay.features(first, end)
         evidence, (rows, tags) = Linear().evidence(features), neural.stirring(features)
@@ -65,9 +66,9 @@ def of_history(
         priority = weight / (1 - rng.random(len(rows)))
         kept, dropped = np.split(np.argsort(-priority), [_MOST_SAMPLES // len(spans) + 1])
         weights.append(np.maximum(weight[kept], priority[dropped].max(initial=0)))
-        parts.append(_samples(features, first, neighbours, rows[kept], tags[kept], evidence))
+        chosen.append(_samples(features, first, neighbours, rows[kept], tags[kept], evidence))
         raw.append(pooled(evidence))
-    return Examples.concat(parts), np.concatenate(weights), np.concatenate(raw)
+    return Examples.concat(chosen), np.concatenate(weights), np.concatenate(raw)
 
 
 def of_faults(run: Injected, neighbours: Ints) -> Examples:
@@ -76,11 +77,14 @@ def of_faults(run: Injected, neighbours: Ints) -> Examples:
     return _samples(run.faulty, run.first, neighbours, rows[wrong], tags[wrong], evidence)
 
 
-def injected(replay: Replay, normal: Flags, rng: np.random.Generator) -> Iterator[Injected]:
+def injected(
+    replay: Replay, normal: Flags, rng: np.random.Generator, share: float = 1
+) -> Iterator[Injected]:
     """Runs from all over the history, each with faults in its normal rows."""
     profile, tags = replay.profile, len(replay.rows.tags)
     count = min(_FAULTS_AT_ONCE, max(2000 // tags, 2), len(normal) // SPACING - 1)
-    faults = min(_FAULTS, max(int(normal.sum()) // 4, 200), 100_000 // tags + 100)
+    faults = min(_FAULTS, max(int(normal.sum()) // 4, _FEWEST_FAULTS), 100_000 // tags + 100)
+    faults = max(int(share * faults), min(faults, _FEWEST_FAULTS))
     for middle in rng.choice(np.flatnonzero(normal), -(-faults // count)).tolist():
         first = min(max(middle - count * SPACING // 2, 0), len(normal) - count * SPACING)
         end = first + count * SPACING

@@ -59,9 +59,7 @@ class Batches:
         self._normal = np.flatnonzero(self.normal[rows])
         self._chances = self.weights[self._normal].cumsum()
         self._latent = np.flatnonzero(self.latent[rows] & self._culprit)
-        judged = (
-            self.history.fault[rows] & self._culprit | (self.history.vouched & self.normal)[rows]
-        )
+        judged = self.history.fault[rows] & self._culprit | (self.history.sound & self.normal)[rows]
         self._judged = np.flatnonzero(judged)
 
     def relabel(self, lnt: nn.Module) -> None:
@@ -114,11 +112,16 @@ class Batches:
 
 
 def train_networks(
-    networks: list[nn.Module], exposure: Batches, steps: int, seconds: float, device: str
+    networks: list[nn.Module],
+    exposure: Batches,
+    steps: int,
+    seconds: float,
+    device: str,
+    rate: float = LEARNING_RATE,
 ) -> Iterator[float]:
     """Alternates between the weights and the latent labels (thesis, algorithm 2). LNT is first."""
     suite, relabelled = nn.ModuleList(networks).to(device), False
-    for done in fit(suite, lambda: exposure.loss(networks, device), steps, seconds, LEARNING_RATE):
+    for done in fit(suite, lambda: exposure.loss(networks, device), steps, seconds, rate):
         if done >= RELABEL_AT and not relabelled:
             exposure.relabel(networks[0])
             relabelled = True

@@ -26,9 +26,24 @@ def test_a_sample_holds_the_newest_the_rare_the_wanted_and_every_time_of_day(mon
     assert len(np.unique(sample.time // DAY // 3)) == 10
 
 
-def test_gaps_do_not_count_against_the_limit(month):
+def test_time_that_is_known_is_sampled_without_being_read_through(month):
+    read = []
+
+    def counting(start, end):
+        read.append(end - start + 1)
+        return reader(month)(start, end)
+
+    sample = gather(counting, (0, 30 * DAY), 1, MOST, since=24 * DAY)
+    assert 0.6 * MOST < len(sample) <= MOST
+    assert sum(read) <= 6 * DAY + MOST
+    assert sample.values[sample.time > 24 * DAY, 1].sum() == 60
+    assert len(np.unique(sample.time // DAY // 3)) == 10
+
+
+@pytest.mark.parametrize("since", [None, 29 * DAY])
+def test_gaps_do_not_count_against_the_limit(month, since):
     sparse = month[month.time // DAY % 15 == 0]
-    assert len(gather(reader(sparse), (0, 30 * DAY), 1, MOST)) == len(sparse)
+    assert len(gather(reader(sparse), (0, 30 * DAY), 1, MOST, since=since)) == len(sparse)
 
 
 def test_no_window_spans_a_cut(month):

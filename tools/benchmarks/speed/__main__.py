@@ -20,6 +20,7 @@ from tools.benchmarks.speed import (
     products,
     sweep,
     tags,
+    training,
 )
 from tools.benchmarks.speed.bench import Bench
 
@@ -35,6 +36,8 @@ PARTS = {
     "rows": backtest.ten_times_the_rows,
     "tags": tags.ten_times_the_tags,
     "sweep": sweep.every_interface,
+    "retraining": training.against_training_from_nothing,
+    "wide": training.ten_times_the_tags,
 }
 
 

@@ -21,7 +21,7 @@ def ten_times_the_tags(bench: Bench) -> Iterator[str]:
     """Ten plants side by side. The difference of two backtests leaves out their start-up."""
     costs = []
     for plants in (1, 10):
-        table, folder = _side_by_side(bench, plants), bench.folder()
+        table, folder = side_by_side(bench, plants, LONG), bench.folder()
         pq.write_table(table[:TRAINED_ON], folder / "history.parquet")
         config = bench.train(f"tags{50 * plants}", folder / "history.parquet", HASTY)
         seconds = []
@@ -37,12 +37,12 @@ def ten_times_the_tags(bench: Bench) -> Iterator[str]:
     yield f"{costs[1] / costs[0]:.1f} times"
 
 
-def _side_by_side(bench: Bench, plants: int) -> pa.Table:
-    columns = {"time": pa.array((START + np.arange(LONG)) * SECOND, pa.timestamp("us"))}
+def side_by_side(bench: Bench, plants: int, rows: int) -> pa.Table:
+    columns = {"time": pa.array((START + np.arange(rows)) * SECOND, pa.timestamp("us"))}
     for plant in range(plants):
-        path = Path(bench.kept, f"unit{plant}.parquet")
+        path = Path(bench.kept, f"unit{plant}-{rows}.parquet")
         if not path.exists():
-            write_plant(path, LONG, seed=110 + plant)
+            write_plant(path, rows, seed=110 + plant)
         table = pq.read_table(path).drop_columns("time")
         columns |= {f"{tag}.{plant}": table[tag] for tag in table.column_names}
-    return pa.table(columns | {"fault": np.zeros(LONG, np.int8)})
+    return pa.table(columns | {"fault": np.zeros(rows, np.int8)})
