@@ -50,6 +50,8 @@ def run(kind: str, folder: Path, minutes: float) -> Iterator[str]:
         numbers = np.arange(1_000)
         normal = Rows(20_000 * DAY + PERIOD * numbers, TAGS, _values(numbers).astype(float))
         command(path, "train", write_recording(folder / "normal.parquet", normal))
+        if isinstance(server, OpcUaServer):
+            server.load("Works", PERIOD / 1e6)
         log = stack.enter_context((folder / "serve.log").open("w"))
         serve = [sys.executable, "-m", "ntlstream", "serve", "--config", str(path)]
         daemon = stack.enter_context(subprocess.Popen(serve, stderr=log, start_new_session=True))
@@ -61,8 +63,6 @@ def run(kind: str, folder: Path, minutes: float) -> Iterator[str]:
         if isinstance(server, Mosquitto):
             stack.callback((done := threading.Event()).set)
             threading.Thread(target=_publish, args=(server.port, done), daemon=True).start()
-        else:
-            server.load("Works", PERIOD / 1e6)
         yield from _watch(daemon.pid, minutes)
         ended = time.time_ns() // 1000
     yield from _check_rows(path, ended)
@@ -100,8 +100,9 @@ def _watch(pid: int, minutes: float) -> Iterator[str]:
 def _check_rows(path: Path, ended: int) -> Iterator[str]:
     config = load_config(path)
     rows = history.read_rows(config).with_tags(TAGS)
-    rows = rows[rows.values[:, 0] != -1]
-    right = rows.values == _values((rows.time - rows.time[0]) // PERIOD)
+    rows = rows[10:]  # in its first second, a subscription's nodes begin one by one
+    first = int(np.argmax(_values(np.arange(101))[:, 0] == rows.values[0, 0]))
+    right = rows.values == _values(first + (rows.time - rows.time[0]) // PERIOD)
     behind = (ended - rows.time[-1]) / 1e6
     print(
         f"{right.sum():,} of {right.size:,} readings are right; the last row is {behind:.1f}s old"

@@ -24,6 +24,9 @@ from tests.plant_servers import opcua_server
 from tools.broker import free_port
 from tools.sources.opcua import KINDS, PASSWORD
 
+# For what is our own doing, whichever server it is.
+on_one_server = pytest.mark.parametrize("server", ["asyncua"], indirect=True)
+
 
 @pytest.fixture(scope="module", params=KINDS)
 def server(request, tmp_path_factory):
@@ -106,6 +109,7 @@ def test_listed_nodes_come_with_their_stamps_and_status(works):
     assert (works.got("on"), works.got("mode"), works.got("c")) == ([(0, 1)], [(0, 1)], [])
 
 
+@on_one_server
 def test_a_steady_value_with_an_old_stamp_is_held_while_the_subscription_lives(works, monkeypatch):
     monkeypatch.setattr(opcua_receiver, "FIRST_CHANGE_SECONDS", 0)
     works.add(0, a=7)
@@ -133,6 +137,7 @@ def test_an_outage_is_filled_from_history_in_pages_and_in_order(works):
     assert (stamps, reader.losses, works.got("c")) == (sorted(stamps), [], [(0, 9)])
 
 
+@on_one_server
 def test_without_history_what_changed_meanwhile_is_missing_and_a_loss(works):
     works.add(0, history=True, a=0)
     works.add(0, b=0, steady=9)
@@ -172,6 +177,7 @@ def test_the_first_model_gets_the_history_that_it_needs(works):
 
 
 @pytest.mark.parametrize("removed", [True, False])
+@on_one_server
 def test_after_a_restore_history_gives_what_the_inbox_no_longer_has(works, removed):
     works.origin = int(time.time()) - 3000
     works.add(0, history=True, a=0)
@@ -188,6 +194,7 @@ def test_after_a_restore_history_gives_what_the_inbox_no_longer_has(works, remov
     assert not reader.losses
 
 
+@on_one_server
 def test_a_node_that_is_gone_does_not_stop_the_others_and_is_found_again(works, monkeypatch):
     monkeypatch.setattr(opcua_receiver, "FIRST_SEARCH_SECONDS", 0.1)
     works.add(0, a=0, b=5)
@@ -237,6 +244,7 @@ def test_each_mistake_gets_one_clear_message(works, certificates):
 
 
 @pytest.mark.parametrize("security", ["none", "sign"])
+@on_one_server
 def test_less_security_must_be_asked_for(works, security):
     works.add(0, a=4)
     reader = works.reader(security=security, **({"ca_file": None} if security == "none" else {}))
