@@ -163,7 +163,9 @@ class Timeline:
             if stamp is not None and stamp > now + CLOCK_ALLOWANCE:
                 changes.append(Change(stamp, tag, value))  # to be rejected, and told of
             elif stamp is not None and stamp > known:
-                changes.append(Change(stamp, tag, value))
+                # History may hold every sample, where the subscription gave only the changes.
+                if value != was or stamp > self.state.until or self._every_stamp:
+                    changes.append(Change(stamp, tag, value))
                 self._remember(tag, stamp, value)
             elif value != was or (stamp is None and self._every_stamp):
                 changes.append(Change(max(arrived, known), tag, value))

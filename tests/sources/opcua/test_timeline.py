@@ -62,6 +62,12 @@ def test_what_is_known_is_not_taken_again_after_a_restart(timeline):
         assert again == []
 
 
+def test_history_does_not_restate_a_value_for_rows_that_have_it(timeline):
+    timeline.as_they_happen(said((5, "a", 2)), at(5))
+    samples = said((4, "b", 1), (5, "b", 7), (6, "b", 7))
+    assert shown(timeline.from_the_past(samples, at(9))) == [(5, "b", 7), (6, "b", 7)]
+
+
 def test_keep_alives_follow_a_plant_clock_that_is_an_hour_behind():
     timeline = Timeline(CONFIG, [])
     timeline.begin([], changes := said((-3600, "a", 1)), at(0))
