@@ -1,7 +1,7 @@
 """What training costs: a daily round beside one from nothing, and a plant of 1,000 tags."""
 
-import os
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +19,13 @@ from tools.benchmarks.speed.tags import side_by_side
 from tools.benchmarks.week import write_plant
 
 DAYS, ROWS = 7, 12_000
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 def against_training_from_nothing(bench: Bench) -> Iterator[str]:
@@ -83,9 +90,8 @@ def _plant_file(bench: Bench) -> Path:
 def _trained(plant_file: Path, *recordings: Path) -> tuple[float, float]:
     """The CPU seconds of the whole command, and its peak gigabytes."""
     command = [*NTLSTREAM, "train", "--config", *map(str, (plant_file, *recordings))]
-    log = plant_file.with_name("train.log")
-    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(log.read_text())
-    return used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e9
+    done = subprocess.run([sys.executable, "-c", _MEASURE, *command], capture_output=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr.decode())
+    seconds, kilobytes = map(float, done.stdout.split()[-2:])
+    return seconds, kilobytes * 1024 / 1e9
