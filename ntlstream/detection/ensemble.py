@@ -29,6 +29,7 @@ class Assessment:
     features: Features
     evidence: Singles  # (rows, tags), in nats
     guarded: Flags  # (rows, tags): where a guard gave that evidence
+    by_rule: Singles  # (rows, rules, tags): the guards' evidence, also of tags that are set aside
     past_limit: Flags  # (rows, tags)
     score: Floats  # NaN unless the status is OK or a limit is passed
     ddcl: Floats
@@ -72,7 +73,7 @@ class Assessor:
 
     ensemble: Ensemble
     window: Window
-    guards: Singles
+    by_rule: Singles
     past_limit: Flags
     status: Codes
 
@@ -88,16 +89,16 @@ class Assessor:
             if rows.stopped is not None and past.any():
                 held = beyond(values, ensemble.stops.limits(limits, rows.tags))
                 past &= held | ~rows.stopped[-count:]
-        guards, status = ensemble.guards.evidence(window), ensemble.profile.status(rows, count)
-        return cls(ensemble, window, guards, past, status)
+        by_rule = ensemble.guards.by_rule(window).transpose(1, 0, 2)
+        return cls(ensemble, window, by_rule, past, ensemble.profile.status(rows, count))
 
     def part(self, later: int, count: int) -> Self:
         own = slice(len(self.status) - later - count, len(self.status) - later)
-        window, guards = self.window.part(later, count), self.guards[own]
-        return type(self)(self.ensemble, window, guards, self.past_limit[own], self.status[own])
+        window, by_rule = self.window.part(later, count), self.by_rule[own]
+        return type(self)(self.ensemble, window, by_rule, self.past_limit[own], self.status[own])
 
     def without(self, aside: Flags | None) -> Assessment:
-        ensemble, guards, past = self.ensemble, self.guards, self.past_limit
+        ensemble, guards, past = self.ensemble, self.by_rule.max(1), self.past_limit
         features = ensemble.profile.features_of(self.window, aside)
         if aside is not None:
             guards, past = guards * ~aside, past & ~aside
@@ -109,7 +110,7 @@ class Assessor:
         score[unscored] = ddcl[unscored] = np.nan
         if past.any():
             score[past.any(1)] = LIMIT_SCORE
-        return Assessment(features, evidence, guarded, past, score, ddcl, self.status)
+        return Assessment(features, evidence, guarded, self.by_rule, past, score, ddcl, self.status)
 
 
 def fuse(

@@ -45,3 +45,15 @@ def test_normal_rows_score_low_however_wide_the_plant_and_a_fault_stays_high(tag
     assert 0.3 < np.median(calibration(pooled(evidence))) < 1.4
     evidence[:, 0] = 20
     assert calibration(pooled(evidence)).min() > 7
+
+
+def test_the_guards_are_asked_once_however_many_tags_they_blame(
+    small_config, small_bundle, monkeypatch
+):
+    by_rule, asked = Guards.by_rule, []
+    monkeypatch.setattr(Guards, "by_rule", lambda *each: asked.append(1) or by_rule(*each))
+    rows = small_plant(400, 2)
+    rows.values[100:, :3] = rows.values[100, :3]
+    (alert,) = watch(small_config, small_bundle, rows).alerts
+    assert "frozen" in {item.reason for item in alert.evidence}
+    assert len(asked) <= 4

@@ -55,16 +55,18 @@ class Anomaly:
     def explain(self, explainer: Explainer, row: int, period: int) -> None:
         """Adds a row's evidence."""
         tags, strengths = explainer.rows.tags, explainer.strengths(row)
-        own = [(tags.index(tag), strengths[tags.index(tag)]) for tag in self.tags if tag in tags]
+        columns = {tag: column for column, tag in enumerate(tags)}
+        own = [(columns[tag], strengths[columns[tag]]) for tag in self.tags if tag in columns]
         age = (self.explained_at - self.alert.detected_at) / period
         found = dict(explainer.suspects(row)) | dict(own)
         blamed = [column for column, strength in found.items() if strength > _CALM]
         if not self.blames:
             blamed = list(dict.fromkeys([*list(found)[:1], *blamed]))
+        known = {(each.evidence.tag, each.evidence.reason): each for each in self.blames}
         for column, item in zip(blamed, explainer.evidence(row, blamed), strict=True):
             weight: float = _FIRST if item.tag == next(iter(self.tags), None) else 1
             weight *= (1 if item.tag in self.tags else _ECHO) * _EARLY / max(age, _EARLY)
-            self._blame(item, float(found[column]), weight)
+            self._blame(known.get((item.tag, item.reason)), item, float(found[column]), weight)
         for column, strength in own:
             tag = tags[column]
             self.tags[tag] = 0 if strength > _CALM else self.tags[tag] + 1
@@ -72,9 +74,9 @@ class Anomaly:
                 del self.tags[tag]
         self.alert = replace(self.alert, evidence=ranked(self.blames, self.tags))
 
-    def _blame(self, evidence: Evidence, strength: float, weight: float) -> None:
-        key = evidence.tag, evidence.reason
-        blame = next((b for b in self.blames if (b.evidence.tag, b.evidence.reason) == key), None)
+    def _blame(
+        self, blame: Blame | None, evidence: Evidence, strength: float, weight: float
+    ) -> None:
         if blame is None:
             self.blames.append(blame := Blame(evidence, strength))
         # A clear step up, so that the last bits of a steady score do not pick the tick.

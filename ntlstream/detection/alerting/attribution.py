@@ -103,7 +103,7 @@ class Explainer:
 
     def _guarded(self, plain: Evidence, row: int, column: int) -> Evidence:
         guards, features = self.ensemble.guards, self.found.features
-        rule, back = guards.by_rule(features)[:, row, column].argmax(), row - features.count
+        rule, back = self.found.by_rule[row, :, column].argmax(), row - features.count
         if rule == Rule.FROZEN:
             values = self.rows.values[: back + 1 or None, column][-guards.context :]
             run = int(streak((values == plain.value) | np.isnan(values))[-1]) - 1

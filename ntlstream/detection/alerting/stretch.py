@@ -42,7 +42,8 @@ class Stretch:
         )
 
     def mask(self, tags: Collection[str]) -> Flags:
-        return np.array([tag in tags for tag in self.rows.tags])
+        chosen = set(tags)
+        return np.array([tag in chosen for tag in self.rows.tags])
 
     def tick(self, row: int) -> int:
         return int(self.rows.time.item(row - self.count))

@@ -77,7 +77,7 @@ class Relations:
 
     def _implied(self, filled: Floats, holes: Ints) -> Floats:
         theirs = self.precision[holes]
-        return np.asarray(-(filled @ theirs.T) @ np.linalg.inv(theirs[:, holes]))
+        return np.asarray(-np.linalg.solve(theirs[:, holes], theirs @ filled.T).T)
 
 
 def without_holes(
