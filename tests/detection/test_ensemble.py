@@ -5,8 +5,10 @@ import pytest
 
 from ntlstream.detection.calibration import Calibration
 from ntlstream.detection.detector import pooled
+from ntlstream.detection.detectors.guards import Guards
 from ntlstream.detection.ensemble import fuse
 from ntlstream.detection.features.baseline import Baseline
+from tests.plants import small_plant, watch
 
 
 def fused(linear, lnt, guards, baseline=None):
