@@ -270,7 +270,7 @@ def _check_formulas(rows: Rows, config: Config) -> None:
             )
 
 
-def _networks(config: Config, start: Bundle | None) -> dict[str, torch.nn.Module]:
+def _networks(config: Config, start: Bundle | None = None) -> dict[str, torch.nn.Module]:
     if start:  # as copies, since that model may be scoring
         running = {name: each.arrays() for name, each in start.ensemble.detectors.items()}
         return {
