@@ -54,13 +54,15 @@ def check(config_path: Path) -> None:
 
 def _of_the_source(sample: "Sample", config: "Config") -> Iterator[str]:
     from ntlstream.sources.names import TagNames
+    from ntlstream.sources.payloads.topic_owners import remedy
     from ntlstream.sources.sample import names_on_several_topics
 
+    assert config.source
     yield from sample.remarks
     if shared := names_on_several_topics(sample, config):
         yield (
-            f"{PROBLEM}several topics bring {some(shared)}, and their values would be mixed. Set "
-            "source.payload.names: topic, or leave those out with files.ignore_columns."
+            f"{PROBLEM}several topics bring {some(shared)}, and only one would be read. "
+            f"{remedy(config.source)}."
         )
     tag_of = TagNames(config).tag
     units = {tag_of(name): each.get("unit") for name, each in sample.described.items()}

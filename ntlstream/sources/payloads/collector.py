@@ -95,6 +95,10 @@ class Collector:
         ]
         self._message_start = len(self._tag)
 
+    def is_reading(self, name: str, value: Any) -> bool:
+        """Whether the name is a tag's, and the value stands for a number."""
+        return self._index(name) >= 0 and math.isfinite(self._number(name, value))
+
     def end_message(self) -> None:
         start, self._message_start = self._message_start, len(self._tag)
         if self._message_start - start > 1:

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
+from math import isnan
 from operator import itemgetter, lt
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from ntlstream.sources.payloads.liveness import Liveness, Stamped
 from ntlstream.sources.payloads.mapper import USUAL_QUALITY, Mapper
 from ntlstream.sources.payloads.message import LossError, Parser, RawMessage, Sent, UnreadableError
 from ntlstream.sources.payloads.message_stamps import MessageStamps
+from ntlstream.sources.payloads.topic_owners import topic_owners
 from ntlstream.stream.words import meanings
 from ntlstream.times import HOUR, format_instant
 
@@ -26,7 +30,7 @@ MAX_SAMPLE = 512
 
 class MessageDecoder:
     def __init__(self, config: Config, partition: str, parser: Parser, live: bool = False) -> None:
-        """Only a `live` decoder gives `ALIVE` marks."""
+        """Only a `live` decoder gives `ALIVE` marks, and keeps MQTT topics from being mixed."""
         self.unused = Unused()
         self.losses: list[str] = []  # messages that never arrived, in words; the caller empties it
         self._config = config
@@ -34,6 +38,7 @@ class MessageDecoder:
         self._stamps = MessageStamps(payload, config.files.timezone)
         lateness = config.source.lateness if config.source else 0
         self._liveness = Liveness(lateness) if live and config.by_exception else None
+        self._owners = topic_owners(config) if live else None
         self._partition = partition
         self._parsers = parser, Mapper(PayloadSettings())
         self._mapper = parser if isinstance(parser, Mapper) else None
@@ -57,7 +62,7 @@ class MessageDecoder:
         self._stamps.now = not_after - CLOCK_ALLOWANCE
         texts = [each.value for each in messages if not each.replayed]
         usual = 0 < len(texts) == len(messages) and max(map(len, texts)) <= MAX_BYTES
-        if usual and (readings := self._as_flat_rows(texts, not_after, received)):
+        if usual and (readings := self._as_flat_rows(messages, texts, not_after, received)):
             return readings, []
         collector = Collector(self._names, self._words, self.unused)
         self._problems = {}
@@ -65,6 +70,8 @@ class MessageDecoder:
             self._collect(collector, messages, not_after)
         if self._gateway_names:
             self._gateway_names.save()
+        if self._owners:
+            self._owners.save()
         if len(texts) == len(messages):
             self._prepare_flat_rows(*collector.layout, collector.tags)
         readings = collector.readings(self._partition, received, self._config.by_exception)
@@ -89,6 +96,10 @@ class MessageDecoder:
         sent: list[Sent],
         not_after: int,
     ) -> None:
+        if self._owners:
+            owned = [(t, self._owned(collector, message, t, values)) for t, values in groups]
+            if groups and not (groups := [each for each in owned if each[1]]):
+                return
         for time, values in groups:
             collector.add(time, values)
             self._stamps.previous = time
@@ -97,20 +108,35 @@ class MessageDecoder:
             for time, names in self._marks(self._liveness, message, groups, sent, not_after):
                 collector.mark(time, names)
 
+    def _owned(
+        self, collector: Collector, message: RawMessage, time: int, values: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The values but for those whose names are another topic's, which are rejected."""
+        assert self._owners
+        if not (refused := self._owners.refused(message.key, time, values, collector.is_reading)):
+            return values
+        if lost := [name for name in refused if collector.is_reading(name, values[name])]:
+            detail = self._owners.in_words(message.key, lost[0], refused[lost[0]])
+            self._reject("mixed", detail, message, len(lost))
+        return {name: value for name, value in values.items() if name not in refused}
+
     def _collect_lone_readings(
         self, collector: Collector, messages: Sequence[RawMessage], not_after: int
     ) -> bool:
         found = self._mapper and self._mapper.lone_readings(messages)
         if not found or not (times := self._times(found.stamps, not_after)):
             return False
+        each = zip(messages, times, found.names, found.values, strict=True)
         if self._liveness:
-            for message, time, name, value in zip(
-                messages, times, found.names, found.values, strict=True
-            ):
+            for message, time, name, value in each:
                 self._collect_message(collector, message, [(time, {name: value})], [], not_after)
-        else:
-            collector.add_each(times, found.names, found.values)
-            self._stamps.previous = times[-1]
+            return True
+        self._stamps.previous, names, values = times[-1], found.names, found.values
+        if self._owners:
+            kept = [self._owned(collector, m, time, {name: v}) for m, time, name, v in each]
+            times, names = list(compress(times, kept)), list(compress(names, kept))
+            values = list(compress(values, kept))
+        collector.add_each(times, names, values)
         return True
 
     def _times(self, stamps: list[object], not_after: int) -> list[int] | None:
@@ -134,16 +160,28 @@ class MessageDecoder:
         self._last_names = names
 
     def _as_flat_rows(
-        self, texts: list[bytes], not_after: int, received: int | None
+        self,
+        messages: Sequence[RawMessage],
+        texts: list[bytes],
+        not_after: int,
+        received: int | None,
     ) -> Readings | None:
         if not self._flat:
             return None
-        rows, tags, places = self._flat
+        (rows, tags, places), key = self._flat, messages[0].key
+        if self._owners and not (
+            all(each.key == key for each in messages) and self._owners.is_alone(key, rows.names)
+        ):
+            return None
         if not (found := rows.read(texts)) or not (times := self._times(found[0], not_after)):
             return None
         if self._liveness and not all(map(lt, [self._stamps.previous or 0, *times], times)):
             return None  # some are restated
         self._stamps.previous, value = times[-1], found[1]
+        if self._owners:  # the last row shows until when this topic has brought the names
+            last = zip(rows.names, value[-len(places) :].tolist(), places.tolist(), strict=True)
+            known = {name: each for name, each, place in last if place >= 0 and not isnan(each)}
+            self._owners.refused(key, times[-1], known, lambda *_: True)
         time = np.array(times, np.int64).repeat(len(places))
         tag = np.tile(places, len(times)) if len(times) > 1 else places.copy()
         readings = Readings(self._partition, tags, time, tag, value, received)

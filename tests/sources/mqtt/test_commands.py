@@ -79,12 +79,17 @@ def test_check_leaves_the_daemons_session_alone_and_names_mixed_devices(tmp_path
     own = {"host": "127.0.0.1", "port": broker.port, "topics": "plant/#", "client_id": "ours"}
     with (reader := Reader(tmp_path, {"mqtt": own})).open():
         pass
-    with publishing(broker, lambda n: [(f"plant/{p}", {"time": T0 + n, "a": n}) for p in "pq"]):
+
+    def devices(n):
+        return [("plant/p", {"time": T0 + n, "a": n}), ("plant/q", {"time": T0 + n, "a": 1000})]
+
+    with publishing(broker, devices):
         result = CliRunner().invoke(main, ["check", "--config", str(reader.path)])
     assert "Problem: several topics bring a" in result.stdout
     with reader.open():
         reader.until_value("a", 3)
-    assert (reader.values("a")[:4], reader.losses) == ([0, 0, 1, 1], [])
+    assert (reader.values("a")[:4], reader.losses) == ([0, 1, 2, 3], [])
+    assert "plant/p and plant/q both bring" in reader.rejections[0].detail
 
 
 def write(path, source, plant="p"):
