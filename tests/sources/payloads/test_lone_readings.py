@@ -54,7 +54,7 @@ def test_the_mapper_reads_them_the_same(payload, changes, messages):
     config = settings(payload, **changes)
 
     def read():
-        parser = parser_for(config.source.payload, config.state_dir)
+        parser = parser_for(config.source, config.state_dir)
         decoder = MessageDecoder(config, "t/0", parser, live=True)
         batches = [decoder.decode(messages, (T0 + 100) * SECOND) for _ in range(2)]
         return [(vars(found), rejections) for found, rejections in batches], decoder.unused
