@@ -108,7 +108,10 @@ class Monitor:
 
     def snapshot(self) -> bytes:
         """All but the buffer, whose rows are in the history already."""
-        return snapshot.encode(self._grid.snapshot(), self._state)
+        if (foresight := self._foresight) and not foresight.packed:
+            foresight.packed = snapshot.pack(self._state)
+        packed = foresight.packed if foresight else None
+        return snapshot.encode(self._grid.snapshot(), self._state, packed)
 
     def restore(self, stored: bytes, recent: Rows) -> None:
         """`recent` holds the last `CONTEXT` rows that were handed out before the snapshot."""

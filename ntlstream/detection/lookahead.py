@@ -29,6 +29,7 @@ class Foresight:
     scores: Scores
     state: WatchState  # after the last row
     outcome: Outcome  # of the last row
+    packed: bytes = b""  # the state that stays behind, for snapshots
 
     @classmethod
     def of(cls, watch: Watch, state: WatchState, recent: Rows, count: int, said: Said) -> Self:

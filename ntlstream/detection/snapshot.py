@@ -16,19 +16,30 @@ FORMAT = 2
 _CRITICAL_IN_FORMAT_1 = 10.0  # a peak score
 
 
-def encode(grid: bytes, state: WatchState) -> bytes:
-    packed = msgspec.msgpack.encode({"grid": grid, "watch": to_plain(state)})
-    return bytes([FORMAT]) + bytes(lz4.block.compress(packed))
+def encode(grid: bytes, state: WatchState, packed: bytes | None = None) -> bytes:
+    """`packed` is `pack(state)`, if the caller has kept it."""
+    parts = {
+        "grid": lz4.block.compress(grid),
+        "watch": packed or pack(state),
+        "behind": state.behind,
+    }
+    return bytes([FORMAT]) + msgspec.msgpack.encode(parts)
+
+
+def pack(state: WatchState) -> bytes:
+    """All but `behind`, which alone changes while rows take their scores from a foresight."""
+    return bytes(lz4.block.compress(msgspec.msgpack.encode(to_plain(state) | {"behind": 0})))
 
 
 def decode(snapshot: bytes) -> tuple[bytes, WatchState]:
     if snapshot[0] > FORMAT:
         raise UserError("The stored state is from a later release of ntlstream. Upgrade.")
+    parts = msgspec.msgpack.decode(snapshot[1:])
     if snapshot[0] == 1:
-        parts = msgspec.msgpack.decode(snapshot[1:])
         return parts["grid"], _from_format_1(parts["alerts"])
-    parts = msgspec.msgpack.decode(lz4.block.decompress(snapshot[1:]))
-    return parts["grid"], from_plain(WatchState, parts["watch"])
+    watch = msgspec.msgpack.decode(lz4.block.decompress(parts["watch"]))
+    state = from_plain(WatchState, watch | {"behind": parts["behind"]})
+    return lz4.block.decompress(parts["grid"]), state
 
 
 def _from_format_1(alerts: dict[str, Any]) -> WatchState:

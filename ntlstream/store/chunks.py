@@ -1,9 +1,9 @@
 """Recent rows and scores, as packed arrays in SQLite. Each step adds a chunk, or a few."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import structlog
@@ -29,14 +29,20 @@ _INSERT = f"INSERT INTO chunks ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?
 log = structlog.get_logger()
 
 
-def append(db: Database, rows: Rows, scores: Scores) -> None:
+class Chunk(NamedTuple):
+    tags: bytes  # as `tag_sets` holds them
+    extent: tuple[int, int, int, int, int]  # first, last, day, rows and usable
+    model_version: str | None
+    arrays: tuple[bytes, bytes, bytes | None]
+
+
+def pack(rows: Rows, scores: Scores) -> Iterator[Chunk]:
     if not len(rows):
         return
     packed = np.empty(len(rows), _PACKED)
     for name in _PACKED.names or ():
         packed[name] = getattr(scores, name)
-    tags = tag_set(db, rows.tags)
-    usable, first = rows.has_reading, 0
+    tags, usable, first = _encoded(rows.tags), rows.has_reading, 0
     while first < len(rows):
         start = int(rows.time[first])
         stop = min(first + _block_rows(rows.tags), len(rows))
@@ -44,11 +50,18 @@ def append(db: Database, rows: Rows, scores: Scores) -> None:
             stop = int(rows.time.searchsorted(midnight))
         part = rows[first:stop]
         counts = stop - first, int(np.count_nonzero(usable[first:stop]))
-        header = start, int(part.time[-1]), start // DAY, *counts, tags, scores.model_version
         values = np.asarray(part.values, "<f8").tobytes()
         arrays = packed[first:stop].tobytes(), values, pack_held(part)
-        db.execute(_INSERT, (*header, _checksum(header, *arrays), *arrays))
+        yield Chunk(
+            tags, (start, int(part.time[-1]), start // DAY, *counts), scores.model_version, arrays
+        )
         first = stop
+
+
+def append(db: Database, chunks: Iterable[Chunk]) -> None:
+    for chunk in chunks:
+        header = *chunk.extent, _number_of(db, chunk.tags), chunk.model_version
+        db.execute(_INSERT, (*header, _checksum(header, *chunk.arrays), *chunk.arrays))
 
 
 def read(
@@ -101,13 +114,17 @@ def all_tags(db: Database) -> tuple[str, ...]:
 
 def tag_set(db: Database, tags: tuple[str, ...]) -> int:
     """Its number, which a new one is given."""
-    names = (stamped(json.dumps(tags).encode()),)
-    found = db.execute("SELECT id FROM tag_sets WHERE tags = ?", names).fetchone()
-    return int(
-        found[0]
-        if found
-        else db.execute("INSERT INTO tag_sets (tags) VALUES (?)", names).lastrowid or 0
-    )
+    return _number_of(db, _encoded(tags))
+
+
+def _encoded(tags: tuple[str, ...]) -> bytes:
+    return stamped(json.dumps(tags).encode())
+
+
+def _number_of(db: Database, tags: bytes) -> int:
+    if found := db.execute("SELECT id FROM tag_sets WHERE tags = ?", (tags,)).fetchone():
+        return int(found[0])
+    return db.execute("INSERT INTO tag_sets (tags) VALUES (?)", (tags,)).lastrowid or 0
 
 
 def _checksum(header: Sequence[object], scores: bytes, readings: bytes, held: bytes | None) -> int:

@@ -20,16 +20,25 @@ class Checkpoint:
     model_version: str | None
 
 
+def pack(steps: Sequence[Step]) -> list[chunks.Chunk]:
+    return [chunk for step in steps for chunk in chunks.pack(step.rows, step.scores)]
+
+
 def commit(
-    db: Database, checkpoint: Checkpoint, steps: Sequence[Step], channels: Collection[str]
+    db: Database,
+    checkpoint: Checkpoint,
+    steps: Sequence[Step],
+    channels: Collection[str],
+    packed: list[chunks.Chunk] | None = None,
 ) -> None:
+    """`packed` is `pack(steps)`, from a caller that has worked it out in another thread."""
     with transaction(db):
         db.execute(
             "REPLACE INTO checkpoint (one, model_version, content) VALUES (1, ?, ?)",
             (checkpoint.model_version, _encode(checkpoint)),
         )
+        chunks.append(db, pack(steps) if packed is None else packed)
         for step in steps:
-            chunks.append(db, step.rows, step.scores)
             for alert in step.alerts:
                 alerts.save(db, alert)
             for notice in step.notices:

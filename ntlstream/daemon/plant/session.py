@@ -58,7 +58,8 @@ class Session:
         self._config, self._db, self._report, self._channels = config, db, report, channels
         self._runtime, self._clock = runtime, runtime.clock
         stored, self._file = state.last_checkpoint(db), identity(config)
-        self._models = ModelWatch(config, db, stored.model_version if stored else None, self._clock)
+        serving = stored.model_version if stored else None
+        self._models = models = ModelWatch(config, db, serving, self._clock)
         self._monitor = Monitor(config, self._models.bundle)
         context = history.newest_rows(config, CONTEXT)
         if stored:
@@ -67,10 +68,9 @@ class Session:
         self._reported = dict(self._positions)
         self._stored = None if must_write else stored
         self.resume = StoredState(
-            dict(self._positions), history.newest_tick(db), lambda: self._models.tags, context.tags
+            dict(self._positions), history.newest_tick(db), lambda: models.tags, context.tags
         )
         self.stopping = False  # once set, the next turn commits and is the last
-        self.phases = self._poll, self._step, self._take_snapshot, self._look_ahead
         self._batch = Batch([], [], {}, False)
         self._steps: list[Step] = []  # since the last commit
         self._behind = self._last = False
@@ -79,6 +79,10 @@ class Session:
         self._seen_version: int | None = None
         self._suspension_ends: float = math.inf
         self._heed_others()
+
+    @property
+    def phases(self) -> tuple[Callable[[], None], ...]:
+        return self._poll, self._step, self._take_snapshot, self._pack, self._look_ahead
 
     def _poll(self) -> None:
         self._last = self.stopping
@@ -102,6 +106,22 @@ class Session:
             snapshot, version = self._monitor.snapshot(), self._models.version
             self._reached = state.Checkpoint(dict(self._positions), snapshot, version)
 
+    def _pack(self) -> None:
+        """Python runs several times slower between a commit's system calls than here."""
+        if self._reached:
+            batch, models = self._batch, self._models
+            self._packed = state.pack(self._steps)
+            self._progress = Progress(
+                self._steps,
+                batch.caught_up,
+                models.version,
+                self._watched,
+                batch.trouble,
+                models.damage,
+                senders=_without(self._monitor.senders, self._suspended),
+                heard=self._positions != self._reported,
+            )
+
     def _look_ahead(self) -> None:
         """Not with a backlog, which is scored in bulk anyway, and never in a notice's way."""
         if not (self._behind or self._last or (self._steps and self._steps[-1].notices)):
@@ -112,30 +132,19 @@ class Session:
         reached, self._reached = self._reached, None
         if reached is None:
             return 0 if self._behind else self._commit_at - self._clock.monotonic()
-        steps, batch, self._steps = self._steps, self._batch, []
-        if batch.losses:
-            steps[-1] = self._with_loss(steps[-1], batch.losses)
+        steps, self._steps = self._progress.steps, []
+        if losses := self._batch.losses:
+            steps[-1] = self._with_loss(steps[-1], losses)
         if identity(self._config) != self._file:  # SQLite would write to the deleted file
             raise UserError(
                 f"{self._config.state_dir}: state.db was removed or replaced while in use. "
                 "Stop the daemon before you change this folder."
             )
         if steps or reached != self._stored:
-            state.commit(self._db, reached, steps, self._channels)
+            state.commit(self._db, reached, steps, self._channels, self._packed)
             self.source.committed(reached.positions)
             self._stored = reached
-        self._report(
-            Progress(
-                steps,
-                batch.caught_up,
-                self._models.version,
-                self._watched,
-                batch.trouble,
-                self._models.damage,
-                senders=_without(self._monitor.senders, self._suspended),
-                heard=reached.positions != self._reported,
-            )
-        )
+        self._report(self._progress)
         self._reported = reached.positions
         if self._last:
             return None

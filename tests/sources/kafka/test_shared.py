@@ -1,5 +1,6 @@
 """Plants that share a consumer, against a real broker."""
 
+import threading
 import time
 import uuid
 from contextlib import ExitStack, closing
@@ -76,6 +77,20 @@ def test_one_consumer_gives_each_plant_its_own_rows_as_plants_come_and_go(plants
     assert readers[1].values(8)[4:] == [4, 5, 6, 7]
     assert plants.reader(topics[0], readers[0].batch.positions).values(4) == [4, 5, 6, 7]
     assert len(plants.consumers) == 1
+
+
+def test_a_plant_is_woken_by_its_own_messages_alone(plants):
+    topics, sources, woken = plants.topics(2), [], [threading.Event(), threading.Event()]
+    for topic, event in zip(topics, woken, strict=True):
+        config, stored = settings(plants.address, topic), StoredState(wake=event.set)
+        sources.append(
+            plants.stack.enter_context(closing(KafkaSource(config, stored, plants.shared)))
+        )
+        sources[-1].poll(0)
+    plants.send(topics[1], [row(0)])
+    assert woken[1].wait(60)
+    assert sources[1].poll(0).positions[f"{topics[1]}/0"] == 1
+    assert not woken[0].is_set()
 
 
 def test_two_plants_read_one_topic_each_from_its_own_position(plants):

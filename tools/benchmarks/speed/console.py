@@ -160,7 +160,7 @@ def store_a_month(bench: Bench, path: Path) -> None:
         rows = Rows(seconds * SECOND, tuple(tags), values[seconds % MILLION])
         (score, ddcl), alerting = rng.exponential(size=(2, count)), np.zeros(count, bool)
         scores = Scores(rows.time, score, ddcl, alerting, np.zeros(count, np.uint8), model)
-        chunks.append(db, rows, scores)
+        chunks.append(db, chunks.pack(rows, scores))
 
     with writing(config) as db:
         model = registry.active_version(db)
