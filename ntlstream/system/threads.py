@@ -43,8 +43,13 @@ class Pool:
     def submit(self, job: Callable[[], None]) -> None:
         """The job must not raise."""
         self._jobs.put(job)
-        if not self._take_idle():
+        if self._take_idle():
+            return
+        try:
             threading.Thread(target=self._work, name=self._name, daemon=True).start()
+        except RuntimeError:  # the system allows no more, so the job waits for one of the others
+            with self._lock:
+                self._idle -= 1
 
     def _take_idle(self) -> bool:
         with self._lock:
