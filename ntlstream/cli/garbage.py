@@ -15,7 +15,7 @@ def put_off_full_collections() -> None:
 
     def as_usual(phase: str, info: dict[str, int]) -> None:
         if info["generation"] == 2:
-            gc.set_threshold(*usual)
+            gc.set_threshold(*gc.get_threshold()[:2], usual[2])
             gc.callbacks.remove(as_usual)
 
     gc.set_threshold(*usual[:2], _FIRST_FULL_AFTER)

@@ -65,7 +65,11 @@ class RunningPlant:
         ]
         self.health = PlantHealth(config, clock, runtime.shadow)
         self._prepare()
-        self._worker = Worker(config, open_source, self._queue_report, channels.keys(), runtime)
+        self._worker = Worker(
+            config, open_source, self._queue_report, channels.keys(), runtime, self._drop_spare
+        )
+        self._caught_up = asyncio.Event()  # once, since the start
+        self._spare_dropped = False
         self.trainer = Trainer(config, config_path, runtime)
         self._archiver = Archiver(config, runtime.archiving, self._in_thread, clock)
         self._store = Spare(config)
@@ -164,14 +168,25 @@ class RunningPlant:
         future.add_done_callback(self.threads.discard)
         return future
 
+    def _drop_spare(self) -> None:
+        """What an open connection has cached can hide damage from the checkup."""
+        self._spare_dropped = True
+        self._in_thread(self._store.close)
+
     async def _check(self) -> None:
+        """Also once it has caught up, as a daemon in a crash loop may not live to the next."""
         while True:
+            sooner = asyncio.Event() if self._caught_up.is_set() else self._caught_up
             await self._checkup.check()
             # Jittered, so that plants that start together do not all want a thread together.
-            await self._runtime.clock.sleep(self._runtime.check_seconds * random.uniform(0.8, 1.2))
+            seconds = self._runtime.check_seconds * random.uniform(0.8, 1.2)
+            await self._runtime.clock.wait(sooner, seconds)
 
     def _queue_report(self, progress: Progress) -> None:
         """Runs in any thread."""
+        if self._spare_dropped:
+            self._spare_dropped = False
+            self._store.keep()
         urgent = any(step.notices for step in progress.steps) or not self.health.reporting
         self._runtime.inbox.post(self._loop, partial(self._record, progress), urgent)
 
@@ -184,6 +199,8 @@ class RunningPlant:
             self._archiver.record(progress)
             self.health.record(progress)
             self.trainer.record(progress)
+            if progress.caught_up:
+                self._caught_up.set()
         except Exception as error:
             if not self._crashed.done():
                 self._crashed.set_exception(error)

@@ -37,9 +37,10 @@ class Worker:
         report: Callable[[Progress], None],
         channels: Collection[str],
         runtime: Runtime,
+        store_failed: Callable[[], object] = lambda: None,
     ) -> None:
         self._config, self._open_source, self._report = config, open_source, report
-        self._channels, self._runtime = channels, runtime
+        self._channels, self._runtime, self._store_failed = channels, runtime, store_failed
         self._stopping = asyncio.Event()
         self._started = False
         self._recovering = False
@@ -64,6 +65,7 @@ class Worker:
                 if not (self._recovering or (self._started and isinstance(error, StoreError))):
                     raise
                 self._recovering = True
+                self._store_failed()
                 # The monitor is ahead of the store now, so it is dropped with the source.
                 log.error("cannot store; not monitoring until it can", cause=str(error))
             if await self._runtime.clock.wait(self._stopping, RETRY_SECONDS):
