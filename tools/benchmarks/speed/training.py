@@ -76,7 +76,7 @@ def store(config: Config, rows: Rows) -> None:
     """As the daemon would, with finished days in the archive. Training reads no scores."""
     none, status = np.full(len(rows), np.nan), np.full(len(rows), Status.NO_MODEL, np.uint8)
     with writing(config) as db, transaction(db):
-        chunks.append(db, rows, Scores(rows.time, none, none, none > 0, status, None))
+        chunks.append(db, chunks.pack(rows, Scores(rows.time, none, none, none > 0, status, None)))
     while archive.seal_next(config):
         pass
 
