@@ -103,7 +103,7 @@ def test_history_is_picked_zoomed_shared_and_downloaded(page, tank):
 def test_history_marks_a_new_model_and_names_the_offset_where_the_clocks_change(page, tank):
     step = made_up_step([START + 24 * DAY], TAGS, "m2")
     with writing(tank.config) as db, transaction(db):
-        chunks.append(db, step.rows, step.scores)
+        chunks.append(db, chunks.pack(step.rows, step.scores))
     page.goto(f"{tank.url}/history?duration=30d")
     expect(page.locator(".timeline")).to_contain_text("new model")
     expect(page.locator(".timeline")).to_contain_text("UTC+01:00")
