@@ -26,6 +26,7 @@ from tools.benchmarks.speed.bench import Bench
 
 PARTS = {
     "backtest": backtest.against_river,
+    "alarms": backtest.often_in_alarm,
     "backlog": backlog.of_rows,
     "readings": backlog.of_readings,
     "lnt": lnt.against_the_equations,

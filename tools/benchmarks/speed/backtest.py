@@ -3,11 +3,15 @@
 import time
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from ntlstream.times import SECOND
+from ntlstream.config.load import load_config
+from ntlstream.sources.files.read import read_recording
+from ntlstream.times import HOUR, SECOND
+from tools.benchmarks import plants
 from tools.benchmarks.speed.bench import MILLION, Bench, cpu_seconds
 from tools.benchmarks.speed.scripts import Model, river_model, tuned_river_model
 
@@ -29,6 +33,25 @@ def against_river(bench: Bench) -> Iterator[str]:
             f"{recording.name}, {alerts} alerts: {ours:,.0f}, "
             f"{ours / usual:.1f} and {ours / tuned:.1f} times"
         )
+
+
+def often_in_alarm(bench: Bench) -> Iterator[str]:
+    """BATADAL's second set over and over. It has 43 tags, a row an hour, and seven attacks."""
+    folder, data = bench.folder(), plants.data() / "batadal"
+    (config := folder / "plant.yaml").write_text((plants.CONFIGS / "batadal.yaml").read_text())
+    cpu_seconds("train", "--config", config, data / "BATADAL_dataset03.csv")
+    one = read_recording([data / "labelled" / "dataset04.csv"], load_config(config))
+    assert one.labels is not None
+    row = np.arange(MILLION)
+    columns = dict(zip(one.tags, one.values[row % len(one.time)].T, strict=True))
+    columns["ATT_FLAG"] = one.labels[row % len(one.time)]
+    times = pa.array(one.time[0] + row * HOUR, pa.timestamp("us", "UTC"))
+    pq.write_table(pa.table({"DATETIME": times, **columns}), path := folder / "tiled.parquet")
+    rows = [dict(zip(one.tags, each, strict=True)) for each in one.values.tolist()]
+    usual = _rate(river_model(), rows * (RIVER_ROWS // len(rows)))
+    ours = MILLION / cpu_seconds("backtest", "--config", config, path, "--out", folder / "out")
+    alerts = len((folder / "out" / "alerts.jsonl").read_text().splitlines())
+    yield f"{alerts:,} alerts: {ours:,.0f} rows a CPU second, river {usual:,.0f}: {ours / usual:.2f}"
 
 
 def _rate(score: Model, rows: list[dict[str, float]]) -> float:
