@@ -24,7 +24,7 @@ def ranges(bundle: "Bundle", rows: Rows) -> tuple[Floats, Floats]:
     kinds, unit, count = profile.kinds, profile.scaler.unit, len(rows)
     fresh = kinds.fresh(own).clip(-LARGEST, LARGEST)
     standard = profile.scaler.standardise(kinds.signal(fresh))
-    misses = profile.residuals(standard, count)[:, BALANCE] * unit
+    misses = profile.residuals.on(BALANCE, standard, slice(None)) * unit
     reach = profile.sizes.reach[0, BALANCE] * unit * profile.switching.after(own.values, count)
     if len(profile.rare.actuator):
         reach = reach * profile.rare.during(own.values, count)[:, BALANCE]

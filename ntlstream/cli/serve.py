@@ -37,6 +37,7 @@ def serve(clock: Clock, config_path: Path, shadow: bool) -> None:
 
     gc.freeze()  # or each full collection walks all that was imported, and holds up an alert
     gc.set_threshold(20_000, 10, 10)  # a fleet makes and drops so many a second, in no cycles
+    sys.setswitchinterval(0.000_5)  # or a console's view holds up each step of an alert by 5 ms
     folder = config_path.is_dir()
     plants = config_path if folder else PlantFile(config_path, _single_plant(config_path))
     open_source = opener(many_plants=folder)

@@ -187,9 +187,9 @@ def expected(ensemble: Ensemble, rows: Rows, evidence: Evidence) -> tuple[Floats
     if evidence.basis and at < len(rows) and evidence.tag in rows.tags:
         column, profile = rows.tags.index(evidence.tag), ensemble.profile
         signal = profile.kinds.signal(fresh := profile.kinds.fresh(rows).clip(-LARGEST, LARGEST))
-        residuals = profile.residuals(profile.scaler.standardise(signal), len(rows))
         basis = MOTION if evidence.basis == "jitter" else BASES.index(evidence.basis)
-        misses = residuals[:, basis, column] * profile.scaler.unit[column]
+        standard, own = profile.scaler.standardise(signal), slice(column, column + 1)
+        misses = profile.residuals.on(basis, standard, own)[:, 0] * profile.scaler.unit[column]
         centre = np.where(np.isnan(signal[:, column]), np.nan, fresh[:, column] - misses)
         centre = trailing_mean(centre, max(evidence.averaged_over // ensemble.period, 1))
         shift = centre - centre[at]

@@ -21,6 +21,7 @@ from ntlstream.detection.features.trailing import (
     independent_rows,
     lagged,
     trailing_mean,
+    zeroed,
 )
 from ntlstream.detection.stored import stored
 from ntlstream.records import Basis, Flags, Floats, Singles
@@ -120,17 +121,29 @@ class Residuals:
 
     def related(self, residuals: Singles, steady: Floats) -> Singles:
         """Fills in the other bases, from the `steady` values of these rows and those before."""
-        count = len(residuals)
-        steady = _last(steady, count + LAGS)
-        lags = np.concatenate([steady[LAGS - lag :][:count] for lag in range(LAGS + 1)], 1)
-        if holes := np.isnan(steady).any():
-            lags[np.isnan(steady[LAGS:]).all(1)] = 0  # an empty row has nothing to solve for
-            lags = self._motion.complete(lags)
-        residuals[:, BALANCE] = self.regimes.residuals(steady[LAGS:]) / self.gain
-        residuals[:, MOTION] = lags @ self._motion_weights
-        if holes:
+        steady = _last(steady, len(residuals) + LAGS)
+        residuals[:, BALANCE], residuals[:, MOTION] = self._balance(steady), self._moving(steady)
+        if np.isnan(steady).any():
             np.copyto(residuals, 0, where=np.isnan(residuals))
         return residuals
+
+    def on(self, basis: int, standard: Floats, tags: slice) -> Floats:
+        """(rows, tags): one basis of all the rows, for less work than all five."""
+        if basis not in (BALANCE, MOTION):
+            return self.own(standard[:, tags], len(standard))[:, basis].astype(np.float64)
+        steady = _last(self.steady(standard, len(standard)), len(standard) + LAGS)
+        return zeroed((self._balance if basis == BALANCE else self._moving)(steady)[:, tags])
+
+    def _balance(self, steady: Floats) -> Floats:
+        return np.asarray(self.regimes.residuals(steady[LAGS:]) / self.gain)
+
+    def _moving(self, steady: Floats) -> Floats:
+        count = len(steady) - LAGS
+        lags = np.concatenate([steady[LAGS - lag :][:count] for lag in range(LAGS + 1)], 1)
+        if (holes := np.isnan(steady)).any():
+            lags[holes[LAGS:].all(1)] = 0  # an empty row has nothing to solve for
+            lags = self._motion.complete(lags)
+        return np.asarray(lags @ self._motion_weights)
 
     def departure(self, standard: Floats, count: int, tags: Flags) -> Floats:
         """How far these tags are, together, from what the others imply in the last rows."""

@@ -51,7 +51,7 @@ def often_in_alarm(bench: Bench) -> Iterator[str]:
     usual = _rate(river_model(), rows * (RIVER_ROWS // len(rows)))
     ours = MILLION / cpu_seconds("backtest", "--config", config, path, "--out", folder / "out")
     alerts = len((folder / "out" / "alerts.jsonl").read_text().splitlines())
-    yield f"{alerts:,} alerts: {ours:,.0f} rows a CPU second, river {usual:,.0f}: {ours / usual:.2f}"
+    yield f"{alerts:,} alerts: {ours:,.0f} a CPU second, river {usual:,.0f}: {ours / usual:.2f}"
 
 
 def _rate(score: Model, rows: list[dict[str, float]]) -> float:
