@@ -244,3 +244,13 @@ def test_every_page_says_that_the_plant_is_not_watched_and_fits_a_phone(page, ta
             ).map(each => each.textContent)"""
         )
         assert (path, misfits) == (path, [])
+
+
+def test_a_page_whose_proxy_cannot_reach_the_daemon_says_so(context, tank):
+    with context.new_page() as page:
+        page.goto(f"{tank.url}/journal")
+        expect(page).to_have_title(re.compile(r"^\(1\) tank"))
+        gateway = {"status": 502, "content_type": "text/html", "body": "<h1>Bad Gateway</h1>"}
+        page.route("**/api/**", lambda route: route.fulfill(**gateway))
+        expect(page.get_by_role("alert")).to_contain_text("The plant may not be watched")
+        expect(page).to_have_title(re.compile("^NO ANSWER"))

@@ -82,11 +82,17 @@ function ask(title, about, fields, verb, submit) {
   });
 }
 
-const request = (path, token, body) => fetch(`/api${path}`, {
-  method: body ? "POST" : "GET", body: body && JSON.stringify(body),
-  headers: token ? { Authorization: `Bearer ${token}` } : {},
-  signal: AbortSignal.timeout(body ? 120000 : 20000),
-}).catch(() => { throw new NoAnswer("The daemon does not answer."); });
+// The daemon gives only JSON and CSV. Anything else is a proxy's own page, as when it cannot reach the daemon.
+async function request(path, token, body) {
+  const response = await fetch(`/api${path}`, {
+    method: body ? "POST" : "GET", body: body && JSON.stringify(body),
+    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    signal: AbortSignal.timeout(body ? 120000 : 20000),
+  }).catch(() => null);
+  if (/^(application\/json|text\/csv)/.test(response?.headers.get("Content-Type"))) return response;
+  if (response?.status === 414) throw new Error("The address is too long for the proxy. Choose fewer tags.");
+  throw new NoAnswer("The daemon does not answer.");
+}
 
 let signingIn = null, declined = false;
 function signIn() {
@@ -159,8 +165,9 @@ let refresh = async () => {};
 function poll(update, seconds) {
   let due = 0;
   async function check(forced) {
+    let status;
     try {
-      const status = await (plantName ? plantApi("") : api("/plants"));
+      status = await (plantName ? plantApi("") : api("/plants"));
       showStatus([status].flat());
       if (forced || performance.now() >= due) {
         await update(status);
@@ -170,7 +177,7 @@ function poll(update, seconds) {
       main.classList.remove("lost");
     } catch (error) {
       const silent = error instanceof NoAnswer;
-      if (silent) showStatus([], true);
+      if (silent || !status) showStatus([], true);
       complain(silent ? "The daemon does not answer. The plant may not be watched, and this page is out of date." : error.message);
       main.classList.add("lost");
       due = 0;
