@@ -15,7 +15,7 @@ from ntlstream.console.plant import PlantHandle
 from ntlstream.console.roster import Roster
 from ntlstream.errors import UserError
 from ntlstream.records import FOREVER, Late, Rejection, Status
-from ntlstream.store import archive, backup, history
+from ntlstream.store import archive, backup, history, registry
 from ntlstream.times import DAY, HOUR, SECOND
 from tests.console.conftest import SPIKE, Health
 from tests.plants import START as PLANT_START
@@ -188,6 +188,22 @@ def test_the_expected_range_holds_normal_readings_and_not_a_fault_at_any_zoom(ta
     assert found.step == 64 * SECOND
     assert set(np.flatnonzero(beyond > 3)) <= {SPIKE // 64, SPIKE // 64 + 1}
     assert np.nanmax(beyond) > 5
+
+
+def test_a_long_view_gains_its_ranges_after_an_upgrade_and_follows_new_stops(
+    tank, tmp_path, monkeypatch
+):
+    def first_hours(plant):
+        found = whole(plant, tags=("flow",))
+        return np.isfinite(view.tag_lines(found)[0]["expected_low"][:100]).mean()
+
+    with monkeypatch.context() as upgrading:
+        upgrading.setattr(registry, "BUNDLE_FORMAT", registry.BUNDLE_FORMAT + 1)
+        assert first_hours(tank.handle) == 0
+    assert first_hours(tank.handle) == 1
+    path = tmp_path / "plant.yaml"
+    path.write_text(path.read_text("utf-8") + "running: {when: pump > 9}", "utf-8")
+    assert first_hours(PlantHandle(load_config(path), None, {})) == 0
 
 
 def test_rows_with_no_score_and_a_stopped_area_have_no_range(tank, tmp_path):

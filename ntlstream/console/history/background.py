@@ -25,16 +25,18 @@ _NEWEST = 400  # sections; 38 days at 1 Hz. Older ones that are missing wait for
 
 
 async def keep_summaries(roster: Roster) -> None:
-    done: dict[str, int] = {}  # by plant: the section of its newest row, when it last caught up
+    # By plant: the section of its newest row, and its model, when it last caught up.
+    done: dict[str, tuple[int, str | None]] = {}
     while True:
         await asyncio.sleep(_PAUSE_SECONDS)
         for name, plant in list(roster.running.items()):
-            newest, config = plant.health.vitals().newest_row, plant.config
-            section = (newest or 0) // (SECTION_TICKS * config.period)
-            while done.get(name) != section and roster.running.get(name) is plant:
+            vitals, config = plant.health.vitals(), plant.config
+            section = (vitals.newest_row or 0) // (SECTION_TICKS * config.period)
+            state = section, vitals.model_version
+            while done.get(name) != state and roster.running.get(name) is plant:
                 began = time.monotonic()
                 if await in_thread(partial(_tried, config)):
-                    done[name] = section
+                    done[name] = state
                 await asyncio.sleep(_REST * min(time.monotonic() - began, 5 * _WORK_SECONDS))
 
 

@@ -19,7 +19,7 @@ from ntlstream.config.schema import Config
 from ntlstream.console.history.buckets import Buckets
 from ntlstream.console.history.thinning import Models, thinned
 from ntlstream.errors import UserError
-from ntlstream.store import backup, history, late
+from ntlstream.store import backup, history, late, registry
 from ntlstream.store.database import Database, identity
 from ntlstream.system.checksums import intact, stamped
 
@@ -48,9 +48,12 @@ class Summaries:
             }
         )
         starts = np.array(self.sections, np.int64) * length
-        # A file is out of date once the database is another, or late readings change its rows.
+        # A file is out of date once the database is another, late readings change its rows, or
+        # stops are told otherwise. One made during an upgrade had no model for its ranges.
         marks = late.fingerprints(db, starts, length, config.period)
-        common = f"{_FORMAT} {identity(config)}"
+        stops = [(area, run.when.text, run.grace) for area, run in config.runs.items()]
+        upgrading = registry.is_outdated(config, registry.active_version(db))
+        common = f"{_FORMAT} {identity(config)} {stops} {upgrading}"
         self._names = {
             section: f"{section}_{crc32c(f'{common} {mark}'.encode()):08x}.summary"
             for section, mark in zip(self.sections, marks, strict=True)
