@@ -14,9 +14,12 @@ from ntlstream.store.database import Database, transaction, writing
 
 # The journal's actions. These spellings are stored.
 NOTED, CAUSE, WORK_ORDER = "noted", "gave the cause", "gave the work order"
-# In SQL: somebody has written down what the row of `alerts` was, so it outlives `retention`.
-WRITTEN_UP = f"""EXISTS (SELECT 1 FROM journal WHERE alert_id = alerts.id
-    AND action IN ('{NOTED}', '{CAUSE}', '{WORK_ORDER}') AND detail != '')"""
+_SAID = """EXISTS (SELECT 1 FROM journal WHERE alert_id = alerts.id
+    AND action IN {} AND detail != '')"""
+# In SQL: somebody has written down what the row of `alerts` was.
+WRITTEN_UP = _SAID.format((NOTED, CAUSE, WORK_ORDER))
+# That, or a note came with an acknowledgement. It may only say "on my way", but is not to be lost.
+ANNOTATED = _SAID.format((NOTED, CAUSE, WORK_ORDER, "acknowledged"))
 
 
 class Note(TypedDict):

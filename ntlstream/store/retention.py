@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from ntlstream.config.schema import Config
 from ntlstream.store.database import Database
-from ntlstream.store.incidents import WRITTEN_UP
+from ntlstream.store.incidents import ANNOTATED
 from ntlstream.system.clock import now
 from ntlstream.times import DAY
 
@@ -40,7 +40,7 @@ def delete_expired(db: Database, config: Config, tick: int) -> None:
         f"""DELETE FROM alerts
         WHERE ended_at < iif(kind IN ('anomaly', 'change', 'trend'), ?, ?)
         AND NOT EXISTS (SELECT 1 FROM verdicts WHERE alert_id = alerts.id)
-        AND NOT {WRITTEN_UP}
+        AND NOT {ANNOTATED}
         AND NOT (kind = 'anomaly' AND EXISTS (
             SELECT 1 FROM archive WHERE first <= ended_at AND last >= started_at
             UNION ALL SELECT 1 FROM chunks WHERE first <= ended_at AND last >= started_at

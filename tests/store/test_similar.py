@@ -4,7 +4,7 @@ import pytest
 
 from ntlstream.monitor import Monitor
 from ntlstream.records import FOREVER
-from ntlstream.store import alerts, archive, incidents, signatures, similar, verdicts
+from ntlstream.store import alerts, archive, incidents, journal, signatures, similar, verdicts
 from ntlstream.store.database import reading, writing
 from ntlstream.times import DAY, HOUR, SECOND
 from tests.plants import small_plant, whole
@@ -103,6 +103,17 @@ def test_a_written_up_alert_outlives_retention_and_the_index_forgets_the_others(
     with reading(intake) as db:
         assert list(dict(signatures.before(db, "anomaly", "LT101", NOW.started_at))) == ["kept"]
         assert similar.matches(db, NOW, intake, 1)[0]["work_order"] == "WO-7"
+
+
+def test_a_note_that_came_with_an_acknowledgement_outlives_retention_too(intake):
+    commit(intake, made_up_step(notices=[kept := past("kept", 1), gone := past("gone", 2)]))
+    journal.acknowledge(intake, kept, "ann", "the strainer again")
+    journal.acknowledge(intake, gone, "ann")
+    commit(intake, made_up_step([START + 500 * DAY + SECOND]))
+    archive.expire(intake)
+    with reading(intake) as db:
+        (match,) = similar.matches(db, NOW, intake, 5)
+    assert match["note"]["text"] == "the strainer again"
 
 
 def test_alerts_that_the_first_release_stored_are_found(tmp_path):
