@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _CACHED_MODELS = 2
 _CONCURRENT_REQUESTS = 4  # so that many users at the console do not slow the scoring
+_CONCURRENT_SCANS = 2  # besides: no status or acknowledgement waits for a long span to be read
 
 
 class Health(Protocol):
@@ -49,6 +50,7 @@ class PlantHandle:
         self.health = health
         self.attempts = attempts  # to deliver, by channel and outcome
         self.request_slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        self.scan_slots = asyncio.Semaphore(_CONCURRENT_SCANS)
         # In a group: copies the state to the shared folder, so that a change survives a takeover.
         self.replicate: Callable[[], Awaitable[None]] | None = None
         self.training: Training | None = None

@@ -23,6 +23,7 @@ from ntlstream.store.tokens import Tokens
 
 _HERE, _CHARTS = Path(__file__).with_name("static"), Path(str(files("ntlstream.charts")))
 _OPEN = "open"  # the prefix of routes' names that hold no data, and need no token
+_LONGEST_ADDRESS = 65_536  # History's holds up to 100 tags, which overflow aiohttp's 8,190 bytes
 
 
 class Console:
@@ -59,7 +60,9 @@ class Console:
         app.add_routes(web.route(each.method, each.path, each.handle) for each in ROUTES)
         app.add_routes([web.get("/metrics", metrics.respond), *_open_routes()])
         quiet = logging.Logger("http", logging.CRITICAL)  # aiohttp would log a bad request's token
-        runner = web.AppRunner(app, access_log=None, logger=quiet, shutdown_timeout=1)
+        runner = web.AppRunner(
+            app, access_log=None, logger=quiet, shutdown_timeout=1, max_line_size=_LONGEST_ADDRESS
+        )
         await runner.setup()
         summarising = asyncio.create_task(keep_summaries(roster))
         try:

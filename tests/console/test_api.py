@@ -1,7 +1,12 @@
 """The API over HTTP. `Served.call` checks each answer against the description that is served."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
+
 import pytest
 
+from ntlstream.store import history
 from ntlstream.times import HOUR, MINUTE, parse_duration
 
 
@@ -68,3 +73,30 @@ def test_a_duration_may_be_in_words_and_in_parts():
     for text in ("", "1", "1M", "1 month", "1h 30", "30m 1h", "1h 1h", "-1h"):
         with pytest.raises(ValueError, match="a number and a unit"):
             parse_duration(text)
+
+
+def test_an_acknowledgement_does_not_wait_for_long_spans_to_be_read(tank, monkeypatch):
+    entered, go_on, scores = threading.Semaphore(0), threading.Event(), history.score_blocks
+
+    def from_a_slow_disk(*span):
+        entered.release()
+        assert go_on.wait(60)
+        return scores(*span)
+
+    monkeypatch.setattr(history, "score_blocks", from_a_slow_disk)
+    with ThreadPoolExecutor(8) as people:
+        reports = [people.submit(tank.call, "/handover") for _ in range(8)]
+        assert all(entered.acquire(timeout=60) for _ in range(2))
+        tank.call(f"/alerts/{tank.firing.id}/ack", {})
+        assert tank.call("")["firing"][-1]["plant"] == "tank"
+        assert not entered.acquire(blocking=False)
+        go_on.set()
+        assert all(each.result()["plant"] == "tank" for each in reports)
+
+
+def test_a_hundred_tags_with_long_names_fit_in_a_request(tank):
+    names = [f"ns=2;s=Works/Intake/Line {n}/Raw water pump/Bearing/Temperature" for n in range(100)]
+    tags = dict.fromkeys(names, tank.config.tag("flow"))
+    tank.handle.config = tank.config.model_copy(update={"tags": tags})
+    found = tank.call(f"/history?duration=1m&{urlencode({'tag': names}, doseq=True)}")
+    assert [each["tag"] for each in found["tags"]] == names

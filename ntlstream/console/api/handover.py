@@ -14,7 +14,7 @@ class HandoverPage(TypedDict):
     html: str
 
 
-@plant_route("GET", "/handover")
+@plant_route("GET", "/handover", scans=True)
 def facts(call: Call, start: str = "12h", end: str = "0s") -> Handover:
     """Each end is a time, by default in the plant's zone, or a duration for that long ago."""
     config, present = call.plant.config, now()
@@ -25,7 +25,7 @@ def facts(call: Call, start: str = "12h", end: str = "0s") -> Handover:
     return gather(config, first, last, present)
 
 
-@plant_route("GET", "/handover/page")
+@plant_route("GET", "/handover/page", scans=True)
 def page(call: Call, start: str = "12h", end: str = "0s") -> HandoverPage:
     """The same as the file that `ntlstream report` writes."""
     return {"html": render(facts(call, start, end))}

@@ -25,7 +25,7 @@ class History(TypedDict):
     tags: list[view.TagLines]
 
 
-@plant_route("GET", "/history")
+@plant_route("GET", "/history", scans=True)
 def drawn(
     call: Call, tag: Tags = (), start: Time = "", end: Time = "", duration: Length = "24h"
 ) -> History:
@@ -42,7 +42,7 @@ def drawn(
     }
 
 
-@plant_route("GET", "/history.csv")
+@plant_route("GET", "/history.csv", scans=True)
 def spreadsheet(
     call: Call,
     tag: Tags = (),

@@ -111,13 +111,15 @@ def daemon_route(method: str, path: str) -> Callable[[Function], Function]:
     return register
 
 
-def plant_route(method: str, path: str) -> Callable[[Function], Function]:
+def plant_route(method: str, path: str, *, scans: bool = False) -> Callable[[Function], Function]:
+    """One that `scans` reads a span of the history, and queues only behind others that do."""
+
     def register(function: Function) -> Function:
         async def handle(request: web.Request) -> web.StreamResponse:
             if (plant := request.app[ROSTER].running.get(request.match_info["plant"])) is None:
                 return await _answer_for_absent(request, overview=not path)
             call, given = Call(plant, request.match_info), await _arguments(route, request)
-            async with plant.request_slots:
+            async with plant.scan_slots if scans else plant.request_slots:
                 response = await in_thread(lambda: answer(function(call, **given)))
             if method == "POST" and plant.replicate:
                 await plant.replicate()
