@@ -8,7 +8,8 @@ from ntlstream.store import alerts, chunks, retention, verdicts
 from ntlstream.store.database import Database, transaction, writing
 from ntlstream.store.parquet import Block, read_parquet, write_parquet
 from ntlstream.system.durable import DRAFTS
-from ntlstream.times import DAY, format_instant, to_datetime
+from ntlstream.times import DAY, to_datetime
+from ntlstream.wording import zoned
 
 # A day of hourly rows would make a tiny file, so a file waits for this many rows or days.
 FILE_ROWS = 10_000
@@ -43,7 +44,7 @@ def seal_next(config: Config) -> Path | None:
             )
             if damaged:  # not queued here: each dispatcher queues open alerts that it has not sent
                 lost = (
-                    f"Stored rows from {format_instant(damaged[0])} on were damaged, and "
+                    f"Stored rows from {zoned(damaged[0], config.zone)} on were damaged, and "
                     f"{path.name} lacks them. The plant is still watched. Check the disk."
                 )
                 alerts.save(db, alerts.of_incident(db, config.plant, "damaged_state", lost)[0])

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -82,10 +83,10 @@ def test_damaged_rows_cost_only_themselves_and_raise_an_alert_when_sealed(intake
         db.execute(
             "UPDATE chunks SET readings = zeroblob(384) WHERE first = ?", (START + 24 * HOUR,)
         )
-    archive.seal_next(intake)
+    archive.seal_next(intake.model_copy(update={"timezone": ZoneInfo("Europe/Berlin")}))
     assert history.read_rows(intake).time.tolist() == [*HOURS[:24], *HOURS[48:]]
     (alert,) = alerts.list_alerts(intake)
-    assert (alert.kind, "2026-03-03" in alert.summary) == ("damaged_state", True)
+    assert (alert.kind, "2026-03-03 01:00:00 CET" in alert.summary) == ("damaged_state", True)
 
 
 @pytest.mark.parametrize("damage", ["NULL", "zeroblob(10)", "7"])
