@@ -83,7 +83,9 @@ class Tally:
         self._peaks[strip[firsts]] = np.fmax(self._peaks[strip[firsts]], peaks)
         scored: Flags = status == 0
         self._in_alarm += int((scores["alerting"].to_numpy() & scored).sum())
-        self.scored_openings.update(self.openings[np.isin(self.openings, time[scored])].tolist())
+        at = time.searchsorted(self.openings).clip(max=len(time) - 1)
+        opened = (time[at] == self.openings) & scored[at]
+        self.scored_openings.update(self.openings[opened].tolist())
         self._note_gaps(time[(status <= 1) & (time >= self._next)])
 
     def coverage(self) -> Coverage:

@@ -44,7 +44,8 @@ def test_every_tick_is_counted_once_however_it_is_read(ticks, kept_from, block):
     there = [tick for tick, status in enumerate(ticks) if status is not None]
     step = with_status(made_up_step(START + SECOND * np.array(there)), [ticks[n] for n in there])
     end, kept = START + len(ticks) * SECOND, START + kept_from * SECOND
-    tally = Tally(START - SECOND // 2, end, SECOND, kept, np.empty(0, np.int64))
+    openings = START + SECOND * np.arange(-3, 610, 7)
+    tally = Tally(START - SECOND // 2, end, SECOND, kept, openings)
     for first in range(0, len(there), block):
         tally.add(scores_table(step.scores)[first : first + block])
     found, unrecorded = tally.coverage(), ticks[: max(kept_from, 0)].count(None)
@@ -54,6 +55,8 @@ def test_every_tick_is_counted_once_however_it_is_read(ticks, kept_from, block):
         "unrecorded": unrecorded,
         "no_data": ticks.count(None) - unrecorded,
     }
+    scored = {START + SECOND * n for n, each in enumerate(ticks) if each == Status.OK}
+    assert tally.scored_openings == scored & set(openings.tolist())
     marks = "".join(" " if each in (Status.OK, Status.STOPPED) else "x" for each in ticks)
     assert len(found["longest_gaps"]) == min(len(marks[max(kept_from, 0) :].split()), 5)
     scores = step.scores.score[~np.isnan(step.scores.score)]
