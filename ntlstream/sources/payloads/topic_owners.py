@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from paho.mqtt.client import topic_matches_sub
+
 from ntlstream.config.inputs import KEY, SourceSettings
 from ntlstream.config.schema import Config
 from ntlstream.sources.payloads.cache import DiskCache
@@ -56,7 +58,7 @@ def _names_with_topic(source: SourceSettings) -> str:
 
 class TopicOwners:
     def __init__(self, cache: DiskCache, subscribed: list[str], remedy: str) -> None:
-        self._cache, self._remedy = cache, remedy
+        self._cache, self._subscribed, self._remedy = cache, subscribed, remedy
         self._entry = json.dumps(["owners", *sorted(subscribed)])
         self._owners: dict[str, str] = json.loads(cache.load(self._entry) or b"{}")
         self._opposed_at: dict[str, int] = {}  # by the owner's stamps
@@ -111,6 +113,9 @@ class TopicOwners:
             self._changed = True
         return True
 
+    def _is_subscribed(self, topic: str) -> bool:
+        return any(topic_matches_sub(each, topic) for each in self._subscribed)
+
     def _rival(self, name: str, topic: str, time: int, value: Any) -> str | None:
         """The earlier topic whose readings this one would be mixed with, if any."""
         if name not in self._spans and len(self._spans) + len(self._owners) >= 2 * MAX_TAGS:
@@ -128,9 +133,11 @@ class TopicOwners:
             if earlier is own:
                 break
             if own.first < earlier.last and earlier.first <= time:
-                self._owners[name], self._changed = other, True
-                del self._spans[name]
-                return other
+                # The broker may still have had a queue of a topic that is no longer wanted.
+                if owner := next(filter(self._is_subscribed, (other, topic)), None):
+                    self._owners[name], self._changed = owner, True
+                    del self._spans[name]
+                return None if owner == topic else other
             if earlier.last == time and earlier.value != value:  # a move may fall within one stamp
                 return other
         return None

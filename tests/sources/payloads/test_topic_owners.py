@@ -99,6 +99,11 @@ def test_neither_the_owners_silence_nor_a_restart_hands_its_tag_over(tmp_path):
     assert Plant(tmp_path, topics="plant/q/#").read(alone("q", [11])) == {"rpm": [11]}
 
 
+def test_what_is_left_of_a_topic_that_is_no_longer_wanted_owns_nothing(tmp_path):
+    (plant := Plant(tmp_path, topics="plant/q/#")).read(both(range(3)))
+    assert plant.read(both([3]) + alone("q", [4])) == {"rpm": [-1, 4]}
+
+
 def test_a_publisher_may_move_again_a_day_after_the_other_has_stopped(tmp_path):
     (plant := Plant(tmp_path)).read(both(range(3)) + alone("p", [3, 4 + DAY_SECONDS]))
     assert plant.read([("r", 5 + DAY_SECONDS, 7)]) == {"rpm": [7]}
