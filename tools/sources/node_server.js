@@ -81,6 +81,7 @@ async function main() {
     const command = JSON.parse(line);
     if (command.add) add(space, command.add, command.row, command.history);
     if (command.write) write(command.write, command.rows);
+    if (command.remove) space.deleteNode(folders[command.remove][command.tag]);
     if (command.load) load(command.load, command.every);
     if (command.listen) await server.start();
     await new Promise((resolve) => setTimeout(resolve, 0)); // for what those have queued

@@ -5,6 +5,7 @@ Both read commands as JSON lines, and answer each with a line:
     {"add": FOLDER, "history": true, "row": ROW}    a folder of variables `ns=2;s=FOLDER.TAG`
     {"write": FOLDER, "rows": [ROW, ...]}
     {"load": FOLDER, "every": SECONDS}              keeps changing all of its variables
+    {"remove": FOLDER, "tag": TAG}                  only node-opcua's
     {"listen": true}
 
 A row is `[STAMP, {TAG: VALUE}]`, with the stamp in milliseconds. A null value has a bad status.
@@ -88,6 +89,10 @@ class OpcUaServer:
 
     def write(self, folder: str, rows: Sequence[Row]) -> None:
         self._record.append({"write": folder, "rows": rows})
+        self._ask(self._record[-1])
+
+    def remove(self, folder: str, tag: str) -> None:
+        self._record.append({"remove": folder, "tag": tag})
         self._ask(self._record[-1])
 
     def load(self, folder: str, every: float) -> None:

@@ -220,8 +220,11 @@ class _Session:
             self._store(timeline.as_they_happen(values, now := clock.now()), *losses)
             if times := timeline.keep_alives(now):
                 self._append(list(map(keep_alive_message, times)), [])
-            if searching and searches.ready:  # a server that has just started may still be loading
+            # A server may still be loading its nodes, make one anew, or get room for more.
+            if (searching or subscription.lacking) and searches.ready:
                 searches.failed()
+                if await subscription.could_report_more():
+                    return
                 if _differ((await find(self._client, self._config)).variables, self._variables):
                     return
 

@@ -12,7 +12,7 @@ from asyncua import Client, ua
 from asyncua.ua.ua_binary import struct_from_binary
 
 from ntlstream.config.schema import Config
-from ntlstream.sources.opcua.connection import ANSWER_SECONDS, in_requests
+from ntlstream.sources.opcua.connection import ANSWER_SECONDS, in_requests, plain, read
 from ntlstream.sources.opcua.nodes import Variable
 from ntlstream.sources.opcua.security import RefusedError
 from ntlstream.sources.opcua.timeline import Reported, reported
@@ -26,6 +26,7 @@ MOST_AT_ONCE = 100_000
 SAMPLES_A_PERIOD = 2  # so that each row has a fresh one; more would only load the PLC
 
 _OVERFLOW = 0x480  # in a status code: the queue was full
+_GONE = (ua.StatusCodes.BadNodeIdInvalid, ua.StatusCodes.BadNodeIdUnknown)
 
 
 class Subscription:
@@ -39,6 +40,7 @@ class Subscription:
         self._acknowledged: list[ua.SubscriptionAcknowledgement] = []
         self._id, self._next_number, self._patience = 0, 1, float(ANSWER_SECONDS)
         self.refused: dict[str, str] = {}  # by tag, the server's status
+        self.lacking: set[int] = set()  # the places of those, and of nodes that have gone since
         self.overflowed = False  # whether the last `receive` lacks some changes
 
     async def open(self) -> None:
@@ -58,15 +60,29 @@ class Subscription:
         granted = response.Parameters
         self._id = granted.SubscriptionId
         self._patience += granted.RevisedPublishingInterval * granted.RevisedMaxKeepAliveCount / 1e3
-        for places in in_requests(range(len(self._variables))):
+        await self._monitor(range(len(self._variables)))
+
+    async def could_report_more(self) -> bool:
+        """Whether a lacking node has a value and is accepted now. If so, subscribe anew."""
+        places = sorted(self.lacking)
+        nodes = [self._variables[place].node for place in places]
+        values = await read(self._client, nodes, ua.AttributeIds.Value)
+        there = [at for at, value in zip(places, values, strict=True) if plain(value) is not None]
+        await self._monitor(there)
+        return len(self.lacking) < len(places)
+
+    async def _monitor(self, wanted: Sequence[int]) -> None:
+        for places in in_requests(wanted):
             items = [self._item(place) for place in places]
             asked = ua.CreateMonitoredItemsParameters(self._id, ua.TimestampsToReturn.Both, items)
             results = await self._client.uaclient.create_monitored_items(asked)
             for place, result in zip(places, results, strict=True):
                 if result.StatusCode.is_good():
                     self._queues[place] = result.RevisedQueueSize
+                    self.lacking.discard(place)
                 else:
                     self.refused[self._variables[place].tag] = result.StatusCode.name
+                    self.lacking.add(place)
 
     async def receive(self) -> list[Reported]:
         """The next changes. A keep-alive, about once a second, gives none."""
@@ -80,6 +96,10 @@ class Subscription:
         self.overflowed |= any(count == self._queues[at] >= QUEUE for at, count in counts.items())
         codes = {each.Value.StatusCode.value for each in items if each.Value.StatusCode}
         self.overflowed |= any(code & _OVERFLOW == _OVERFLOW for code in codes)
+        if self.lacking or not codes.isdisjoint(_GONE):
+            for each in items:
+                gone = each.Value.StatusCode and each.Value.StatusCode.value in _GONE
+                (self.lacking.add if gone else self.lacking.discard)(each.ClientHandle)
         return [
             reported(self._variables[each.ClientHandle].tag, each.Value, self._by_server)
             for each in items

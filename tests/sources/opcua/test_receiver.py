@@ -8,7 +8,8 @@ import uuid
 from hashlib import sha256
 
 import pytest
-from asyncua.client.ua_client import UASocketProtocol
+from asyncua import ua
+from asyncua.client.ua_client import UaClient, UASocketProtocol
 from click.testing import CliRunner
 
 from ntlstream.cli.main import main
@@ -206,6 +207,39 @@ def test_a_node_that_is_gone_does_not_stop_the_others_and_is_found_again(works, 
         works.add(2, c=6)
         reader.until_value("c", 6)
     assert reader.values("b") == [5, -math.inf]
+
+
+@pytest.mark.parametrize("server", ["node-opcua"], indirect=True)
+def test_a_node_that_is_made_anew_while_it_is_followed_is_read_again(works, monkeypatch):
+    """As when a PLC's program is loaded. The server reports nothing more of the old one."""
+    monkeypatch.setattr(opcua_receiver, "FIRST_SEARCH_SECONDS", 0.1)
+    works.origin = int(time.time())
+    works.add(0, a=0, b=5)
+    with works.reader().open() as reader:
+        works.started(reader)
+        works.server.remove(works.name, "b")
+        works.add(2, b=6)
+        reader.until_value("b", 6)
+    assert reader.values("b") == [5, -math.inf, 6]
+
+
+@on_one_server
+def test_a_node_that_the_server_had_no_room_for_is_asked_for_again(works, monkeypatch):
+    """As while a killed daemon's session still holds a PLC's few monitored items."""
+    real, full = UaClient.create_monitored_items, ua.StatusCodes.BadTooManyMonitoredItems
+
+    async def with_room_for_one(client, asked):
+        monkeypatch.setattr(UaClient, "create_monitored_items", real)
+        asked.ItemsToCreate.pop()
+        return [*await real(client, asked), ua.MonitoredItemCreateResult(ua.StatusCode(full))]
+
+    monkeypatch.setattr(UaClient, "create_monitored_items", with_room_for_one)
+    monkeypatch.setattr(opcua_receiver, "FIRST_SEARCH_SECONDS", 0.1)
+    works.add(0, a=0, b=5)
+    with works.reader().open() as reader:
+        works.started(reader)
+        reader.until_value("b", 5)
+    assert (reader.values("a"), reader.values("b")) == ([0, 1], [5])
 
 
 def test_init_takes_names_units_and_descriptions_from_the_server(works, tmp_path):
