@@ -32,7 +32,7 @@ class MqttReceiver(Receiver):
             losses = self._missed(session, bool(connection.resumed))
             if not connection.resumed:
                 session.begin_anew()
-            session.state.unqueued, before = False, session.state.topics or []
+            before = session.state.topics or []
             self._store(session, connection, Entry(losses=losses))
             connection.subscribe(dropped=set(before) - set(settings.topics))
             taker = Taker(self.config, connection, set(settings.topics) - set(before))
@@ -91,7 +91,8 @@ class MqttReceiver(Receiver):
 
 
 def _is_new(message: Message, session: Session) -> bool:
+    if not message.retained:
+        session.note_qos(queued=bool(message.packet_id))
     if message.packet_id:
         return session.is_new(message.packet_id, message.duplicate, message.topic, message.payload)
-    session.state.unqueued |= not message.retained
     return True

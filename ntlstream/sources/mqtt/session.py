@@ -45,10 +45,16 @@ class Session:
             self._remember()
         self._inherited = set(self._recent)  # and not seen in this connection
         self.skipped = 0  # ids, since the caller last cleared it
+        self._heard = False
 
     def begin_anew(self) -> None:
         self.state = replace(self.state, topics=[], last_id=0, anew=True)
         self._recent.clear()
+
+    def note_qos(self, queued: bool) -> None:
+        """What an earlier connection has shown stands until this one brings a message."""
+        self.state.unqueued = not queued or (self._heard and self.state.unqueued)
+        self._heard = True
 
     def is_new(self, packet_id: int, duplicate: bool, topic: bytes, payload: bytes) -> bool:
         """For each message with QoS 1, in order."""

@@ -175,6 +175,17 @@ def test_an_absence_is_a_loss_unless_the_broker_can_fill_it(tmp_path, broker, pa
         assert all(word in loss for word, loss in zip(said, reader.losses, strict=True))
 
 
+def test_each_absence_with_qos_0_is_a_loss_until_the_publisher_takes_1(tmp_path, broker):
+    reader, counts = Reader(tmp_path, source(broker), period="1ms"), []
+    for number, qos in enumerate([0, None, 1, None]):
+        with reader.open():
+            if qos is not None:
+                publish(broker, rows([number]), qos=qos)
+                reader.until_value("a", number)
+        counts.append(len(reader.losses))
+    assert counts == [0, 1, 2, 2]
+
+
 def test_a_retained_message_never_looks_new(tmp_path, broker):
     publish(broker, [*bare(9), *rows([0], "plant/old")], retain=True)
     cases = [("value", True, []), ("json", False, []), ("json", True, [(1000 * T0, "a", 0)])]
