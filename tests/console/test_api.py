@@ -22,7 +22,7 @@ def test_every_route_answers_as_it_is_described(tank):
     for path in (
         *("/api/plants", "/api/openapi.json", "", "/scores", "/alerts", alert, window),
         *(f"{alert}/explanation", f"/history{span}", f"/history.csv{span}"),
-        *("/tags", "/journal", "/models", "/training"),
+        *("/history/tags", "/tags", "/journal", "/models", "/training"),
         *(f"{alert}/similar", "/handover?start=2024-10-04", "/handover/page"),
     ):
         tank.call(path)

@@ -110,6 +110,15 @@ def test_history_marks_a_new_model_and_names_the_offset_where_the_clocks_change(
     expect(page.get_by_text("still being summarised")).to_have_count(0)
 
 
+def test_history_offers_a_tag_that_has_left_the_plant(page, tank):
+    step = made_up_step([START - HOUR], ["scrapped"])
+    with writing(tank.config) as db, transaction(db):
+        chunks.append(db, chunks.pack(step.rows, step.scores))
+    page.goto(f"{tank.url}/history")
+    page.get_by_role("checkbox", name="scrapped").check()
+    expect(page.locator(".lines figcaption")).to_contain_text("scrapped")
+
+
 def test_history_explains_a_bad_address_and_an_empty_span(page, tank):
     page.goto(f"{tank.url}/history?tag=flwo")
     expect(page.get_by_text('Did you mean "flow"?')).to_be_visible()

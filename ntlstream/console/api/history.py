@@ -58,6 +58,12 @@ def spreadsheet(
     return Csv(download.every_row(config, *span, tags))
 
 
+@plant_route("GET", "/history/tags")
+def every_tag(call: Call) -> list[str]:
+    """All that can be asked for, also those that have since left the plant."""
+    return sorted(known_tags.of(call.plant.config))
+
+
 def _span(call: Call, start: str, end: str, duration: str) -> tuple[int, int]:
     def instant(name: str, text: str) -> int:
         try:

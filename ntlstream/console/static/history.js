@@ -148,7 +148,9 @@ function historyPage() {
     const { start, end } = askedSpan(), follows = !(start || end) || !(Date.parse(newest) >= shown?.span[1]);
     const grown = follows && newest !== plant.newest_row, failed = !problem.hidden || shownFor !== question();
     if (!known) {
-      known = await plantApi("/tags");
+      const present = await plantApi("/tags"), names = new Set(present.map((each) => each.tag));
+      const former = (await plantApi("/history/tags")).filter((tag) => !names.has(tag));
+      known = [...present, ...former.map((tag) => ({ tag, area: "no longer read" }))];
       side.append(picker = tagPicker(known, chosen, (tags) => go(tags, askedSpan())));
       await moved();
     } else if (failed || (grown && !stored.resting())) {
