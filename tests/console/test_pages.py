@@ -64,8 +64,14 @@ def in_force(tank):
 
 def test_history_is_picked_zoomed_shared_and_downloaded(page, tank):
     page.goto(f"{tank.url}/history")
-    page.get_by_label("flow").check()
+    page.get_by_label("flow").wait_for()
+    held, asked = [], re.compile(r"/api/.*/history\?tag=flow$")
+    page.route(asked, lambda route: held.append(route), times=1)
+    with page.expect_request(asked):
+        page.get_by_label("flow").check()
     page.get_by_label("From").fill("2024-10-04T02:00")
+    held[0].continue_()  # so the answer comes while the span is being typed
+    page.wait_for_selector(".lines figure", state="attached")
     page.get_by_label("To", exact=True).fill("2024-10-04T04:00")
     press(page, "Show")
     chart = page.locator(".lines .trend")

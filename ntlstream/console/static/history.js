@@ -38,11 +38,12 @@ function historyPage() {
   const asked = () => new URLSearchParams(location.search), chosen = () => asked().getAll("tag");
   const askedSpan = () => Object.fromEntries([...asked()].filter(([name]) => ["start", "end", "duration"].includes(name)));
   const question = () => `${historyQuery(chosen(), askedSpan())}`;
-  let known, picker, shown, shownFor, turn = 0;
+  let known, picker, shown, shownFor, turn = 0, typed = false;
   const stored = thrifty();
 
   function go(tags, span) {
     history.pushState(null, "", historyPath(tags, span));
+    typed = false;
     moved();
   }
   const look = (view) => go(chosen(), spanQuery(view));
@@ -54,6 +55,7 @@ function historyPage() {
 
   const [from, to] = ["From", "To"].map((ariaLabel) => make("input", { type: "datetime-local", step: 1, required: true, ariaLabel }));
   const exact = make("form", { className: "buttons" }, from, small("to"), to, make("button", { className: "button slim" }, "Show"));
+  exact.oninput = () => { typed = true; }; // an answer that comes meanwhile must not overwrite it
   exact.onsubmit = (event) => { event.preventDefault(); go(chosen(), { start: from.value, end: to.value }); };
   const ranges = region("buttons"), side = make("div", { className: "stack" }), alerts = region();
   const problem = make("p", { className: "error", hidden: true }), nothing = text("empty", "No row is stored in this span.");
@@ -97,7 +99,7 @@ function historyPage() {
 
   function draw(data, anew) {
     const { timeline, span } = data;
-    if (anew || !exact.contains(document.activeElement)) [from.value, to.value] = span.map((ms) => when(ms).replace(" ", "T"));
+    if (!typed && (anew || !exact.contains(document.activeElement))) [from.value, to.value] = span.map((ms) => when(ms).replace(" ", "T"));
     scores.hidden = false;
     nothing.hidden = !(chart.hidden = about.hidden = !timeline);
     drawTags(data);
@@ -141,7 +143,7 @@ function historyPage() {
     scores.ariaBusy = true;
     return known && load().catch(refresh);
   }
-  addEventListener("popstate", moved);
+  addEventListener("popstate", () => { typed = false; moved(); });
 
   let newest;
   poll(async (plant) => {
