@@ -19,7 +19,7 @@ from ntlstream.sources.inbox.log import Inbox
 from ntlstream.sources.source import StoredState
 from ntlstream.system.backoff import Backoff
 from ntlstream.system.throttle import Throttle
-from ntlstream.times import SECOND, format_instant
+from ntlstream.wording import zoned
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.25, 5.0
 STEADY_SECONDS = 10.0  # a connection that ends sooner has not recovered
@@ -117,6 +117,5 @@ class Receiver(ABC):
             self.current_at = None
             self.stored.wake()
 
-
-def span_in_words(start: int, end: int) -> str:
-    return "from {} to {}".format(*(format_instant(at - at % SECOND) for at in (start, end)))
+    def span_in_words(self, start: int, end: int) -> str:
+        return f"from {zoned(start, self.config.zone)} to {zoned(end, self.config.zone)}"

@@ -20,6 +20,7 @@ from ntlstream.sources.payloads.mapper import USUAL_QUALITY, Mapper
 from ntlstream.sources.payloads.message import LossError, Parser, RawMessage, Sent, UnreadableError
 from ntlstream.sources.payloads.message_stamps import MessageStamps
 from ntlstream.sources.payloads.topic_owners import topic_owners
+from ntlstream.sources.payloads.topics import Devices
 from ntlstream.stream.words import meanings
 from ntlstream.times import HOUR, format_instant
 
@@ -39,6 +40,7 @@ class MessageDecoder:
         lateness = config.source.lateness if config.source else 0
         self._liveness = Liveness(lateness) if live and config.by_exception else None
         self._owners = topic_owners(config) if live else None
+        self._devices = Devices() if self._liveness and payload.format == "value" else None
         self._partition = partition
         self._parsers = parser, Mapper(PayloadSettings())
         self._mapper = parser if isinstance(parser, Mapper) else None
@@ -75,6 +77,8 @@ class MessageDecoder:
         if len(texts) == len(messages):
             self._prepare_flat_rows(*collector.layout, collector.tags)
         readings = collector.readings(self._partition, received, self._config.by_exception)
+        if self._devices:
+            readings = self._devices.link(readings)
         return readings, list(self._problems.values())
 
     def _collect(

@@ -1,9 +1,12 @@
 """Parsers for messages whose key, which is the MQTT topic, says what they are about."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ntlstream.config.inputs import PayloadSettings
+from ntlstream.records import Readings
 from ntlstream.sources.payloads.message import Group, Parser, RawMessage, Sent, UnreadableError
+from ntlstream.stream.columns import MAX_TAGS
 
 MAX_VALUE = 200  # bytes
 
@@ -27,6 +30,22 @@ class BareValue:
         except ValueError:
             value = text.decode(errors="replace").strip('"')
         return [(message.timestamp, {tag: value})]
+
+
+class Devices:
+    """Bare values under one parent topic count as one sender's, so that its silence shows."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}  # tag, by parent
+        self._known: set[str] = set()
+
+    def link(self, readings: Readings) -> Readings:
+        new = [tag for tag in readings.tags if tag not in self._known and "/" in tag]
+        if not new or len(self._known) > MAX_TAGS:
+            return readings
+        self._known.update(new)
+        pairs = [(self._first.setdefault(tag.rpartition("/")[0], tag), tag) for tag in new]
+        return replace(readings, together=[*readings.together, *pairs])
 
 
 class NamedByTopic:

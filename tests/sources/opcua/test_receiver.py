@@ -151,7 +151,7 @@ def test_without_history_what_changed_meanwhile_is_missing_and_a_loss(works):
     assert works.got("b") == [(0, 0), (1, -math.inf), (29, 29)]
     assert works.got("steady") == [(0, 9)]
     (loss,) = reader.losses
-    assert "no history of b from 2026-03-02T06:00:01Z to 2026-03-02T06:00:29Z" in loss
+    assert "no history of b from 2026-03-02 06:00:01 UTC to 2026-03-02 06:00:29 UTC" in loss
 
 
 def test_a_queue_that_overflows_is_a_loss(works):
