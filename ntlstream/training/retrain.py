@@ -75,13 +75,9 @@ def _round(
     until = told.until or past.last
     span = told.since or until - config.training_window, until
     said, rows = told.among(past.labels), recorded
-    if rows is None and earlier and going_on:
-        known = earlier.origin.start, earlier.origin.end
-        rows = replace(past, labels=said).sample(
-            config, span, warm.most_rows(len(past.tags)), known
-        )
-    elif rows is None:
-        rows = replace(past, labels=said).sample(config, span)
+    if rows is None:
+        known = (earlier.origin.start, earlier.origin.end) if earlier and going_on else None
+        rows = replace(past, labels=said).sample(config, span, known)
     rows = told.kept(with_stops(rows, config))
     if active is None:
         first = suite.train(rows, config, progress, said)

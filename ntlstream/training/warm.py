@@ -1,7 +1,8 @@
 """When a retraining may go on from the active model, and how little it then has to do.
 
 Such a *warm* round still fits the profile, the guards and the level anew. It takes over the
-networks' weights and the latent labels, which are most of the work of training from nothing.
+networks' weights and the latent labels, which are much of the work of training from nothing. Its
+sample is as large: with 89,000 rows for 211,000, a simulated plant caught 10 attacks and not 12.
 """
 
 import hashlib
@@ -13,17 +14,10 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.bundle import Bundle, Origin
 from ntlstream.records import Label, taken_back
 from ntlstream.training.history.told import Told
-from ntlstream.training.limits import max_rows
 
 SHARE = 1 / 8  # of the steps and the injected faults that training from nothing takes
 LEARNING_RATE = 3e-3  # low enough that so few steps keep what the networks know
 TRIAL_RUNS = 3  # enough to show that the networks still earn the weights that they had
-# A sample still covers about a day at 1 Hz, since shorter history is given wider sizes.
-_ROWS, _SHARE_OF_ROWS = 100_000, 0.4
-
-
-def most_rows(tags: int) -> int:
-    return min(max_rows(tags), max(_ROWS, int(_SHARE_OF_ROWS * max_rows(tags))))
 
 
 def settings_digest(config: Config) -> str:

@@ -26,13 +26,7 @@ class Past:
         rows = with_stops(with_calculated(self.read(start - grace, end), config), config)
         return rows[int(rows.time.searchsorted(start)) :]
 
-    def sample(
-        self,
-        config: Config,
-        span: Span | None = None,
-        most: int | None = None,
-        known: Span | None = None,
-    ) -> Rows:
+    def sample(self, config: Config, span: Span | None = None, known: Span | None = None) -> Rows:
         """Of a span, by default the training window, and of what has a verdict, however old.
 
         What is rare in the `known` span is not sought, since a model's memory has it.
@@ -44,7 +38,7 @@ class Past:
         ]
         start, end = span or (self.last - config.training_window, self.last)
         span = max(start, self.first), min(end, self.last)
-        most = int(0.9 * (most or max_rows(len(self.tags))))  # the rest is for a bundle's memory
+        most = int(0.9 * max_rows(len(self.tags)))  # the rest is for a bundle's memory
         since = known[1] if known and known[0] <= span[0] + config.period else None
         read = partial(self.rows, config)
         return gather(read, span, config.period, most, judged, since=since).with_tags(self.tags)
