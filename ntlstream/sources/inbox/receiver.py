@@ -117,5 +117,6 @@ class Receiver(ABC):
             self.current_at = None
             self.stored.wake()
 
-    def span_in_words(self, start: int, end: int) -> str:
-        return f"from {zoned(start, self.config.zone)} to {zoned(end, self.config.zone)}"
+
+def span_in_words(config: Config, start: int, end: int) -> str:
+    return f"from {zoned(start, config.zone)} to {zoned(end, config.zone)}"

@@ -9,7 +9,7 @@ import time
 import structlog
 
 from ntlstream.sources.inbox.log import Entry
-from ntlstream.sources.inbox.receiver import GATHER_SECONDS, Receiver
+from ntlstream.sources.inbox.receiver import GATHER_SECONDS, Receiver, span_in_words
 from ntlstream.sources.mqtt.connection import Connection, connect
 from ntlstream.sources.mqtt.internals import Message
 from ntlstream.sources.mqtt.messages import Taker, has_stamps
@@ -54,7 +54,7 @@ class MqttReceiver(Receiver):
         since = state.heard_at
         if not since and "mqtt" in self.stored.positions:  # the inbox was lost, or is not restored
             since, resumed = self.stored.newest_tick or 0, False
-        span = self.span_in_words(since, now)
+        span = span_in_words(self.config, since, now)
         if since and not resumed:
             return [f"the MQTT broker has no session that kept the messages {span}"]
         if not since or now - since <= self.config.period:

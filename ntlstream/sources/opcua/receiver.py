@@ -18,7 +18,7 @@ from asyncua import Client, ua
 
 from ntlstream.errors import UserError
 from ntlstream.sources.inbox.log import Entry
-from ntlstream.sources.inbox.receiver import Receiver
+from ntlstream.sources.inbox.receiver import Receiver, span_in_words
 from ntlstream.sources.opcua import gaps
 from ntlstream.sources.opcua.connection import connect, read, run
 from ntlstream.sources.opcua.history import History
@@ -134,13 +134,13 @@ class _Session:
         else:
             begins, standing = await gaps.first_values(self._history, self._kept, earliest, now)
             if state.until:
-                span = self.span_in_words(state.until, begins or now)
+                span = span_in_words(self._config, state.until, begins or now)
                 loss = f"the OPC UA server's history {span} is too old to be read"
                 self._store(self._timeline.end(list(self._timeline.newest)), loss)
             if not begins:
                 return
             self._store(self._timeline.begin_history(begins, standing))
-        log.info("reading history", span=self.span_in_words(state.until, now))
+        log.info("reading history", span=span_in_words(self._config, state.until, now))
         while True:
             began = time.monotonic()
             await self._catch_up(current)
@@ -154,7 +154,7 @@ class _Session:
             self._client, self._history, timeline, self._kept, current, period, clock.now()
         )
         if lacking:
-            span = self.span_in_words(timeline.state.until, max(lacking.values()))
+            span = span_in_words(self._config, timeline.state.until, max(lacking.values()))
             loss = f"the OPC UA server has no history of {some(sorted(lacking))} {span}"
             self._store(timeline.end(lacking), loss)
 

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,7 @@ class _Result:
     behind: int  # plants that were seen to wait too long
     in_alert: int  # of the faulty plants, at the start and at the end under one id
     others_in_alert: int  # at the end
+    sender_behind: float = 0  # seconds, at the end. This part of a wait is not the daemon's
 
 
 def on_one_core(bench: Bench, counts: Sequence[int] = COUNTS) -> Iterator[str]:
@@ -62,7 +63,7 @@ def on_one_core(bench: Bench, counts: Sequence[int] = COUNTS) -> Iterator[str]:
                 f"{found.waits[0]:.1f} s, and {found.waits[1]:.1f} s in the next {HALF_SECONDS} s; "
                 f"{found.behind} plants waited over {LONGEST_WAIT:g} s; {found.in_alert} of "
                 f"{faulty} faulty plants were in alert throughout, and {found.others_in_alert} "
-                "others at the end"
+                f"others at the end; the sender was then {found.sender_behind:.1f} s behind"
             )
     finally:
         os.sched_setaffinity(0, cores)
@@ -80,14 +81,14 @@ def _run(bench: Bench, count: int, core: int) -> _Result:
             bench.plant(folder / f"{name}.yaml", state, broker, channel.setting)
         serve = ["taskset", "--cpu-list", str(core), *NTLSTREAM, "serve", "--config", str(folder)]
         pid = stack.enter_context(running(serve, folder / "log"))
-        stop, began = threading.Event(), int(time.time())
-        sender = threading.Thread(target=_send, args=(bench, producer, names, began, stop))
+        stop, began, lags = threading.Event(), int(time.time()), [0.0]
+        sender = threading.Thread(target=_send, args=(bench, producer, names, began, stop, lags))
         sender.start()
         stack.callback(sender.join)
         stack.callback(stop.set)
         for state in states:
             wait_for(state, began - LATENESS)
-        return _measure(pid, states, time.time() - began)
+        return replace(_measure(pid, states, time.time() - began), sender_behind=lags[-1])
 
 
 def _measure(pid: int, states: list[Path], started_in: float) -> _Result:
@@ -128,8 +129,18 @@ def _anomalies(state: Path) -> set[str]:
         return {alert.id for alert in alerts.firing(db, "anomaly")}
 
 
-def _send(bench: Bench, producer: Any, names: list[str], began: int, stop: threading.Event) -> None:
-    """The plants take turns through each second, and each is at its own place in the recording."""
+def _send(
+    bench: Bench,
+    producer: Any,
+    names: list[str],
+    began: int,
+    stop: threading.Event,
+    lags: list[float],
+) -> None:
+    """The plants take turns through each second, and each is at its own place in the recording.
+
+    `lags` gets how late the broker had each second's last message.
+    """
     values, apart, row = bench.rows[1], 800_000 // max(len(names), 1000), 0
     fault = 1e4 * (np.arange(values.shape[1]) == 1)
     while not stop.is_set():
@@ -138,5 +149,7 @@ def _send(bench: Bench, producer: Any, names: list[str], began: int, stop: threa
             if (early := second + plant / len(names) - time.time()) > 0.005:
                 time.sleep(early)
             faulty = plant % FAULTY == 0 and row >= CALM_ROWS
-            producer.send(name, bench.message(second, values[apart * plant + row] + faulty * fault))
+            message = bench.message(second, values[apart * plant + row] + faulty * fault)
+            sent = producer.send(name, message)
+        sent.add_callback(lambda due, _: lags.append(time.time() - due), second + 1)
         row += 1
