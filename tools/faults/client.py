@@ -29,6 +29,7 @@ from kafka import (
 from kafka.record import _crc32c, default_records, util
 from kafka.serializer import Deserializer
 
+from ntlstream.sources.kafka.internals import poll_group
 from tools.broker import Broker, free_port
 from tools.faults.daemon import FORKS, PATIENCE_SECONDS
 
@@ -116,7 +117,12 @@ def listeners_run_on_its_own_thread(address: str) -> str:
 
     with closing(KafkaConsumer(bootstrap_servers=address, group_id=place.topic)) as consumer:
         consumer.subscribe([place.topic], listener=Listener())
-        _until(lambda: consumer.poll(100) or consumer.assignment())
+
+        def is_assigned() -> bool:
+            poll_group(consumer)
+            return bool(consumer.assignment())
+
+        _until(is_assigned)
         thread, error = _until(lambda: [each for each in seen if isinstance(each, tuple)])[0]
     assert thread is not threading.current_thread()
     Listener().on_partitions_lost("lost")
@@ -131,8 +137,8 @@ def the_default_assignor_favours_one_member(address: str) -> str:
     def member(number: int) -> None:
         options = {"group_id": topics[0], "heartbeat_interval_ms": 200}
         with closing(KafkaConsumer(*topics, bootstrap_servers=address, **options)) as consumer:
-            while not done.is_set():
-                consumer.poll(100)
+            while not done.wait(0.05):
+                poll_group(consumer)
                 shares[number] = len(consumer.assignment())
 
     def is_settled() -> bool:
