@@ -5,21 +5,34 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ntlstream.library.graphs import MOCC, OCGTL
-    from ntlstream.library.images import FeatureNTL, PatchNTL
+    from ntlstream.library.images import FeatureNTL, ImageNTL, PatchNTL
     from ntlstream.library.lnt import LNT
     from ntlstream.library.ntl import NTL
     from ntlstream.library.text import TextNTL
+    from ntlstream.library.waves import WaveLNT
 
-__all__ = ["LNT", "MOCC", "NTL", "OCGTL", "FeatureNTL", "PatchNTL", "TextNTL"]
+__all__ = [
+    "LNT",
+    "MOCC",
+    "NTL",
+    "OCGTL",
+    "FeatureNTL",
+    "ImageNTL",
+    "PatchNTL",
+    "TextNTL",
+    "WaveLNT",
+]
 
 _MODULES = {
     "FeatureNTL": "images",
+    "ImageNTL": "images",
     "LNT": "lnt",
     "MOCC": "graphs",
     "NTL": "ntl",
     "OCGTL": "graphs",
     "PatchNTL": "images",
     "TextNTL": "text",
+    "WaveLNT": "waves",
 }
 
 

@@ -111,7 +111,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def query(self, X: Any, count: int = 10) -> list[Place]:
         """The places of `count` diverse samples to judge (algorithm 3), for `fit`'s `answers`."""
         self._check_parameters()
-        _check_count("count", count, 1)
+        check_count("count", count, 1)
         scout = clone(self)
         samples, rng = scout._start(X)
         scout._scout(samples, rng)
@@ -123,10 +123,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     @torch_defaults()
     def decision_function(self, X: Any) -> Floats:
         """Each sample's anomaly score, which is its normal loss (eq. 2.4 and 4.6)."""
-        check_is_fitted(self)
-        samples = self._samples(X)
-        samples.check_against(self.shape_, self.columns_, type(self).__name__)
-        return self._scores(self.scaling_(samples))
+        return self._scores(self._scaled(X))
 
     def predict(self, X: Any) -> Ints:
         """1 where the score is above `threshold_`, else 0."""
@@ -194,8 +191,8 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         for name, choices in (("strategy", get_args(Strategy)), ("form", get_args(Form))):
             if (value := getattr(self, name, choices[0])) not in choices:
                 raise ValueError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")
-        _check_count("views", getattr(self, "views", 2), 2)
-        _check_count("steps", 1 if self.steps is None else self.steps, 1)
+        check_count("views", getattr(self, "views", 2), 2)
+        check_count("steps", 1 if self.steps is None else self.steps, 1)
 
     def _start(self, X: Any) -> tuple[Samples, np.random.Generator]:
         samples = self._samples(X)
@@ -206,6 +203,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self.scaling_ = self._scaling(samples)
         self._build(self._sizes(samples), seed)
         return self.scaling_(samples), np.random.default_rng(seed)
+
+    def _scaled(self, X: Any) -> Samples:
+        check_is_fitted(self)
+        samples = self._samples(X)
+        samples.check_against(self.shape_, self.columns_, type(self).__name__)
+        return self.scaling_(samples)
 
     def _build(self, sizes: dict[str, Any], seed: int) -> None:
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers stay as they were
@@ -292,7 +295,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return torch.cat([each.normal for each in self._assess(samples, chosen)]).double().numpy()
 
 
-def _check_count(name: str, value: Any, least: int) -> None:
+def check_count(name: str, value: Any, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} is {value!r}. Give a whole number of at least {least}.")
 

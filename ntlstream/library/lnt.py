@@ -1,21 +1,18 @@
 """Local Neural Transformations: a score for every step of a time series (thesis 3.1)."""
 
-from dataclasses import asdict
-from typing import Any, Self
+from typing import Any
 
-import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ntlstream.library.estimator import Contamination, Estimator, Pace, Seed
+from ntlstream.library.estimator import Contamination, Pace, Seed
 from ntlstream.library.exposure import Exposure, Strategy
 from ntlstream.library.samples import Array, Samples, numbers, regular
+from ntlstream.library.series import OnSeries
 from ntlstream.models.fit import LEARNING_RATE, joint_loss
 from ntlstream.models.lnt import Lnt
-from ntlstream.models.losses import Losses
 from ntlstream.models.sizes import PLANT, Sizes
-from ntlstream.records import Ints
 from ntlstream.training.networks.exposure import steps_for
 from ntlstream.training.networks.faults import inject
 
@@ -23,7 +20,7 @@ _NOISE = 0.1  # deviations
 _MATERIAL = 0.5  # an injected fault that moves a row by fewer deviations gets no label
 
 
-class LNT(Estimator):
+class LNT(OnSeries):
     """X is (time, features), evenly spaced. A row's score rests on it and `sizes.lead` before it.
 
     `inject_faults` also teaches it made-up faults, as the daemon does. Without that it has the
@@ -47,24 +44,14 @@ class LNT(Estimator):
         self.steps = steps
         self.random_state = random_state
 
-    @classmethod
-    def _with(cls, parameters: dict[str, Any]) -> Self:
-        return super()._with(parameters | {"sizes": msgspec.convert(parameters["sizes"], Sizes)})
-
     def _samples(self, X: Any) -> Samples:
         return regular(numbers(X, "X", ("time", "features")), 1, X)
-
-    def _sizes(self, samples: Samples) -> dict[str, Any]:
-        return asdict(self.sizes)
 
     def _network(self, sizes: dict[str, Any]) -> nn.Module:
         return Lnt(self.n_features_in_, Sizes(**sizes))
 
     def _pace(self, samples: Samples) -> Pace:
         return Pace(steps_for(len(samples)), 128, LEARNING_RATE)
-
-    def _losses(self, samples: Samples, chosen: Ints) -> Losses:
-        return self._of_windows(self._windows(samples, chosen))
 
     def _loss(self, samples: Samples, exposure: Exposure) -> Tensor:
         if not self.inject_faults:
@@ -79,16 +66,6 @@ class LNT(Estimator):
         )
         labels = torch.from_numpy(np.where(material, 1, np.nan)).float()
         return exposure.loss(real, chosen) + joint_loss(injected, labels)
-
-    def _windows(self, samples: Samples, chosen: Ints) -> Array:
-        """The first row stands in for the time before it."""
-        earlier = np.arange(-Sizes(**self.sizes_).lead, 1)
-        return np.asarray(samples.values[np.maximum(chosen[:, None] + earlier, 0)])
-
-    def _of_windows(self, windows: Array) -> Losses:
-        *each, cpc = self.network_(torch.from_numpy(windows).float().asinh())
-        normal, anomalous, embedding = (part[:, 0] for part in each)
-        return Losses(normal, anomalous, embedding, None if cpc is None else cpc[:, 0])
 
 
 def _kinship(rows: Array) -> Array:

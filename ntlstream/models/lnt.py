@@ -9,7 +9,7 @@ from ntlstream.models.layers import Parallel, shifted, transform
 from ntlstream.models.losses import Losses, anomalous_loss, contrast, cpc_loss, normal_loss
 from ntlstream.models.sizes import THESIS_SWAT, Sizes
 
-__all__ = ["THESIS_SWAT", "Encoded", "Lnt", "Sizes"]
+__all__ = ["THESIS_SWAT", "Encoded", "Lnt", "Sizes", "StridedLnt"]
 
 
 class Encoded(NamedTuple):
@@ -23,6 +23,7 @@ class Lnt(nn.Module):
     def __init__(self, inputs: int, sizes: Sizes) -> None:
         super().__init__()
         self.sizes = sizes
+        self.spacing = sizes.hop  # of the embeddings that the GRU reads, among those of `embed`
         widths = [inputs, *[sizes.channels] * (len(sizes.kernels) - 1), sizes.embedding]
         self.convolutions = nn.ModuleList(
             nn.Linear(kernel * widths[layer], widths[layer + 1])
@@ -43,19 +44,39 @@ class Lnt(nn.Module):
 
     def encode(self, x: Tensor) -> Encoded:
         """(windows, lead + steps, inputs). No state is carried, so any cut of the rows agrees."""
-        sizes = self.sizes
+        sizes, spacing = self.sizes, self.spacing
         z = self.embed(x)
-        recent = torch.stack(shifted(z[:, : -sizes.hop], sizes.memory, sizes.hop))
+        recent = torch.stack(shifted(z[:, :-spacing], sizes.memory, spacing))
         contexts = self.gru(recent.flatten(1, 2))[1].view(*recent.shape[1:3], -1)
-        earlier = reversed(shifted(contexts, sizes.horizons, sizes.hop))  # c(t - 1), c(t - 2), ...
+        earlier = reversed(shifted(contexts, sizes.horizons, spacing))  # c(t - 1), c(t - 2), ...
         predictions = torch.stack([w(c) for w, c in zip(self.forecasts, earlier, strict=True)], 2)
         return Encoded(z[:, -predictions.shape[1] :], predictions)
+
+    def views(self, z: Tensor) -> Tensor:
+        """(samples, embedding) -> (K, samples, embedding)"""
+        return transform(z, self.masks(z), "multiplicative")
 
     def forward(self, x: Tensor) -> Losses:
         """(windows, lead + steps, inputs) -> losses of shape (windows, steps)"""
         z, predictions = self.encode(x)
-        flat = z.flatten(0, 1)
-        views = transform(flat, self.masks(flat), "multiplicative").transpose(0, 1)
+        views = self.views(z.flatten(0, 1)).transpose(0, 1)
         odds = torch.unflatten(contrast(views, predictions.flatten(0, 1)), 0, z.shape[:2])
         cpc = cpc_loss(z, predictions) if self.training else None
         return Losses(normal_loss(odds), anomalous_loss(odds), z, cpc)
+
+
+class StridedLnt(Lnt):
+    """For waveforms: the same weights and losses, at only every `hop`th row from row `lead` on."""
+
+    def __init__(self, inputs: int, sizes: Sizes) -> None:
+        super().__init__(inputs, sizes)
+        self.spacing = 1
+        for name, weights in self.convolutions.named_parameters():
+            # From torch's smaller start, embeddings are mostly bias, and training collapses them.
+            (nn.init.zeros_ if name.endswith("bias") else nn.init.kaiming_normal_)(weights)
+
+    def embed(self, x: Tensor) -> Tensor:
+        layers = zip(self.convolutions, self.sizes.kernels, self.sizes.strides, strict=True)
+        for depth, (convolution, kernel, stride) in enumerate(layers):
+            x = convolution((x.relu() if depth else x).unfold(-2, kernel, stride).mT.flatten(-2))
+        return x

@@ -80,6 +80,48 @@ class SequenceNtl(nn.Module):
         return _dcl(self.head(z.relu().flatten(2)))
 
 
+class ImageNtl(nn.Module):
+    """On pixels (thesis 2.3.4.2). To be cheap, the transformations share all but a last layer."""
+
+    def __init__(
+        self,
+        shape: tuple[int, int, int],  # height, width, colours
+        views: int,
+        mask: int,
+        encoder: tuple[int, ...],  # each layer halves the height and the width
+        embedding: int,
+        form: Form,
+    ) -> None:
+        super().__init__()
+        self.form: Form = form
+        height, width, colours = shape
+        self.bottom = _convolution(colours, mask, stride=2)
+        self.block = _convolution(mask, mask)
+        self.top = _convolution(mask, 4 * views * colours)  # 2 by 2 pixels from each place
+        self.halvings = nn.ModuleList(
+            _convolution(wide, narrow, stride=2) for wide, narrow in pairwise((colours, *encoder))
+        )
+        for _ in self.halvings:
+            height, width = -(-height // 2), -(-width // 2)
+        self.head = nn.Linear(height * width * encoder[-1], embedding, bias=False)
+
+    def views(self, x: Tensor) -> Tensor:
+        """(images, colours, height, width) -> (K, images, colours, height, width)"""
+        hidden = self.bottom(x)
+        hidden = hidden + self.block(_normalised_image(hidden).relu())
+        learned = fn.pixel_shuffle(self.top(_normalised_image(hidden).relu()), 2)
+        learned = torch.unflatten(learned[..., : x.shape[2], : x.shape[3]], 1, (-1, x.shape[1]))
+        return transform(x, learned.transpose(0, 1), self.form)
+
+    def forward(self, x: Tensor) -> Losses:
+        """(images, height, width, colours)"""
+        x = x.permute(0, 3, 1, 2)
+        z = torch.cat([x[None], self.views(x)]).flatten(0, 1)
+        for halving in self.halvings:
+            z = halving(z).relu_()
+        return _dcl(torch.unflatten(self.head(z.flatten(1)), 0, (-1, len(x))))
+
+
 class TokenNtl(nn.Module):
     """On texts, as their tokens' embeddings (thesis 2.3.6.2)."""
 
@@ -111,6 +153,18 @@ def _normalised(x: Tensor) -> Tensor:
     """Instance normalisation over time, with no learned scale."""
     centred = x - x.mean(-2, keepdim=True)
     return centred * (centred.square().mean(-2, keepdim=True) + 1e-3).rsqrt()
+
+
+def _normalised_image(x: Tensor) -> Tensor:
+    """The same over height and width."""
+    return _normalised(x.flatten(2).mT).mT.view_as(x)
+
+
+def _convolution(wide: int, narrow: int, stride: int = 1) -> nn.Conv2d:
+    layer = nn.Conv2d(wide, narrow, 3, stride, padding=1, bias=False)
+    nn.init.kaiming_normal_(layer.weight)
+    layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)  # for speed
+    return layer
 
 
 def _dcl(embeddings: Tensor) -> Losses:

@@ -28,13 +28,27 @@ class Sizes:
         return [math.prod(self.strides[:layer]) for layer in range(len(self.strides))]
 
     @property
+    def field(self) -> int:
+        """Rows before a step that its embedding depends on."""
+        return sum((k - 1) * d for k, d in zip(self.kernels, self.dilations, strict=True))
+
+    @property
     def lead(self) -> int:
         """Rows before a step that its score depends on."""
-        field = sum((k - 1) * d for k, d in zip(self.kernels, self.dilations, strict=True))
-        return field + (self.memory - 1 + self.horizons) * self.hop
+        return self.field + (self.memory - 1 + self.horizons) * self.hop
 
 
 PLANT = Sizes()
+# The thesis's hop of 10 ms at 16 kHz. A wide first kernel learns sooner than many layers do.
+SOUND = Sizes(
+    kernels=(80, 4, 4),
+    strides=(40, 2, 2),
+    channels=64,
+    embedding=32,
+    memory=4,
+    horizons=4,
+    views=12,
+)
 THESIS_SWAT = Sizes(
     kernels=(3, 3, 4, 2),
     strides=(3, 3, 4, 2),

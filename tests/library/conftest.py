@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from ntlstream.models.sizes import SOUND
+
 
 def _graphs(rng, count):
     sizes = rng.integers(1, 7, count)
@@ -14,6 +16,8 @@ KINDS = {
     "ocgtl": ("OCGTL", _graphs),
     "mocc": ("MOCC", _graphs),
     "features": ("FeatureNTL", lambda rng, count: rng.random((count, 3))),
+    "pixels": ("ImageNTL", lambda rng, count: rng.random((count, 5, 6, 3))),
+    "waves": ("WaveLNT", lambda rng, count: rng.normal(size=(count * SOUND.hop + 7, 2))),
     "patches": ("PatchNTL", lambda rng, count: rng.random((count, 2, 2, 3))),
     "texts": ("TextNTL", lambda rng, count: [nodes for nodes, _ in _graphs(rng, count)]),
 }

@@ -1,12 +1,21 @@
 """What every estimator does."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from ntlstream import LNT
+from ntlstream import LNT, WaveLNT
+
+
+def _reach(model):
+    """The rows of X in a sample, the fewest samples to score, and those that a score looks back."""
+    if isinstance(model, WaveLNT):
+        return 160, 10, 9
+    return 1, 1, 6 if isinstance(model, LNT) else 0
 
 
 def test_a_seed_gives_one_model_and_spares_the_callers_random_numbers(case):
@@ -24,9 +33,10 @@ def test_a_seed_gives_one_model_and_spares_the_callers_random_numbers(case):
 def test_a_score_does_not_depend_on_what_is_scored_with_it(case):
     model, X = case
     scores = model.fit(X).decision_function(X)
-    assert model.decision_function(X[:1]) == pytest.approx(scores[:1], rel=1e-3)
-    past = 6 if isinstance(model, LNT) else 0
-    assert model.decision_function(X[5:])[past:] == pytest.approx(scores[5 + past :], rel=1e-3)
+    rows, fewest, past = _reach(model)
+    assert model.decision_function(X[: fewest * rows]) == pytest.approx(scores[:fewest], rel=1e-3)
+    later = model.decision_function(X[5 * rows :])
+    assert later[past:] == pytest.approx(scores[5 + past :], rel=1e-3)
 
 
 def test_a_saved_model_scores_the_same(case, tmp_path):
@@ -59,12 +69,13 @@ def test_nan_is_refused_with_its_place_and_the_last_fit_stays(case):
     model, X = case
     with pytest.raises(NotFittedError):
         model.decision_function(X)
-    scores = model.fit(X).decision_function(X[:3])
+    kept = deepcopy(X)
+    scores = model.fit(X).decision_function(kept)
     (X[20][0] if isinstance(X[20], tuple) else X[20]).flat[-1] = np.nan
     for call in (model.fit, model.decision_function, model.query):
         with pytest.raises(ValueError, match=r"X\[20.* is NaN"):
             call(X)
-    assert (model.decision_function(X[:3]) == scores).all()
+    assert (model.decision_function(kept) == scores).all()
 
 
 @pytest.mark.parametrize("X", [[], np.zeros(30), None, "march.csv"], ids=repr)

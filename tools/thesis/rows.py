@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from ntlstream import MOCC, NTL, OCGTL, FeatureNTL, TextNTL
+from ntlstream import MOCC, NTL, OCGTL, FeatureNTL, ImageNTL, TextNTL
 from ntlstream.library.estimator import Estimator
 from ntlstream.records import Flags, Floats
 from tools.thesis import data, features, splits
@@ -77,6 +77,11 @@ def _images(_: str, run: Run) -> list[Split]:
     return splits.one_against_rest(train, test, run.tuning)
 
 
+def _pixels(_: str, run: Run) -> list[Split]:
+    train, test = data.fashion("train", 6000), data.fashion("t10k", 1000)  # all there are
+    return splits.one_against_rest(train, test, run.tuning)
+
+
 def _texts(_: str, run: Run) -> list[Split]:
     train, test = (features.reuters(part, run.cache) for part in ("TRAIN", "TEST"))
     return splits.one_against_rest(train, test, run.tuning)
@@ -95,6 +100,7 @@ ROWS = [
     Row("2.4", "NTL", "Thyroid", 76.8, 1.9, "F1", 5, NTL, _clean),
     Row("2.4", "NTL", "KDDRev", 99.1, 0.1, "F1", 2, NTL, _clean),
     Row("2.5", "NTL", "Fashion-MNIST", 94.9, 0.04, "AUC", 1, FeatureNTL, _images),
+    Row("2.5", "NTL-I", "Fashion-MNIST", 94.5, 0.1, "AUC", 2, ImageNTL, _pixels),
     Row("2.8", "NTL", "Reuters", 94.7, 0.1, "AUC", 1, TextNTL, _texts),
     Row("3.2", "OCGTL", "AIDS", 97.5, 2.0, "AUC", 2, OCGTL, _graphs),
     Row("3.2", "OCGTL", "PROTEINS", 60.7, 2.4, "AUC", 2, OCGTL, _graphs),
