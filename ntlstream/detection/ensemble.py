@@ -125,6 +125,6 @@ def fuse(
     mean = sum(np.float32(weight) * np.minimum(own[name], most) for name, weight in weights.items())
     if baseline.allowance.any():  # it lowers the odds, so that faint evidence keeps its order
         allowance = baseline.allowance.astype(np.float32)
-        mean = np.log1p(np.expm1(np.minimum(mean, _MOST_NATS)) / np.exp(allowance[0]))
+        mean = np.log(1 + (np.exp(np.minimum(mean, _MOST_NATS)) - 1) / np.exp(allowance[0]))
         guards = guards - allowance[1]
     return np.maximum(mean, guards), guards > mean

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from ntlstream.config.schema import Config
+from ntlstream.detection.features import means as lengths
 from ntlstream.detection.features import residuals as bases
-from ntlstream.detection.features import sizes as lengths
 from ntlstream.detection.features import uncertainty
 from ntlstream.detection.features.baseline import Baseline
 from ntlstream.detection.features.kinds import Kind, Kinds
 from ntlstream.detection.features.rare_states import RareStates
-from ntlstream.detection.features.residuals import Residuals
+from ntlstream.detection.features.residuals import BASES, Residuals
 from ntlstream.detection.features.scaling import Scaler
 from ntlstream.detection.features.sizes import FeatureSizes
 from ntlstream.detection.features.switching import Switching
@@ -22,6 +22,7 @@ from ntlstream.detection.features.trailing import streak
 from ntlstream.detection.features.uncertainty import Uncertainty
 from ntlstream.detection.stored import stored
 from ntlstream.records import Codes, Flags, Floats, Rows, Singles, Status
+from ntlstream.system.compiled import Singles4, compiled
 
 EARLIER = 8  # rows of features before a row that a detector may read
 WINDOW = EARLIER + lengths.CONTEXT + bases.CONTEXT + 4  # rows before a row that its score rests on
@@ -69,14 +70,22 @@ class Features(Signals):
     window: Window
 
     @cached_property
-    def squares(self) -> Singles:
-        """Of `z`, as (rows, features, tags)."""
-        return np.square(self.z).reshape(len(self.z), -1, self.z.shape[-1])
-
-    @cached_property
     def loudest(self) -> Singles:
         """(rows, lengths, tags): the largest square of any basis."""
-        return np.asarray(self.squares.reshape(self.z.shape).max(2))
+        return _loudest(self.z)
+
+
+@compiled
+def _loudest(z: Singles4) -> Singles:
+    rows, lengths, bases, tags = z.shape
+    own, loudest = z.reshape(-1, bases, tags), np.empty((rows * lengths, tags), np.float32)
+    for place in range(len(own)):
+        for tag in range(tags):
+            most = np.float32(0)
+            for basis in range(len(BASES)):
+                most = max(most, abs(own[place, basis, tag]))
+            loudest[place, tag] = most * most
+    return loudest.reshape(rows, lengths, tags)
 
 
 def before(value: Any, later: int) -> Any:
@@ -217,11 +226,11 @@ class Profile:
         own, missing = window.own[-count - _RESIDUALS :], window.missing
         steady = window.steady[-len(own) - bases.LAGS :]
         if aside is not None:
-            fresh, signal = (np.where(aside, np.nan, each) for each in (fresh, signal))
-            aside = aside & (self.scaler.unit > 0)
-            steady, missing = np.where(aside, np.nan, steady), missing | aside
+            kept = np.where(aside, np.nan, 1)
+            fresh, signal, aside = fresh * kept, signal * kept, aside & (self.scaler.unit > 0)
+            steady, missing = steady * np.where(aside, np.nan, 1), missing | aside
         if residuals is None:
-            own = self.residuals.related(own.copy("K") if aside is None else own * ~aside, steady)
+            own = self.residuals.related(own, steady, aside)
         unit = self.sizes.unit
         scaled = self.uncertainty.scaled(own, unit, baseline.widening, window.rounding, missing)
         z = self.sizes.features(scaled, min(count + EARLIER, len(fresh)))

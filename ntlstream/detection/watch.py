@@ -26,7 +26,7 @@ from ntlstream.detection.stored import from_arrays, to_arrays
 from ntlstream.detection.watch_state import CONTEXT, WatchState
 from ntlstream.records import Breaches, Floats, Rows, Scores, Status
 
-_CELLS_AT_ONCE = 100_000  # with fewer, the calls' own cost shows; more gain nothing
+_CELLS_AT_ONCE = 50_000  # with fewer, the calls' own cost shows; more leave the processor's cache
 _AFTER_A_CHANGE = 64  # rows in the next stretch, then twice as many: changes come in bursts
 
 

@@ -14,8 +14,9 @@ from ntlstream.config.schema import Config
 from ntlstream.detection.detectors.guards import Rule
 from ntlstream.detection.ensemble import Assessment, Ensemble
 from ntlstream.detection.features.kinds import near
+from ntlstream.detection.features.means import LENGTHS
 from ntlstream.detection.features.residuals import BALANCE, BASES, JITTER, LEVEL, MOTION
-from ntlstream.detection.features.sizes import LENGTHS, USUAL
+from ntlstream.detection.features.sizes import USUAL
 from ntlstream.detection.features.trailing import streak, trailing_mean
 from ntlstream.detection.profile import EARLIER, LARGEST
 from ntlstream.records import Evidence, Floats, Reason, Rows

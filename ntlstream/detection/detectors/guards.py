@@ -14,15 +14,17 @@ import numpy as np
 from ntlstream.detection.features.kinds import Kind, Kinds
 from ntlstream.detection.features.routines import Routines
 from ntlstream.detection.features.sizes import unseen_time
-from ntlstream.detection.features.trailing import held, lagged, streak, widen
+from ntlstream.detection.features.trailing import lagged, streak
 from ntlstream.detection.profile import Signals
 from ntlstream.detection.stored import Arrays, stored, to_arrays
 from ntlstream.records import Flags, Floats, Rows, Singles
+from ntlstream.system.compiled import Floats1, Floats2, compiled, shared
 
 FAR = 3  # spans of a counter's range in training, beyond it
 LONGEST_RUN = 256  # rows of one value that are counted
 FROZEN_AT_LEAST = 8  # rows; shorter runs come by chance
 _FROZEN_NATS = 5  # for each factor of e by which a run outlasts twice the longest in training
+_STEPS_ROWS = 128  # in which a tag's finest step shows how coarse its readings are
 _NO_ROUNDING = 64  # rows of one value, where no earlier step shows how coarse the readings are
 _ROUNDED = 1e-6  # of a value that is stored with seven digits, or in 32 bits
 _ROAMING = 20  # more spans for a counter, for each unit of unseen time
@@ -98,7 +100,8 @@ class Guards:
         count = signals.count
         values = signals.fresh[-count:]
         evidence = np.zeros((len(Rule), *values.shape), np.float32)
-        self._frozen(signals.fresh, evidence[Rule.FROZEN])
+        frozen = _frozen(signals.fresh, count, self.rests, self.longest_run, self.coarse)
+        np.minimum(frozen, self.certainty, out=evidence[Rule.FROZEN])
         (actuators,) = (~np.isnan(self.states[0])).nonzero()
         apart = np.fmin.reduce(np.abs(values[:, actuators] - self.states[:, None, actuators]))
         evidence[Rule.NEW_STATE][:, actuators] = self.certainty * (
@@ -118,31 +121,50 @@ class Guards:
     def arrays(self) -> Arrays:
         return to_arrays(self)
 
-    def _frozen(self, fresh: Floats, evidence: Singles) -> None:
-        count = len(evidence)
-        lately = fresh[-count - FROZEN_AT_LEAST :]
-        unmoved = np.ones(lately.shape, bool)
-        unmoved[1:] = ~((lately[1:] > lately[:-1]) | (lately[1:] < lately[:-1]))
-        unmoved = widen(unmoved, 1, FROZEN_AT_LEAST, np.logical_and)[-count:]
-        (tags,) = (unmoved.any(0) & (2 * self.longest_run < LONGEST_RUN)).nonzero()
-        if len(tags):
-            own, (low, high) = fresh[-count:, tags], self.rests[:, tags]
-            tags = tags[(unmoved[:, tags] & (own != low) & (own != high) & (own == own)).any(0)]
-        if not len(tags):
-            return
-        values = fresh[-count - LONGEST_RUN :, tags]
-        steps = np.abs(values - lagged(held(values), 1))
-        moved = (steps > 0) | (values == self.rests[0, tags]) | (values == self.rests[1, tags])
-        # Rows with no reading neither end a run nor add to it.
-        repeats = np.minimum(streak(~moved), np.arange(len(values))[:, None])
-        total, columns = (steps == 0).cumsum(0), np.arange(len(tags))
-        starts = np.arange(len(values))[:, None] - np.minimum(repeats, LONGEST_RUN - 8)
-        run = (total - total[starts, columns])[-count:]
-        finest = widen(np.where(steps > 0, steps, np.inf), 1, 128, np.minimum)[-count:]
-        telling = (finest <= self.coarse[tags]) | (np.isinf(finest) & (run >= _NO_ROUNDING))
-        telling &= (run >= FROZEN_AT_LEAST) & ~np.isnan(values[-count:])
-        outlasts = np.maximum(run / (2 * self.longest_run[tags] + 2), 1)
-        evidence[:, tags] = np.minimum(_FROZEN_NATS * np.log(outlasts), self.certainty) * telling
+
+@shared
+def _repeats(values: Floats) -> int:
+    """Of the newest value, which is the first. Rows with no reading neither end nor add to them."""
+    run = newer = 0
+    for back in range(1, len(values)):
+        if values[back] == values[0] and newer < LONGEST_RUN - 8:
+            run, newer = run + 1, back
+        elif values[back] == values[back]:
+            break
+    return run
+
+
+@shared
+def _finest_step(values: Floats) -> float:
+    """From reading to reading, in the newest rows, which come first."""
+    finest, newer = np.inf, 0
+    for back in range(1, len(values)):
+        if values[back] == values[back] and newer < _STEPS_ROWS:
+            step, newer = abs(values[newer] - values[back]), back
+            finest = min(finest, step) if step else finest
+    return finest
+
+
+@compiled
+def _frozen(
+    fresh: Floats2, count: int, rests: Floats2, longest_run: Floats1, coarse: Floats1
+) -> Singles:
+    """(count, tags): nats for each factor by which a run of one value is too long."""
+    nats, first = np.zeros((count, len(coarse)), np.float32), len(fresh) - count
+    for row in range(max(first, 1), len(fresh)):
+        for tag in range(len(coarse)):
+            value, last, too_long = fresh[row, tag], fresh[row - 1, tag], 2 * longest_run[tag] + 2
+            if value > last or value < last or value != value or too_long > LONGEST_RUN:
+                continue
+            if value == rests[0, tag] or value == rests[1, tag]:
+                continue
+            lately = fresh[max(row - LONGEST_RUN, 0) : row + 1, tag][::-1]
+            run = _repeats(lately)
+            if run > too_long and run >= FROZEN_AT_LEAST:
+                finest = _finest_step(lately)
+                if finest <= coarse[tag] or (finest == np.inf and run >= _NO_ROUNDING):
+                    nats[row - first, tag] = _FROZEN_NATS * np.log(run / too_long)
+    return nats
 
 
 def beyond(values: Floats, limits: Floats) -> Flags:

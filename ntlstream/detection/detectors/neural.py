@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ntlstream.detection.features.means import LENGTHS
 from ntlstream.detection.features.residuals import BASES, chunks
-from ntlstream.detection.features.sizes import LENGTHS
 from ntlstream.detection.profile import EARLIER, Features
 from ntlstream.detection.stored import Arrays, under
 from ntlstream.models.graph import GraphNtl, Objective
@@ -22,7 +22,8 @@ from ntlstream.models.lnt import Lnt
 from ntlstream.models.losses import Losses
 from ntlstream.models.ntl import RowNtl, SequenceNtl, anchored
 from ntlstream.models.sizes import Sizes
-from ntlstream.records import Floats, Ints, Singles
+from ntlstream.records import Flags, Floats, Ints, Singles
+from ntlstream.system.compiled import Flags2, Ints1, Ints2, Singles3, Singles4, compiled, shared
 
 STEPS = np.array([EARLIER, EARLIER // 2, 0])  # rows back
 NEIGHBOURS = 3  # few, as each adds to the cost of every sample
@@ -139,33 +140,57 @@ class Neural:
 
 def stirring(features: Features) -> tuple[Ints, Ints]:
     """The rows and tags that are not at rest, which is about one in ten."""
-    rows, tags = (features.loudest[-features.count :].max(1) > STIRS**2).nonzero()
+    stirs = _stirs(features.loudest[-features.count :])
+    rows, tags = np.divmod(np.flatnonzero(stirs), stirs.shape[1])
     return rows, tags
+
+
+@compiled
+def _stirs(loudest: Singles3) -> Flags:
+    stirs = np.empty((len(loudest), loudest.shape[2]), np.bool_)
+    for row in range(len(stirs)):
+        for tag in range(stirs.shape[1]):
+            most = np.float32(0)
+            for length in range(len(LENGTHS)):
+                most = max(most, loudest[row, length, tag])
+            stirs[row, tag] = most > STIRS**2
+    return stirs
 
 
 def samples(features: Features, neighbours: Ints, rows: Ints, tags: Ints) -> Singles:
     """(samples, STEPS + NEIGHBOURS, CHANNELS). Signs are left out: a fault can go either way."""
-    squares = features.squares
-    rows = rows[:, None] + len(squares) - features.count
-    steps = np.maximum(rows - STEPS, 0)
-    # An earlier row with no reading would look calm, and make a standing offset look sudden.
-    unread = np.isnan(features.signal[-len(squares) :][steps, tags[:, None]])
-    shape = len(rows), len(STEPS) + neighbours.shape[1]
-    at, of = np.empty(shape, np.int64), np.empty(shape, np.int64)
-    at[:, : len(STEPS)], at[:, len(STEPS) :] = np.where(unread, rows, steps), rows
-    of[:, : len(STEPS)], of[:, len(STEPS) :] = tags[:, None], neighbours[tags]
-    plant = 2 * _softened(features.loudest).mean(-1)
-    by_feature = squares.transpose(1, 0, 2).reshape(squares.shape[1], -1)
-    own = _softened(by_feature.take(at * squares.shape[2] + of, 1))
-    inputs = np.empty((*shape, CHANNELS), np.float32)
-    inputs[..., : len(own)], inputs[..., len(own) :] = own.transpose(1, 2, 0), plant[at]
-    return inputs
+    z, softened = features.z, _softened(features.loudest)
+    plant = 2 * np.log(softened, out=softened).mean(-1)
+    rows, unread = rows + len(z) - features.count, np.isnan(features.signal[-len(z) :])
+    own, at = _gathered(z, unread, neighbours, rows, tags)
+    return np.concatenate([np.log(own, out=own), plant[at]], -1)
 
 
+@shared
 def _softened(squares: Singles) -> Singles:
-    softened = squares * np.float32(1 / 4)
-    softened += 1
-    return np.asarray(np.log(softened, out=softened))  # log1p takes several times as long
+    return squares * np.float32(1 / 4) + np.float32(1)
+
+
+@compiled
+def _gathered(
+    z: Singles4, unread: Flags2, neighbours: Ints2, rows: Ints1, tags: Ints1
+) -> tuple[Singles, Ints]:
+    """The samples' own channels before their logarithm, and the row that each part is from."""
+    features, parts = z.reshape(len(z), -1, z.shape[3]), len(STEPS) + neighbours.shape[1]
+    own = np.empty((len(rows), parts, features.shape[1]), np.float32)
+    at = np.empty((len(rows), parts), np.int64)
+    for sample in range(len(rows)):
+        for part in range(parts):
+            row, tag = rows[sample], tags[sample]
+            if part >= len(STEPS):
+                tag = neighbours[tag, part - len(STEPS)]
+            # A row with no reading would look calm, and make a standing offset look sudden.
+            elif not unread[max(row - STEPS[part], 0), tag]:
+                row = max(row - STEPS[part], 0)
+            at[sample, part] = row
+            for feature in range(features.shape[1]):
+                own[sample, part, feature] = _softened(features[row, feature, tag] ** 2)
+    return own, at
 
 
 def log_odds(network: nn.Module, samples: Singles) -> Singles:

@@ -14,6 +14,7 @@ from ntlstream.detection.features.residuals import BALANCE, BASES, LEVEL
 from ntlstream.detection.features.trailing import zeroed
 from ntlstream.detection.stored import stored
 from ntlstream.records import Flags, Floats, Ints, Singles
+from ntlstream.system.compiled import Singles3, Singles4, compiled
 from ntlstream.times import HOUR
 
 if TYPE_CHECKING:
@@ -89,12 +90,9 @@ class Baseline:
     def observe(self, features: Singles, residuals: Singles, known: Flags) -> None:
         """Takes rows: of `Features.z`, of `Features.residuals`, and of which tags were read."""
         self.rows += known.sum(0)
-        level, balance = features[:, 0, LEVEL], features[:, 0, BALANCE]
-        self.pull[LEVEL] += level.clip(-_FURTHEST, _FURTHEST).sum(0, np.float64)
-        # A whole row is scaled down, since the pattern over the tags tells which one has moved.
-        beyond = np.abs(balance).max(1, keepdims=True, initial=_FURTHEST) / _FURTHEST
-        self.pull[BALANCE] += (residuals[:, BALANCE] / beyond).sum(0, np.float64)
-        self.unusual += (np.abs(features[:, 1]) > _LIVELY).sum(0, np.int32)
+        pull, unusual = _sums(features, residuals)
+        self.pull += pull
+        self.unusual += unusual
 
     def depart(self, departure: Floats) -> None:
         """Once a block. `departure` is (rows, tags), and NaN for the tags that are in no alert."""
@@ -150,3 +148,23 @@ class Baseline:
         self.widening = np.maximum(self.widening * np.exp(-_NARROWS * share * calm), 1)
         for sums in (self.rows, self.pull, self.unusual):
             sums[:] = 0
+
+
+@compiled
+def _sums(z: Singles4, residuals: Singles3) -> tuple[Floats, Floats]:
+    """What these rows add to `Baseline.pull` and `Baseline.unusual`."""
+    rows, bases, tags = residuals.shape
+    pull, unusual = np.zeros((2, tags)), np.zeros(bases * tags)
+    furthest = np.float32(_FURTHEST)
+    for row in range(rows):
+        # A whole row is scaled down, since the pattern over the tags tells which one has moved.
+        most = furthest
+        for tag in range(tags):
+            most = max(most, abs(z[row, 0, BALANCE, tag]))
+        for tag in range(tags):
+            pull[LEVEL, tag] += min(max(z[row, 0, LEVEL, tag], -furthest), furthest)
+            pull[BALANCE, tag] += residuals[row, BALANCE, tag] / (most / furthest)
+        means = z[row, 1].reshape(-1)
+        for cell in range(len(means)):
+            unusual[cell] += abs(means[cell]) > _LIVELY
+    return pull, unusual.reshape(bases, tags)

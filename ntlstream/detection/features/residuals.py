@@ -25,6 +25,7 @@ from ntlstream.detection.features.trailing import (
 )
 from ntlstream.detection.stored import stored
 from ntlstream.records import Basis, Flags, Floats, Singles
+from ntlstream.system.compiled import Flags1, Floats2, Singles2, Singles3, compiled, shared
 
 BASES: tuple[Basis, ...] = get_args(Basis)
 LEVEL, BALANCE, MOTION, RECENT, JITTER = range(len(BASES))
@@ -108,24 +109,12 @@ class Residuals:
     def own(self, standard: Floats, count: int) -> Singles:
         """The same, but only on the bases that rest on no other tag."""
         own = _last(standard, count + CONTEXT).astype(np.float32)
-        now, means = own[CONTEXT:], trailing_mean(own, MEAN_ROWS)
-        lately, earlier = (means[CONTEXT - back :][:count] for back in (_LATELY, _EARLIER))
-        residuals = by_feature(count, len(BASES), standard.shape[1])
-        residuals[:, LEVEL], residuals[:, BALANCE : MOTION + 1] = now, 0
-        lowest, highest = np.minimum(lately, earlier), np.maximum(lately, earlier)
-        residuals[:, RECENT] = now - np.minimum(np.maximum(now, lowest), highest)
-        steps = own[CONTEXT - 1 :] - own[CONTEXT - 2 : -1]
-        residuals[:, JITTER] = steps[1:] - steps[:-1]
-        np.copyto(residuals, 0, where=np.isnan(residuals))
-        return residuals
+        return _own(own, trailing_mean(own, MEAN_ROWS))
 
-    def related(self, residuals: Singles, steady: Floats) -> Singles:
-        """Fills in the other bases, from the `steady` values of these rows and those before."""
-        steady = _last(steady, len(residuals) + LAGS)
-        residuals[:, BALANCE], residuals[:, MOTION] = self._balance(steady), self._moving(steady)
-        if np.isnan(steady).any():
-            np.copyto(residuals, 0, where=np.isnan(residuals))
-        return residuals
+    def related(self, own: Singles, steady: Floats, aside: Flags | None = None) -> Singles:
+        """With the other bases, from the `steady` values of these rows and those before."""
+        steady, aside = _last(steady, len(own) + LAGS), self._none if aside is None else aside
+        return _related(own, self._balance(steady), self._moving(steady), aside)
 
     def on(self, basis: int, standard: Floats, tags: slice) -> Floats:
         """(rows, tags): one basis of all the rows, for less work than all five."""
@@ -178,6 +167,10 @@ class Residuals:
         )
 
     @cached_property
+    def _none(self) -> Flags:
+        return np.zeros(len(self.gain), bool)
+
+    @cached_property
     def _motion(self) -> Relations:
         return Relations(self.motion_precision)
 
@@ -193,11 +186,39 @@ class Residuals:
         return (detrended[-count:] - self.offset) * self.gain
 
 
-def by_feature(rows: int, *shape: int) -> Singles:
-    """An empty (rows, ..., tags). Each feature's rows lie together, which is quickest."""
-    last = len(shape) - 1
-    memory = np.empty((*shape[:-1], rows, shape[-1]), np.float32)
-    return memory.transpose(last, *range(last), last + 1)
+@shared
+def _known(value: np.float32) -> np.float32:
+    return value if value == value else np.float32(0)
+
+
+@compiled
+def _own(values: Singles2, means: Singles2) -> Singles:
+    count, tags = len(values) - CONTEXT, values.shape[1]
+    residuals = np.zeros((count, len(BASES), tags), np.float32)
+    for row in range(CONTEXT, len(values)):
+        own, lately, earlier = residuals[row - CONTEXT], means[row - _LATELY], means[row - _EARLIER]
+        now, last, before = values[row], values[row - 1], values[row - 2]
+        for tag in range(tags):
+            own[LEVEL, tag] = _known(now[tag])
+        for tag in range(tags):
+            ends = np.minimum(lately[tag], earlier[tag]), np.maximum(lately[tag], earlier[tag])
+            own[RECENT, tag] = _known(now[tag] - np.minimum(np.maximum(now[tag], ends[0]), ends[1]))
+        for tag in range(tags):
+            own[JITTER, tag] = _known((now[tag] - last[tag]) - (last[tag] - before[tag]))
+    return residuals
+
+
+@compiled
+def _related(own: Singles3, balance: Floats2, motion: Floats2, aside: Flags1) -> Singles:
+    residuals = np.empty(own.shape, np.float32)
+    for row in range(len(own)):
+        for basis in (LEVEL, RECENT, JITTER):
+            for tag in range(len(aside)):
+                residuals[row, basis, tag] = own[row, basis, tag] * np.float32(not aside[tag])
+        for tag in range(len(aside)):
+            residuals[row, BALANCE, tag] = _known(np.float32(balance[row, tag]))
+            residuals[row, MOTION, tag] = _known(np.float32(motion[row, tag]))
+    return residuals
 
 
 def chunks(start: int, stop: int, size: int = _CHUNK) -> Iterator[tuple[int, int]]:

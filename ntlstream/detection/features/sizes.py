@@ -4,27 +4,21 @@ Sizes come from held-out time, and are such that a normal feature is about a sta
 They rest on the bulk of the history and on what recurs in it, so that a few faults do not set them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from math import log
 from typing import Self
 
 import numpy as np
 
-from ntlstream.detection.features.residuals import JITTER, LEVEL, MOTION, by_feature, chunks
-from ntlstream.detection.features.trailing import independent_rows, runs, widen
+from ntlstream.detection.features.means import CONTEXT, LENGTHS, SOFT, plain_means, sized_means
+from ntlstream.detection.features.residuals import JITTER, LEVEL, MOTION, chunks
+from ntlstream.detection.features.trailing import independent_rows, runs
 from ntlstream.detection.stored import stored
 from ntlstream.records import Flags, Floats, Singles
 from ntlstream.times import DAY
 
-LENGTHS = (1, 4, 16, 32)
-CONTEXT = LENGTHS[-1]
 USUAL = 2.58  # 99 % of normal features stay within this
-# Past this, a mean is geometric: a lasting fault keeps its size, and a spike does not linger.
-SOFT = 4
-_AGREES = 1.5  # a mean counts up to this many times the next shorter one
 _QUIETEST = 0.02  # deviations: no instrument is trusted further than that
 _SMALLEST = 0.25  # of a single row's size: no history shows every small, harmless shift
 _EPISODE = 64  # rows
@@ -73,48 +67,13 @@ class FeatureSizes:
         return replace(self, size=size)
 
     def features(self, scaled: Singles, count: int) -> Singles:
-        """(count, lengths, bases, tags) for the last rows of residuals that are in units.
-
-        A long mean counts only as far as the next shorter one agrees, so it ends with the fault.
-        """
-        features = by_feature(count, *self.size.shape)
-        bound = zeros = np.zeros_like(features[:, 0])  # numpy compares with an array faster
-        for index, means in enumerate(_means(scaled[-count - CONTEXT :], self.jitter, count)):
-            if index:
-                np.maximum(means, np.minimum(bound, zeros), out=means)
-                np.minimum(means, np.maximum(bound, zeros, out=bound), out=means)
-            np.divide(means, self.size[index], out=features[:, index])
-            if index + 1 < len(LENGTHS):
-                bound = np.multiply(means, np.float32(_AGREES), out=means)
-        return features
+        """(count, lengths, bases, tags) for the last rows of residuals that are in units."""
+        return sized_means(scaled, self.jitter, count, self.size)
 
     @cached_property
     def reach(self) -> Floats:
         """(lengths, bases, tags): how far a mean residual goes in normal running, in deviations."""
         return np.asarray(USUAL * self.size.astype(np.float64) * self.unit)
-
-
-def _means(scaled: Singles, usual_jitter: Singles, count: int) -> Iterator[Singles]:
-    """For each length, the means of the last `count` rows."""
-    sums = _arcsinh(scaled * np.float32(1 / SOFT))
-    sums[:, JITTER] = np.abs(sums[:, JITTER]) - usual_jitter
-    for have, length in pairwise((1, *LENGTHS)):
-        sums = widen(sums, have, length)
-        means = sums[len(sums) - count :] * np.float32(1 / length)
-        np.exp(means, out=means)
-        means -= np.reciprocal(means)  # twice the sinh
-        means *= np.float32(SOFT / 2)
-        np.maximum(means[:, JITTER], 0, out=means[:, JITTER])  # calm is no fault
-        yield means
-
-
-def _arcsinh(values: Singles) -> Singles:
-    """Without AVX-512, numpy's own hyperbolic functions take ten times as long as log and exp."""
-    sizes = np.square(values)
-    sizes += 1
-    np.sqrt(sizes, out=sizes)
-    sizes += np.abs(values)
-    return np.asarray(np.copysign(np.log(sizes, out=sizes), values, out=sizes))
 
 
 def _fit(
@@ -130,7 +89,7 @@ def _fit(
     jitter = np.arcsinh(np.abs(scaled[normal, JITTER]) / SOFT).mean(0) / presence
     jitter = jitter.astype(np.float32)
     sizes = []
-    for length, means in zip(LENGTHS, _means(scaled, jitter, len(scaled)), strict=True):
+    for length, means in zip(LENGTHS, plain_means(scaled, jitter), strict=True):
         means = means[normal]
         draws = independent_rows(means.reshape(len(means), -1)).reshape(unit.shape)
         np.abs(means, out=means)
