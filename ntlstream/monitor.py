@@ -84,27 +84,23 @@ class Monitor:
         said = Said(dict(self.verdicts), dict(self.judged_tags), list(self.suspended))
         if said != self._said or len(breaches.time):
             self._drop_foresight(failed=said == self._said)
-        self._said, scores = said, self._foreseen(rows)
-        if scores is None:
-            scores = self._follow(rows, breaches, said)
-        elif len(scores.time) < len(rows):
-            others = self._follow(rows[len(scores.time) :], breaches, said)
-            scores = Scores.concat([scores, others])
+        self._said, left, parts = said, rows, []
+        while (scores := self._foreseen(left)) is not None:
+            parts.append(scores)
+            if not len(left := left[len(scores.time) :]):
+                break
+            if len(left) < lookahead.MOST_ROWS // 2 and not self._untold.notices:
+                self._foresee(left)
+        else:
+            parts.append(self._follow(left, breaches, said))
+        scores = parts[0] if len(parts) == 1 else Scores.concat(parts)
         outcome, self._untold = self._untold, Outcome()
         return Step(rows, scores, list(outcome.alerts.values()), outcome.notices, rejections)
 
     def look_ahead(self) -> None:
         """Makes the next steps cheap, if they are of a row or two each. See lookahead.py."""
-        if self._foresight or not self._watch or self._said is None:
-            return
-        waiting = self._grid.waiting(lookahead.MOST_ROWS)
-        if count := self._reach.next(len(waiting)):
-            state, verdicts = self._state, self._said.verdicts
-            before = self._buffer.extend(Rows.empty())[-watch_state.CONTEXT :]
-            recent = Rows.concat([before, with_calculated(waiting[:count], self._config)])
-            self._foresight = Foresight.of(self._watch, state, recent, count, self._said)
-            opened = (each.alert.id for each in state.tracker.open)
-            state.confirmed = [name for name in opened if verdicts.get(name) == "fault"]
+        if not self._foresight:
+            self._foresee(Rows.empty())
 
     def snapshot(self) -> bytes:
         """All but the buffer, whose rows are in the history already."""
@@ -119,6 +115,20 @@ class Monitor:
         self._grid.restore(grid)
         self._buffer, self._foresight = Buffer(CONTEXT, recent), None
         self._drop_foresight()
+
+    def _foresee(self, closed: Rows) -> None:
+        """The waiting rows, after those that have `closed` and are not yet scored."""
+        if not self._watch or self._said is None:
+            return
+        waiting = self._grid.waiting(lookahead.MOST_ROWS - len(closed))
+        if count := self._reach.next(len(waiting)):
+            state, verdicts = self._state, self._said.verdicts
+            before = self._buffer.extend(Rows.empty())[-watch_state.CONTEXT :]
+            recent = Rows.concat([before, closed, with_calculated(waiting[:count], self._config)])
+            count += len(closed)
+            self._foresight = Foresight.of(self._watch, state, recent, count, self._said)
+            opened = (each.alert.id for each in state.tracker.open)
+            state.confirmed = [name for name in opened if verdicts.get(name) == "fault"]
 
     def _foreseen(self, rows: Rows) -> Scores | None:
         """The scores of as many of the rows as were foreseen."""

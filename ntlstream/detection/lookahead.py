@@ -3,13 +3,14 @@
 1. A copy of the state follows the waiting rows, up to the first that changes an alert.
 2. Each row that then closes just as it was foreseen takes its score from there. The state itself
    stays behind, and only counts those rows, so that a snapshot of it is still complete.
-3. After the last of them, the copy becomes the state, and what became of alerts is told.
+3. After the last of them, the copy becomes the state, and what became of alerts is told. Rows
+   that have closed meanwhile are scored with the next ones that wait.
 4. If a row closes differently, or an operator says something, the foresight is dropped, and the
    state catches up. So it never changes a score or an alert, or the row at which one comes.
 """
 
+import pickle
 import zlib
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
@@ -34,7 +35,7 @@ class Foresight:
     @classmethod
     def of(cls, watch: Watch, state: WatchState, recent: Rows, count: int, said: Said) -> Self:
         """Of the last `count` rows, or of as many of them as it takes to change an alert."""
-        after = deepcopy(state)
+        after = pickle.loads(pickle.dumps(state))  # a copy, in a third of `deepcopy`'s time
         scores, outcome = watch.follow(after, recent, count, NO_BREACHES, said, until_news=True)
         if (taken := len(scores.time)) < count:  # that state has seen the others' stops and limits
             return cls.of(watch, state, recent[: taken - count], taken, said)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -117,6 +118,7 @@ def tag_set(db: Database, tags: tuple[str, ...]) -> int:
     return _number_of(db, _encoded(tags))
 
 
+@lru_cache(maxsize=4096)  # one for each plant
 def _encoded(tags: tuple[str, ...]) -> bytes:
     return stamped(json.dumps(tags).encode())
 

@@ -35,6 +35,8 @@ class StoreError(UserError):
 
 
 class _Connection(sqlite3.Connection):
+    synced = True
+
     @cached_property
     def folder(self) -> Path:
         return _folder_of(self)
@@ -97,14 +99,19 @@ def writing(config: Config) -> Iterator[Database]:
 
 
 @contextmanager
-def transaction(db: Database) -> Iterator[None]:
+def transaction(db: Database, *, synced: bool = True) -> Iterator[None]:
     """Every write goes through this, which lets one connection at a time commit.
 
     SQLite's own lock is not enough. A commit may end with a checkpoint, after that lock is let go.
     Before SQLite 3.51.3 a write at that instant can damage the file, and Debian 12 has 3.40. See
     https://sqlite.org/wal.html#walresetbug.
+
+    A power cut may undo one that is not `synced`, with all later ones, until a synced one follows.
     """
     folder = db.folder if isinstance(db, _Connection) else _folder_of(db)
+    if isinstance(db, _Connection) and db.synced != synced:
+        db.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
+        db.synced = synced
     with locks.write_lock(folder, BUSY_SECONDS) as held:
         if not held:
             busy = sqlite3.OperationalError("database is locked")

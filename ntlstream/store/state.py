@@ -30,9 +30,11 @@ def commit(
     steps: Sequence[Step],
     channels: Collection[str],
     packed: list[chunks.Chunk] | None = None,
+    *,
+    synced: bool = True,
 ) -> None:
     """`packed` is `pack(steps)`, from a caller that has worked it out in another thread."""
-    with transaction(db):
+    with transaction(db, synced=synced):
         db.execute(
             "REPLACE INTO checkpoint (one, model_version, content) VALUES (1, ?, ?)",
             (checkpoint.model_version, _encode(checkpoint)),

@@ -98,13 +98,14 @@ def test_a_confirmed_fault_does_not_settle_as_a_restored_monitor_catches_up(work
     assert alert.state == "firing"
 
 
-def test_most_rows_then_need_no_scoring_of_their_own(small_bundle, monkeypatch):
+@pytest.mark.parametrize("each", [1, 4])
+def test_most_rows_then_need_no_scoring_of_their_own(small_bundle, monkeypatch, each):
     follow, calls = Watch.follow, []
     monkeypatch.setattr(Watch, "follow", lambda *a, **k: calls.append(a) or follow(*a, **k))
     monitor, rows = Monitor(live(), small_bundle), small_plant(700, 2)
     monitor.step([readings(rows[:100])])
-    for at in range(100, 700):
+    for at in range(100, 700, each):
         monitor.look_ahead()
-        assert len(monitor.step([readings(rows[at : at + 1])]).scores.time) == 1
+        assert len(monitor.step([readings(rows[at : at + each])]).scores.time) == each
         monitor.step([])
     assert len(calls) < 600 / 10

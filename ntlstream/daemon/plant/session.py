@@ -57,6 +57,8 @@ class Session:
         """With `must_write`, even a first commit that changes nothing is written."""
         self._config, self._db, self._report, self._channels = config, db, report, channels
         self._runtime, self._clock = runtime, runtime.clock
+        # A fleet cannot wait for its disk with every row. Kafka still has what a power cut undoes.
+        self._reads_again = not runtime.single_plant and bool(config.source and config.source.kafka)
         stored, self._file = state.last_checkpoint(db), identity(config)
         serving = stored.model_version if stored else None
         self._models = models = ModelWatch(config, db, serving, self._clock)
@@ -140,8 +142,10 @@ class Session:
                 f"{self._config.state_dir}: state.db was removed or replaced while in use. "
                 "Stop the daemon before you change this folder."
             )
+        noticed = any(step.notices for step in steps)
         if steps or reached != self._stored:
-            state.commit(self._db, reached, steps, self._channels, self._packed)
+            synced = noticed or self._last or not self._reads_again
+            state.commit(self._db, reached, steps, self._channels, self._packed, synced=synced)
             self.source.committed(reached.positions)
             self._stored = reached
         self._report(self._progress)
@@ -150,7 +154,6 @@ class Session:
             return None
         if self._heed_others() or self._behind:
             return 0
-        noticed = any(step.notices for step in steps)
         return NOTICE_SECONDS if noticed else self._runtime.quiet_seconds
 
     def _with_loss(self, step: Step, losses: tuple[str, ...]) -> Step:

@@ -20,7 +20,6 @@ from ntlstream.records import Flags, Floats
 SWITCH = 8.0  # log(stay / switch). Only its ratio to the emissions matters
 AT_REST = -2 * SWITCH
 CALM = 1.0  # a score this low is as good as normal running gives
-_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,11 @@ class Hmm:
 
     def regions(self, scores: Floats) -> Iterator[tuple[int, int]]:
         """The first and last step of each anomalous region, from a normal start."""
-        decoder, block, ratios = Viterbi(), -1, []
+        decoder, ratios = Viterbi(), self.ratio(scores)
         first, last, undecided = None, 0, 0
         for step in decoder.steps_to_decode(scores >= self.level):
-            if step // _BLOCK != block:  # most blocks are never looked at
-                block = step // _BLOCK
-                ratios = self.ratio(scores[block * _BLOCK :][:_BLOCK]).tolist()
             undecided = step if decoder.normal else undecided
-            decoder.advance(ratios[step % _BLOCK])
+            decoder.advance(ratios.item(step))
             if decoder.anomalous:
                 first, last = undecided if first is None else first, step
             elif decoder.normal and first is not None:

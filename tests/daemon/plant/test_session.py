@@ -4,10 +4,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from ntlstream.config.schema import Config
 from ntlstream.daemon.plant.runtime import Runtime
 from ntlstream.daemon.plant.session import Session
 from ntlstream.sources.source import Batch
-from ntlstream.store import history, suspensions
+from ntlstream.store import alerts, history, suspensions
 from ntlstream.store.database import writing
 from ntlstream.times import HOUR
 from tests.clocks import ManualClock
@@ -17,10 +18,11 @@ from tests.plants import readings, small_plant
 class Plant:
     """It is its own source, and sends a row in each turn."""
 
-    def __init__(self, config, db):
+    def __init__(self, config, db, fleet_size=None):
         self.config, self.clock, self.caught_up = config, ManualClock(), True
         self._rows, self.sent, self.reported, self.commits = small_plant(300, 0), 0, 0, 0
-        self.session = Session(config, db, self._report, (), Runtime(self.clock), False)
+        runtime = Runtime(self.clock, fleet_size=fleet_size)
+        self.session = Session(config, db, self._report, (), runtime, False)
         self.session.source = self
 
     def poll(self, timeout):
@@ -76,3 +78,29 @@ def test_a_suspension_and_its_end_each_bring_the_next_turn_forward(plant, monkey
     for module in ("daemon.plant.session", "store.suspensions"):
         monkeypatch.setattr(f"ntlstream.{module}.now", lambda: made.ends_at)
     assert [plant.turn(1) == 0 for _ in range(2)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("source", "fleet_size", "calm_rows_are_synced"),
+    [
+        ({"kafka": {"bootstrap_servers": ["unused:1"], "topics": ["t"]}}, 2, False),
+        ({"kafka": {"bootstrap_servers": ["unused:1"], "topics": ["t"]}}, None, True),
+        ({"mqtt": {"host": "unused", "topics": ["t"]}}, 2, True),
+    ],
+)
+def test_only_what_kafka_can_give_a_fleet_again_may_be_undone_by_a_power_cut(
+    tmp_path, source, fleet_size, calm_rows_are_synced
+):
+    settings = {"source": source | {"lateness": "0s"}, "tags": {"level": {"limits": [None, 1e3]}}}
+    config = Config.model_validate({"plant": "a", "period": "1s", "state_dir": tmp_path} | settings)
+    with writing(config) as db:
+        plant, synced = Plant(config, db, fleet_size), []
+        plant._rows.values[5:, 0] = 2e3
+        while not alerts.firing(db):
+            plant.turn(1)
+            synced.append(db.execute("PRAGMA synchronous").fetchone() == (2,))
+        assert (set(synced[:-1]), synced[-1]) == ({calm_rows_are_synced}, True)
+        plant.turn(1)
+        plant.session.stopping = True
+        plant.turn(1)
+        assert db.execute("PRAGMA synchronous").fetchone() == (2,)

@@ -10,10 +10,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from confluent_kafka import Producer
 
 from ntlstream.store import alerts
 from tools.benchmarks.speed.bench import (
@@ -75,14 +76,14 @@ def _run(bench: Bench, count: int, core: int) -> _Result:
     folder, names = bench.folder(), [f"plant{number}" for number in range(count)]
     states = [folder / "state" / "plants" / name for name in names]
     with ExitStack() as stack:
-        broker, producer = stack.enter_context(bench.kafka(names, linger_ms=20))
+        broker, _ = stack.enter_context(bench.kafka(names))
         channel = stack.enter_context(webhook())
         for name, state in zip(names, states, strict=True):
             bench.plant(folder / f"{name}.yaml", state, broker, channel.setting)
         serve = ["taskset", "--cpu-list", str(core), *NTLSTREAM, "serve", "--config", str(folder)]
         pid = stack.enter_context(running(serve, folder / "log"))
         stop, began, lags = threading.Event(), int(time.time()), [0.0]
-        sender = threading.Thread(target=_send, args=(bench, producer, names, began, stop, lags))
+        sender = threading.Thread(target=_send, args=(bench, broker, names, began, stop, lags))
         sender.start()
         stack.callback(sender.join)
         stack.callback(stop.set)
@@ -131,7 +132,7 @@ def _anomalies(state: Path) -> set[str]:
 
 def _send(
     bench: Bench,
-    producer: Any,
+    broker: str,
     names: list[str],
     began: int,
     stop: threading.Event,
@@ -139,8 +140,14 @@ def _send(
 ) -> None:
     """The plants take turns through each second, and each is at its own place in the recording.
 
-    `lags` gets how late the broker had each second's last message.
+    `lags` gets how late the broker had each second's last message. kafka-python's producer
+    goes through all its topics for each message, and falls behind at a few hundred.
     """
+    producer = Producer({"bootstrap.servers": broker, "linger.ms": 20, "log_level": 0})
+
+    def note_lag(due: float, *_: object) -> None:
+        lags.append(time.time() - due)
+
     values, apart, row = bench.rows[1], 800_000 // max(len(names), 1000), 0
     fault = 1e4 * (np.arange(values.shape[1]) == 1)
     while not stop.is_set():
@@ -150,6 +157,7 @@ def _send(
                 time.sleep(early)
             faulty = plant % FAULTY == 0 and row >= CALM_ROWS
             message = bench.message(second, values[apart * plant + row] + faulty * fault)
-            sent = producer.send(name, message)
-        sent.add_callback(lambda due, _: lags.append(time.time() - due), second + 1)
+            told = partial(note_lag, second + 1) if name == names[-1] else None
+            producer.produce(name, message, on_delivery=told)
+            producer.poll(0)
         row += 1
