@@ -12,6 +12,7 @@ from ntlstream.store.database import Database
 
 # For each tag, so that a search takes no longer after years than after this many alerts.
 NEWEST = 250
+UNTOUCHED = 40  # an alert that nobody has acted on counts only among so many of the newest
 
 
 class Sign(NamedTuple):
@@ -54,11 +55,14 @@ def add(db: Database, notice: Alert) -> None:
 
 
 def before(db: Database, kind: str, tag: str, tick: int) -> list[tuple[str, Sign]]:
-    """Of the alerts with this tag that opened earlier, with their ids. The newest come first."""
+    """Of the alerts with this tag that opened earlier, with their ids. Each has two signs."""
+    earlier = """SELECT alert_id, ended, build_up, share, reason, basis, value, miss, reach
+        FROM signatures WHERE kind = :kind AND tag = :tag AND detected_at < :tick
+        ORDER BY detected_at DESC"""
     found = db.execute(
-        """SELECT alert_id, ended, build_up, share, reason, basis, value, miss, reach
-        FROM signatures WHERE kind = ? AND tag = ? AND detected_at < ?
-        ORDER BY detected_at DESC LIMIT ?""",
-        (kind, tag, tick, 2 * NEWEST),
+        f"""SELECT * FROM ({earlier} LIMIT {2 * UNTOUCHED}) UNION ALL
+        SELECT * FROM ({earlier} LIMIT {2 * (NEWEST - UNTOUCHED)} OFFSET {2 * UNTOUCHED}) AS older
+        WHERE EXISTS (SELECT 1 FROM journal WHERE alert_id = older.alert_id)""",
+        {"kind": kind, "tag": tag, "tick": tick},
     )
     return [(row[0], Sign._make(row[1:])) for row in found]

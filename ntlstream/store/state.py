@@ -10,6 +10,8 @@ from ntlstream.store import alerts, chunks, late, outbox, rejections, signatures
 from ntlstream.store.database import Database, transaction
 from ntlstream.system.checksums import stamped, verified
 
+_LOG_PAGES = 1000  # SQLite's default
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -34,6 +36,9 @@ def commit(
     synced: bool = True,
 ) -> None:
     """`packed` is `pack(steps)`, from a caller that has worked it out in another thread."""
+    # Now and then a commit also copies the log into the database, for which no notice is to wait.
+    noticed = any(step.notices for step in steps)
+    db.execute(f"PRAGMA wal_autocheckpoint = {0 if noticed else _LOG_PAGES}")
     with transaction(db, synced=synced):
         db.execute(
             "REPLACE INTO checkpoint (one, model_version, content) VALUES (1, ?, ?)",

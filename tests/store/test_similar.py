@@ -95,6 +95,14 @@ def test_the_work_stops_growing_with_the_number_of_alerts(intake):
     assert 1.2 * instructions(2 * signatures.NEWEST) > instructions(4 * signatures.NEWEST)
 
 
+def test_a_tag_that_chatters_hides_no_alert_that_somebody_acted_on(intake):
+    old = [past("judged", 0), past("ignored", 1)]
+    chatter = [past(f"chatter {n}", 2 + n, value=60.0) for n in range(200)]
+    commit(intake, made_up_step(notices=[*old, *chatter]))
+    verdicts.judge_alert(intake, old[0], "fault", "ann")
+    assert matched(intake, most=2) == ["judged", "chatter 199"]
+
+
 def test_a_written_up_alert_outlives_retention_and_the_index_forgets_the_others(intake):
     commit(intake, made_up_step(notices=[kept := past("kept", 1), past("gone", 2)]))
     incidents.write_up(intake, kept, "ann", work_order="WO-7")
