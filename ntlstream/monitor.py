@@ -89,7 +89,7 @@ class Monitor:
             parts.append(scores)
             if not len(left := left[len(scores.time) :]):
                 break
-            if len(left) < lookahead.MOST_ROWS // 2 and not self._untold.notices:
+            if len(left) < lookahead.MOST_ROWS // 2 and not self._untold.alerts:
                 self._foresee(left)
         else:
             parts.append(self._follow(left, breaches, said))
