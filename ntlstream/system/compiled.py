@@ -57,6 +57,6 @@ def compiled(function: Function) -> Function:
 
 
 def shared(function: Function) -> Function:
-    """A formula that compiled functions call on numbers, and other code may call on arrays."""
+    """A part that compiled functions can call. It must stand above them."""
     numba.extending.register_jitable(error_model="numpy")(function)
     return function

@@ -46,13 +46,14 @@ class Kinds:
 
     @classmethod
     def fit(cls, rows: Rows, normal: Flags, config: Config) -> Self:
-        steps = np.diff(rows.values, axis=0)[normal[1:] & normal[:-1]]
+        by_tag, pairs = np.ascontiguousarray(rows.values.T), normal[1:] & normal[:-1]
+        values, steps = (each[normal] for each in by_tag), (np.diff(each)[pairs] for each in by_tag)
         described, parts = [config.tag(tag) for tag in rows.tags], angle_parts(config)
-        columns = zip(rows.tags, described, rows.values[normal].T, steps.T, strict=True)
+        columns = zip(rows.tags, described, values, steps, strict=True)
         kind, reset, bearing = np.array([_described(*each) for each in columns]).T
         judged = [config.tag(parts.get(tag, tag)).role != "input" for tag in rows.tags]
         turn = [own.turn * (own.kind == "angle") for own in described]
-        readings = (~np.isnan(rows.values[normal])).sum(0)
+        readings = (~np.isnan(by_tag) & normal).sum(1)
         usually_held = rows.is_held[normal].sum(0) > _USUALLY_HELD * readings
         return cls(
             kind.astype(np.uint8), reset, usually_held, np.array(judged), np.array(turn), bearing

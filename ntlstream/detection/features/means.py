@@ -4,12 +4,9 @@ They are taken of the arcsinh, so that far out a mean is geometric: a lasting fa
 and a spike does not linger. Logarithms and powers are left to numpy, which takes eight at a time.
 """
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 
-from ntlstream.detection.features.residuals import BASES, JITTER
+from ntlstream.detection.features.residuals import BASES, JITTER, chunks
 from ntlstream.records import Singles
 from ntlstream.system.compiled import Singles1, Singles3, Singles4, compiled, shared
 
@@ -18,14 +15,19 @@ LENGTHS: tuple[int, ...] = tuple(2**power for power in _POWERS)
 CONTEXT = LENGTHS[-1]
 SOFT = 4  # units, past which a mean is geometric
 _AGREES = 1.5  # a mean counts up to this many times the next shorter one
+_CELLS_AT_ONCE = 10_000  # these stay in the processor's cache
 # The least mean on each basis: calm is no fault.
 _FLOORS = np.where(np.arange(len(BASES)) == JITTER, 0, -np.inf).astype(np.float32)
 
 
-def plain_means(scaled: Singles, usual_jitter: Singles) -> Iterator[Singles]:
-    """For each length, the means of all the rows, which are (rows, bases, tags) in units."""
-    for growths in _growths(scaled, usual_jitter, len(scaled)).swapaxes(0, 1):
-        yield _mean(growths, _FLOORS[:, None])
+def plain_means(scaled: Singles, usual_jitter: Singles) -> Singles:
+    """(lengths, rows, bases, tags), from (rows, bases, tags) in units."""
+    floors = _FLOORS.repeat(len(usual_jitter))
+    means = np.empty((len(LENGTHS), *scaled.shape), np.float32)
+    for first, end in chunks(0, len(scaled), max(_CELLS_AT_ONCE // len(usual_jitter), 256)):
+        growths = _growths(scaled[max(first - CONTEXT, 0) : end], usual_jitter, end - first)
+        means[:, first:end] = _plain(growths, floors).swapaxes(0, 1)
+    return means
 
 
 def sized_means(scaled: Singles, usual_jitter: Singles, count: int, size: Singles) -> Singles:
@@ -45,9 +47,9 @@ def _growths(scaled: Singles, usual_jitter: Singles, count: int) -> Singles:
 
 
 @shared
-def _mean(growth: Any, floor: Any) -> Any:
+def _mean(growth: np.float32, floor: np.float32) -> np.float32:
     """The sinh, in units again."""
-    return np.maximum((growth - np.float32(1) / growth) * np.float32(SOFT / 2), floor)
+    return max((growth - np.float32(1) / growth) * np.float32(SOFT / 2), floor)
 
 
 @compiled
@@ -87,6 +89,16 @@ def _mean_arcsinh(sizes: Singles3, signs: Singles3, usual_jitter: Singles1, coun
                 for cell in range(width):
                     mean[cell] = total[cell] * np.float32(1 / (1 << power))
     return means.reshape(count, len(LENGTHS), bases, tags)
+
+
+@compiled
+def _plain(growths: Singles4, floors: Singles1) -> Singles:
+    own = growths.reshape(-1, len(floors))
+    means = np.empty(own.shape, np.float32)
+    for place in range(len(own)):
+        for cell in range(len(floors)):
+            means[place, cell] = _mean(own[place, cell], floors[cell])
+    return means.reshape(growths.shape)
 
 
 @compiled

@@ -49,7 +49,7 @@ class FeatureSizes:
         """From held-out residuals. Works a few tags at a time, which bounds the memory."""
         width = max(1_000_000 // len(residuals), 1)
         parts = [
-            _fit(residuals[..., first:end], normal, resolution[first:end], period)
+            _fit(residuals[..., first:end].copy(), normal, resolution[first:end], period)
             for first, end in chunks(0, len(resolution), width)
         ]
         return cls(
@@ -81,16 +81,17 @@ def _fit(
 ) -> tuple[Singles, Singles, Floats]:
     span = int(normal.sum()) * period
     unseen = unseen_time(span)
+    own = residuals.compress(normal, 0)
     # A residual is 0 where its tag has no reading, which must not pass for calm.
-    presence = np.maximum((residuals[normal, LEVEL] != 0).mean(0), 0.02)
+    presence = np.maximum((own[:, LEVEL] != 0).mean(0), 0.02)
     floor = np.maximum(resolution / 2, _QUIETEST)
-    unit = np.maximum(_bulk(np.abs(residuals[normal]), presence), floor).astype(np.float32)
+    unit = np.maximum(_bulk(np.abs(own, out=own), presence), floor).astype(np.float32)
     scaled = residuals / unit * normal[:, None, None]  # a fault must not reach the means after it
     jitter = np.arcsinh(np.abs(scaled[normal, JITTER]) / SOFT).mean(0) / presence
     jitter = jitter.astype(np.float32)
     sizes = []
     for length, means in zip(LENGTHS, plain_means(scaled, jitter), strict=True):
-        means = means[normal]
+        means = means.compress(normal, 0)
         draws = independent_rows(means.reshape(len(means), -1)).reshape(unit.shape)
         np.abs(means, out=means)
         bulk = _bulk(means, presence)
@@ -113,6 +114,7 @@ def _bulk(sizes: Singles, presence: Floats) -> Floats:
 
 def _routine(sizes: Singles, span: int) -> Floats:
     """A pump's start is over in a row or two, so no percentile shows it, but it comes every day."""
-    peaks = np.sort(np.maximum.reduceat(sizes, np.arange(0, len(sizes), _EPISODE)), 0)
+    episodes = chunks(0, len(sizes), _EPISODE)
+    peaks = np.sort([sizes[first:end].max(0) for first, end in episodes], 0)
     rank = min(max(round(_ROUTINE_A_DAY * span / DAY), _ROUTINE_AT_LEAST), len(peaks))
     return np.asarray(peaks[-rank] / _ROUTINE_PEAK, np.float64)

@@ -65,8 +65,8 @@ class Replay:
     def _with_switching(self, counted: Flags) -> Self:
         if not (actuators := self.profile.kinds.are(Kind.STATE)).any():
             return self
-        each = (self.features(first, end).z[first - end :] for first, end in parts(self.rows))
-        loudest = np.concatenate([np.abs(z).max((1, 2)) for z in each])
+        each = (self.features(first, end).loudest[first - end :] for first, end in parts(self.rows))
+        loudest = np.sqrt(np.concatenate([squares.max(1) for squares in each]))
         switching = Switching.fit(self.rows.values, actuators, loudest, counted)
         return replace(self, profile=replace(self.profile, switching=switching))
 
