@@ -12,9 +12,9 @@ from ntlstream.cli.demo import demo
 from ntlstream.cli.explain import explain
 from ntlstream.cli.export import export
 from ntlstream.cli.feedback import feedback
-from ntlstream.cli.garbage import put_off_full_collections
 from ntlstream.cli.init import init
 from ntlstream.cli.inspect import inspect
+from ntlstream.cli.memory import keep_freed_memory, put_off_full_collections
 from ntlstream.cli.models import models
 from ntlstream.cli.note import note
 from ntlstream.cli.notify_test import notify_test
@@ -83,6 +83,7 @@ def main() -> None:
     To see it work on a simulated plant: ntlstream demo --out demo
     """
     put_off_full_collections()
+    keep_freed_memory()
 
     from ntlstream.daemon.logs import configure_logging
     from ntlstream.system.privacy import create_privately

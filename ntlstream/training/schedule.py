@@ -4,6 +4,7 @@ The monitor's baseline follows a tag's level by itself. Scores that rise all the
 does not follow, such as a changed relation or a drift that outruns it.
 """
 
+from statistics import median
 from typing import Any, Literal
 
 import numpy as np
@@ -54,11 +55,10 @@ class Schedule:
         values = np.concatenate([self._pending, calm])
         whole = len(values) // BLOCK * BLOCK
         self._pending = values[whole:]
-        for block in values[:whole].reshape(-1, BLOCK):
-            median = float(np.median(block))
+        for middle in map(median, values[:whole].reshape(-1, BLOCK).tolist()):
             if len(self._first) < _FIRST_BLOCKS:
-                self._first.append(median)
-            self._detector.update(median - min(float(np.median(self._first)), _MOST_USUAL))
+                self._first.append(middle)
+            self._detector.update(middle - min(median(self._first), _MOST_USUAL))
             self._drifted |= self._detector.drift_detected
 
     @property
