@@ -14,6 +14,7 @@ NETWORKS_SHARE = 0.5  # injected faults flatter what was trained on them, so the
 GAIN = 0.02  # of the faulty rows, that a further network must catch to be worth running
 _FALSE = 0.002  # of normal rows, at which mixes are compared: low, as alerts are rare
 _MOST_CELLS = 400_000  # of normal and of faulty rows; bounds the time, as every member scores them
+_FEWEST_FAULTY = 100  # rows. On a wide plant those cells hold a fault or two, which show nothing
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Trial:
             for name, detector in detectors.items():
                 normal[name].append(detector.evidence(run.clean)[chosen])
                 faulty[name].append(detector.evidence(run.faulty)[chosen & run.wrong.any(1)])
-            if (cells := cells + chosen.sum() * run.wrong.shape[1]) > _MOST_CELLS:
+            cells += chosen.sum() * run.wrong.shape[1]
+            if cells > _MOST_CELLS and sum(map(len, faulty[LINEAR])) >= _FEWEST_FAULTY:
                 break
         return cls(*({k: np.concatenate(v) for k, v in each.items()} for each in (normal, faulty)))
 

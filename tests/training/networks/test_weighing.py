@@ -4,6 +4,7 @@ import pytest
 from ntlstream.detection.bundle import Bundle
 from ntlstream.detection.ensemble import LINEAR, LNT
 from ntlstream.training import suite
+from ntlstream.training.networks.examples import Injected
 from ntlstream.training.networks.weighing import Trial, weigh
 from tests.plants import small_plant
 
@@ -38,6 +39,17 @@ def test_only_a_network_that_catches_what_the_others_miss_gets_a_weight():
 def test_of_two_networks_that_add_the_same_one_is_enough():
     found = trial(linear=slice(300), lnt=slice(300), less=slice(500, 600), more=slice(500, 700))
     assert set(weigh(found)) == {LINEAR, LNT, "more"}
+
+
+def test_a_wide_plant_is_tried_on_more_than_a_fault_or_two():
+    class Quiet:
+        def evidence(self, features):
+            return np.zeros((200, 1000), np.float32)
+
+    wrong = np.zeros((200, 1000), bool)
+    wrong[:8, 0] = True
+    found = Trial.run({LINEAR: Quiet()}, [Injected(0, None, None, wrong)] * 16, np.ones(200, bool))
+    assert len(found.faulty[LINEAR]) == 104
 
 
 def test_lnt_counts_even_where_it_adds_nothing():
