@@ -180,10 +180,14 @@ def _gathered(
     own = np.empty((len(rows), parts, features.shape[1]), np.float32)
     at = np.empty((len(rows), parts), np.int64)
     for sample in range(len(rows)):
+        if not (0 <= rows[sample] < len(z) and 0 <= tags[sample] < z.shape[3]):
+            raise IndexError("no such row or tag")
         for part in range(parts):
             row, tag = rows[sample], tags[sample]
             if part >= len(STEPS):
                 tag = neighbours[tag, part - len(STEPS)]
+                if not 0 <= tag < z.shape[3]:
+                    raise IndexError("no such neighbour")
             # A row with no reading would look calm, and make a standing offset look sudden.
             elif not unread[max(row - STEPS[part], 0), tag]:
                 row = max(row - STEPS[part], 0)

@@ -66,6 +66,8 @@ def _exp_arcsinh(scaled: Singles3) -> Singles:
 def _mean_arcsinh(sizes: Singles3, signs: Singles3, usual_jitter: Singles1, count: int) -> Singles:
     """It adds as `trailing.widen` does, so that no cut of the rows changes a result."""
     rows, bases, tags = sizes.shape
+    if count > rows:
+        raise IndexError("more means than rows")
     width = bases * tags
     row_sizes, row_signs = sizes.reshape(rows, width), signs.reshape(rows, width)
     means = np.empty((count, len(LENGTHS), width), np.float32)
