@@ -36,9 +36,10 @@ def commit(
     synced: bool = True,
 ) -> None:
     """`packed` is `pack(steps)`, from a caller that has worked it out in another thread."""
-    # Now and then a commit also copies the log into the database, for which no notice is to wait.
+    # Now and then a commit also copies the log into the database. One with a notice puts that off,
+    # but not for ever, since every commit of a backlog may have one.
     noticed = any(step.notices for step in steps)
-    db.execute(f"PRAGMA wal_autocheckpoint = {0 if noticed else _LOG_PAGES}")
+    db.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES * (4 if noticed else 1)}")
     with transaction(db, synced=synced):
         db.execute(
             "REPLACE INTO checkpoint (one, model_version, content) VALUES (1, ?, ?)",

@@ -100,7 +100,7 @@ def test_only_what_kafka_can_give_a_fleet_again_may_be_undone_by_a_power_cut(
             plant.turn(1)
             synced.append(db.execute("PRAGMA synchronous").fetchone() == (2,))
         assert (set(synced[:-1]), synced[-1]) == ({calm_rows_are_synced}, True)
-        assert db.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)
+        assert db.execute("PRAGMA wal_autocheckpoint").fetchone() == (4000,)
         plant.turn(1)
         assert db.execute("PRAGMA wal_autocheckpoint").fetchone() == (1000,)
         plant.session.stopping = True
