@@ -128,8 +128,10 @@ class Scheduler:
             self._runner.arrived.set()
 
     def _start_runner(self) -> None:
-        self._runner = runner = _Runner()
+        """With the lock held."""
+        runner = _Runner()
         threading.Thread(target=self._run, args=(runner,), name="scheduler", daemon=True).start()
+        self._runner = runner
 
     def _run(self, runner: _Runner) -> None:
         while group := self._next_group(runner):
@@ -216,11 +218,14 @@ class Scheduler:
                     return
                 runner.looks += 1
                 if runner.current and runner.looks >= LOOKS:
+                    try:
+                        self._start_runner()
+                    except RuntimeError:  # the system allows no more threads for now
+                        continue
                     runner.replaced = True
                     for ticket in runner.group:
                         if ticket is not runner.current:
                             self._pool.submit(partial(self._finish, ticket))
-                    self._start_runner()
 
 
 def _begun(ticket: Ticket) -> Ticket:

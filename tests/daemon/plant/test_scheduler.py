@@ -110,3 +110,21 @@ async def test_an_error_ends_its_own_plant_alone_and_nothing_after_it_is_done(ad
         await failing.served
     assert ("failing", "commit") not in [each[:2] for each in add.done]
     await sound.turn()
+
+
+async def test_plants_go_on_if_a_hang_came_while_the_system_allowed_no_thread(add, monkeypatch):
+    began, gate, refused = threading.Event(), threading.Event(), []
+    start = threading.Thread.start
+
+    def start_any_other(thread):
+        if thread.name == "scheduler" and began.is_set() and len(refused) < 2:
+            refused.append(thread)
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_any_other)
+    hung = add("hung", poll=lambda: began.set() or gate.wait(120))
+    await until(lambda: refused, "a refusal")
+    await add("sound").turn()
+    gate.set()
+    await hung.turn()
