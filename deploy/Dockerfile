@@ -13,6 +13,9 @@ RUN pip install --no-cache-dir '/usr/src/ntlstream[avro,aws,opcua,sparkplug]' \
     && useradd --uid 10001 --home-dir /var/lib/ntlstream --shell /usr/sbin/nologin ntlstream \
     && install -d -m 700 -o ntlstream -g ntlstream /var/lib/ntlstream
 
+# Compiled code is kept there or nowhere: numba's next choice is the user's home, the state folder.
+ENV NUMBA_CACHE_DIR=/tmp/numba NUMBA_CACHE_LOCATOR_CLASSES=UserProvidedCacheLocator
+
 # Mount plant.yaml here, with `state_dir: /var/lib/ntlstream`.
 WORKDIR /etc/ntlstream
 VOLUME /var/lib/ntlstream

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import kubernetes_validate
 import pytest
+from numba.core import caching
 
 from ntlstream.cli.main import main
 from ntlstream.config.load import load_config, load_fleet, plant_files
@@ -82,6 +83,20 @@ def test_the_unit_is_valid_confined_and_starts_a_real_command(tmp_path):
     unit.write_text(UNIT.replace(program, str(Path(sys.executable).with_name(Path(program).name))))
     assert unit.name not in run("systemd-analyze", "verify", unit)  # a bad key is only a warning
     run("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+
+
+def test_compiled_code_is_cached_where_it_may_be_written_and_not_with_the_state():
+    cache = re.search(r"^CacheDirectory=(.*)", UNIT, re.MULTILINE)[1]
+    setting = f"NUMBA_CACHE_DIR=/var/cache/{cache}"
+    assert f"\nEnvironment={setting}\n" in UNIT
+    assert f"--setenv {setting} " in (ROOT / "docs/deploy.md").read_text()
+
+    image = dict(each.split("=") for each in instruction("ENV").split())
+    assert isinstance(getattr(caching, image["NUMBA_CACHE_LOCATOR_CLASSES"]), type)
+    scratch = str(Path(image["NUMBA_CACHE_DIR"]).parent)
+    assert scratch in documents("compose/compose.yaml")[0]["services"]["ntlstream"]["tmpfs"]
+    for name in ("single", "fleet"):
+        assert f"mountPath: {scratch}}}" in (DEPLOY / f"kubernetes/{name}.yaml").read_text()
 
 
 @pytest.mark.parametrize("name", ["single", "fleet"])
