@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 ROWS = 16  # in a window: enough for a person to see a shape, and few enough to hold one event
 FEWEST_ANSWERS = 5  # that an estimate rests on; with fewer, one answer would decide it
 TEMPERATURE = 0.1  # of eq. 4.11, in units of the embeddings' typical distance from their centre
-_MOST_WINDOWS = 2_000  # each is embedded by itself while a person waits
+_MOST_WINDOWS = 2_000  # a person waits while their features are worked out
 
 
 def draw(
@@ -42,17 +42,17 @@ def windows(bundle: "Bundle", rows: Rows) -> tuple[Ints, Floats, Floats]:
     ends = np.flatnonzero(streak(~np.isnan(score)) % ROWS == 0)
     ends = ends[~np.isnan(score[ends])]
     ends = ends[:: max(-(-len(ends) // _MOST_WINDOWS), 1)]
-    embeddings = [_embedding(bundle, rows[: end + 1]) for end in ends.tolist()]
+    embeddings = _embeddings(bundle, rows, ends) if len(ends) else []
     within = ends[:, None] - np.arange(ROWS)
     return ends, np.log1p(score[within]).mean(1), np.array(embeddings, np.float64)
 
 
-def _embedding(bundle: "Bundle", rows: Rows) -> Singles:
-    """LNT's, of the last rows."""
+def _embeddings(bundle: "Bundle", rows: Rows, ends: Ints) -> Singles:
     from ntlstream.detection.detectors.neural import Neural  # torch takes seconds to import
 
     lnt, baseline = cast(Neural, bundle.ensemble.detectors[LNT]), Baseline.new(len(rows.tags))
-    return lnt.embedding(bundle.ensemble.profile.features(rows, ROWS, baseline))
+    features = bundle.ensemble.profile.features
+    return lnt.embeddings(features(rows[: end + 1], ROWS, baseline) for end in ends.tolist())
 
 
 def diverse(

@@ -5,7 +5,7 @@ says which tag is wrong. A *sample* is one tag at one row: its features then and
 rows, and those of the tags that it moves with most.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -130,12 +130,15 @@ class Neural:
             evidence[rows, tags] = np.logaddexp(odds, 0)
         return evidence
 
-    def embedding(self, features: Features) -> Singles:
-        """The mean over the rows of that of each row's loudest tag."""
-        tags = features.loudest[-features.count :].max(1).argmax(1)
-        inputs = samples(features, self.neighbours, np.arange(features.count), tags)
+    def embeddings(self, windows: Iterable[Features]) -> Singles:
+        """Of equally long windows: the mean over the rows of that of each row's loudest tag."""
+        inputs = []
+        for features in windows:
+            tags = features.loudest[-features.count :].max(1).argmax(1)
+            inputs.append(samples(features, self.neighbours, np.arange(features.count), tags))
         with torch.inference_mode():
-            return np.asarray(self.network(torch.from_numpy(inputs)).embedding.mean(0))
+            each = self.network(torch.from_numpy(np.concatenate(inputs))).embedding
+            return np.asarray(each.unflatten(0, (len(inputs), -1)).mean(1))
 
 
 def stirring(features: Features) -> tuple[Ints, Ints]:
