@@ -59,6 +59,10 @@ def _umh(at: int, row: Row) -> list[RawMessage]:
     ]
 
 
+def _values(at: int, row: Row) -> list[RawMessage]:
+    return [RawMessage(b"%r" % value, f"aqua/{tag}".encode(), at) for tag, value in row.items()]
+
+
 def _kepware(at: int, row: Row) -> list[RawMessage]:
     values = [{"id": f"PLC1.{tag}", "v": value, "q": True, "t": at} for tag, value in row.items()]
     return [_json({"timestamp": at, "values": values})]
@@ -132,6 +136,7 @@ def cases(bench: Bench) -> Iterator[Case]:
         "json, changing names": (_changing, *loads),
         "reading": (_readings, *loads),
         "umh": (_umh, *loads),
+        "value": (_values, *loads),
         "kepware": (_kepware, *loads),
         "opc-publisher": (_opc, *loads),
         "telegraf": (_telegraf, *loads),
