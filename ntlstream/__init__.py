@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ntlstream.library.images import FeatureNTL, ImageNTL, PatchNTL
     from ntlstream.library.lnt import LNT
     from ntlstream.library.ntl import NTL
+    from ntlstream.library.ocpool import OCPool
     from ntlstream.library.text import TextNTL
     from ntlstream.library.waves import WaveLNT
 
@@ -18,6 +19,7 @@ __all__ = [
     "OCGTL",
     "FeatureNTL",
     "ImageNTL",
+    "OCPool",
     "PatchNTL",
     "TextNTL",
     "WaveLNT",
@@ -30,6 +32,7 @@ _MODULES = {
     "MOCC": "graphs",
     "NTL": "ntl",
     "OCGTL": "graphs",
+    "OCPool": "ocpool",
     "PatchNTL": "images",
     "TextNTL": "text",
     "WaveLNT": "waves",

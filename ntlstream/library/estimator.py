@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import torch
+from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -37,6 +38,7 @@ WARM_UP = 0.03  # blind; any longer, and a fault that keeps coming back is learn
 SEEDING = 0.2  # with the most remote samples as the anomalies; there is then no warm-up
 SCOUTING = 0.2  # of a blind network that picks the queries and weighs their answers
 HELD_UNTIL = 0.6  # without a quarter of the samples, whose scores then show what new ones will get
+_BY_HEART = 200  # a network memorises the labels of so few samples, so seeding lasts throughout
 _BLOCKS = 40  # samples are held out in runs, since neighbours in time or in an image are alike
 _TOLERATED = 0.02  # of held-out samples above the threshold, where the history is clean
 _TYPICAL = 0.25  # a quantile of the scores that is normal at any contamination
@@ -235,9 +237,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             )
         scout = deepcopy(self)
         scout._scout(samples, rng)
-        scores = scout._scores(samples).ravel()
-        asked = scores[list(known)].tolist()
-        estimate = aloe.contamination(scores.tolist(), asked, list(known.values()))
+        # Among raw scores, one far out would widen the kernel until every answer weighs the same.
+        ranks = rankdata(scout._scores(samples))
+        asked = ranks[list(known)].tolist()
+        estimate = aloe.contamination(ranks.tolist(), asked, list(known.values()))
         return min(estimate, MOST_CONTAMINATION)
 
     def _train(
@@ -259,7 +262,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             exposure.begin(share, len(samples))
         exposure.seeding, margin = True, 0.0
         for done in self._steps(samples, exposure):
-            exposure.seeding = done < SEEDING
+            exposure.seeding = done < max(SEEDING, _BY_HEART / len(samples))
             if done >= WARM_UP and exposure.share is None:
                 exposure.begin(share, len(samples))
             if done >= HELD_UNTIL and len(exposure.pool) < len(unasked):

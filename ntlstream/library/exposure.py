@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ntlstream.library.remoteness import SMALL, SUSPECTS
 from ntlstream.models.fit import joint_loss
 from ntlstream.models.losses import Losses
 from ntlstream.records import Floats, Ints
@@ -70,6 +71,9 @@ class Exposure:
         ranked = remote if self.seeding else (losses.normal - losses.anomalous)[: len(unasked)]
         eligible = remote >= self._least_remote
         labels = torch.zeros(len(unasked))
+        if self.seeding and len(self.remoteness) <= SMALL:
+            # The next in line are left out: one anomaly learned as normal excuses its kind.
+            labels[remote >= max(1 - SUSPECTS * (self.share or 0), 0.5)] = torch.nan
         chosen = ranked.masked_fill(~eligible, -torch.inf).topk(min(count, int(eligible.sum())))
         labels[chosen.indices] = _LABEL[self.strategy]
         return labels

@@ -35,13 +35,7 @@ class _OnGraphs(Estimator):
         self.random_state = random_state
 
     def _samples(self, X: Any) -> Samples:
-        nodes, edges = [], []
-        for name, graph in listed(X, "graphs"):
-            if not isinstance(graph, Sequence) or len(graph) != 2:
-                raise ValueError(f"{name} is no graph. Give each as a pair, (nodes, edges).")
-            nodes.append(numbers(graph[0], f"{name}[0]", ("nodes", "features")))
-            edges.append(_both_ways(graph[1], len(nodes[-1]), f"{name}[1]"))
-        return ragged(nodes, edges)
+        return graphs(X)
 
     def _scaling(self, samples: Samples) -> Scaling:
         return Scaling.sparing_flags(samples.values)
@@ -87,6 +81,11 @@ class OCGTL(_OnGraphs):
 
     _objective = "ocgtl"
 
+    def _sizes(self, samples: Samples) -> dict[str, Any]:
+        logs = np.log(np.diff(samples.starts))
+        deviation = max(logs.std(), 0.1)  # graphs of one size may still gain a node in ten
+        return super()._sizes(samples) | {"log_nodes": (float(logs.mean()), float(deviation))}
+
 
 class MOCC(_OnGraphs):
     """Multi-view One-Class Classification (thesis 3.2.2). X is as for `OCGTL`."""
@@ -95,6 +94,17 @@ class MOCC(_OnGraphs):
 
     def _sizes(self, samples: Samples) -> dict[str, Any]:
         return super()._sizes(samples) | {"reach": 0.3}
+
+
+def graphs(X: Any) -> Samples:
+    """A list of (nodes, edges), checked."""
+    nodes, edges = [], []
+    for name, graph in listed(X, "graphs"):
+        if not isinstance(graph, Sequence) or len(graph) != 2:
+            raise ValueError(f"{name} is no graph. Give each as a pair, (nodes, edges).")
+        nodes.append(numbers(graph[0], f"{name}[0]", ("nodes", "features")))
+        edges.append(_both_ways(graph[1], len(nodes[-1]), f"{name}[1]"))
+    return ragged(nodes, edges)
 
 
 def _both_ways(given: Any, nodes: int, name: str) -> Ints:

@@ -9,12 +9,14 @@ from ntlstream.library.estimator import Contamination, Estimator, Pace, Seed
 from ntlstream.library.exposure import Strategy
 from ntlstream.library.remoteness import remoteness
 from ntlstream.library.samples import Samples, numbers, regular
+from ntlstream.library.scaling import Scaling
 from ntlstream.models.layers import Form
 from ntlstream.models.losses import Losses
 from ntlstream.models.ntl import RowNtl, SequenceNtl, anchored
 from ntlstream.records import Floats, Ints
 
 _LINEAR = 3  # deviations; beyond about that, a value grows only as its logarithm
+_FEW_ROWS = 40  # for each feature
 
 
 class NTL(Estimator):
@@ -44,13 +46,22 @@ class NTL(Estimator):
         values = numbers(X, "X", ("samples", "features"), ("samples", "time", "features"))
         return regular(values, 1, X)
 
-    def _sizes(self, samples: Samples) -> dict[str, Any]:
-        sizes = {"width": samples.shape[-1] + 1, "views": int(self.views), "form": self.form}
+    def _scaling(self, samples: Samples) -> Scaling:
         if len(samples.shape) == 1:
-            hidden = min(max(samples.shape[0] // 8, 32), 128)
-            return sizes | {"mask": 32, "encoder": (hidden, hidden, hidden), "anchor": 8}
+            return Scaling.sparing_rarities(samples.values)
+        return super()._scaling(samples)
+
+    def _sizes(self, samples: Samples) -> dict[str, Any]:
+        features = samples.shape[-1]
+        sizes = {"width": features + 1, "views": int(self.views), "form": self.form}
+        if len(samples.shape) == 1:
+            hidden = min(max(features // 8, 32), 128)
+            # Few rows cannot teach a narrow encoder what to keep, so theirs keeps everything.
+            layers = (128, 128) if len(samples) < _FEW_ROWS * features else (hidden,) * 3
+            return sizes | {"mask": 32, "encoder": layers, "anchor": 8}
         length = samples.shape[0]
-        encoder = (16, *[32] * min(max((length - 1).bit_length() - 1, 1), 4))
+        stem = min(max(2 * features, 16), 64)  # the score is blind to what this layer drops
+        encoder = (stem, *[32] * min(max((length - 1).bit_length() - 1, 1), 4))
         return sizes | {
             "length": length,
             "encoder": encoder,
@@ -66,7 +77,7 @@ class NTL(Estimator):
     def _pace(self, samples: Samples) -> Pace:
         if len(samples.shape) > 1:
             return Pace(400, 16, 6e-3)
-        return Pace(min(max(round(15 * len(samples) ** 0.5), 500), 2500), 128, 6e-3)
+        return Pace(min(max(round(15 * len(samples) ** 0.5), 150), 2500), 128, 6e-3)
 
     def _remoteness(
         self, samples: Samples, share: float, rng: np.random.Generator

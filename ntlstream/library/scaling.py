@@ -9,6 +9,7 @@ from ntlstream.library.samples import Array, Samples
 from ntlstream.records import Floats
 
 _WILDEST = 10  # typical deviations; a value further out widens the scale no more than that
+_ROUTINE = 0.1  # where this share of rows is alone in moving a feature, that is no sign at all
 _FURTHEST = 1e6  # single precision would overflow in the networks' squares
 
 
@@ -19,8 +20,21 @@ class Scaling(NamedTuple):
     @classmethod
     def each_feature(cls, values: Array) -> Self:
         """By the median and a clipped deviation, so that anomalies cannot hide their own kind."""
-        centre, scale = np.array([_robust(column.astype(np.float64)) for column in values.T]).T
-        return cls(centre, scale)
+        spreads = [_spread(column) for column in values.T]
+        return cls(*np.array([(each.centre, each.scale) for each in spreads]).T)
+
+    @classmethod
+    def sparing_rarities(cls, values: Array) -> Self:
+        """For a table in which it may be normal to move a feature that seldom moves.
+
+        Such a feature has a tiny scale, so any move stands out. But new normal rows move a still
+        feature about as often as a training row is alone in moving one (Good-Turing). The more
+        such rows, the nearer each scale is raised to the feature's usual move.
+        """
+        spreads = [_spread(column) for column in values.T]
+        alone = len({each.only_mover for each in spreads} - {None}) / len(values)
+        least = min(alone / _ROUTINE, 1)
+        return cls(*np.array([(s.centre, max(s.scale, least * s.usual_move)) for s in spreads]).T)
 
     @classmethod
     def sparing_flags(cls, values: Array) -> Self:
@@ -39,11 +53,20 @@ class Scaling(NamedTuple):
         return replace(samples, values=standard.astype(np.float32))
 
 
-def _robust(column: Floats) -> tuple[float, float]:
+class _Spread(NamedTuple):
+    centre: float
+    scale: float
+    usual_move: float  # of the values that are not at the centre
+    only_mover: int | None = None  # the row, if just one is not
+
+
+def _spread(values: Array) -> _Spread:
+    column = values.astype(np.float64)
     centre = float(np.median(column))
     away = np.abs(column - centre)
-    moved = away[away > 1e-12 * abs(centre)]  # more than rounding error
+    moved = np.flatnonzero(away > 1e-12 * abs(centre))  # more than rounding error
     if not len(moved):  # constant, so that only its size hints at its unit
-        return centre, (abs(centre) or 1) / 100
-    typical = np.median(moved)
-    return centre, typical * np.sqrt(np.square(np.minimum(away / typical, _WILDEST)).mean())
+        return _Spread(centre, (abs(centre) or 1) / 100, abs(centre) or 1)
+    usual = np.median(away[moved])
+    scale = usual * np.sqrt(np.square(np.minimum(away / usual, _WILDEST)).mean())
+    return _Spread(centre, scale, usual, int(moved[0]) if len(moved) == 1 else None)

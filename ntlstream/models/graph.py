@@ -19,6 +19,8 @@ from ntlstream.models.losses import (
 
 Objective = Literal["ocgtl", "mocc", "gtl"]
 
+_SIZE = 0.03  # the weight of an unusual size; at 0.1, it drowns faults in the structure
+
 
 class Alike(NamedTuple):
     """Graphs that share their nodes and edges. A state is (count, graphs, nodes, width)."""
@@ -92,6 +94,9 @@ class GraphNtl(nn.Module):
     Eq. 3.15 falls as embeddings grow, and they grow with the graph, so it takes every large graph
     for normal. `reach` adds to Z a negative at that fixed distance, so that too large an embedding
     costs as too small a one does. Graphs of one size need none.
+
+    OCGTL's centre ends at zero, whatever its start, so eq. 3.11 takes every small graph for normal.
+    `log_nodes`, the usual log size and its deviation, adds a cost for straying further than that.
     """
 
     def __init__(
@@ -103,9 +108,10 @@ class GraphNtl(nn.Module):
         layers: int = 2,
         typical_nodes: int = 1,
         reach: float | None = None,
+        log_nodes: tuple[float, float] | None = None,
     ) -> None:
         super().__init__()
-        self.objective, self.reach = objective, reach
+        self.objective, self.reach, self.log_nodes = objective, reach, log_nodes
         self.unit = 1 / (4 * typical_nodes)  # keeps the first distances near the temperature
         self.gins = Gins(1 + views, features, width, layers)
         self.centre = nn.Parameter(torch.zeros(layers * width))
@@ -129,4 +135,8 @@ class GraphNtl(nn.Module):
         if self.objective == "ocgtl":  # eq. 3.9 and 3.11
             distances = distance(views, self.centre)
             normal, anomalous = normal + distances.sum(1), anomalous + (1 / distances).sum(1)
+        if self.log_nodes is not None:
+            usual, deviation = self.log_nodes
+            size = edges.members.sum(1) if isinstance(edges, Packed) else torch.tensor(len(edges))
+            normal = normal + _SIZE * (((size.log() - usual) / deviation).square() - 1).relu()
         return Losses(normal, anomalous, reference[:, 0])

@@ -44,4 +44,4 @@ def test_the_command_makes_only_the_runs_that_are_missing(public_data, tmp_path)
     said = CliRunner().invoke(main, ["soft-loe-breastw", "--out", str(tmp_path)]).output
     (made,) = json.loads((tmp_path / "results/4.3-soft-loe-breastw-0.json").read_text())["classes"]
     assert made > 50
-    assert f"| 95.3 ± 0.4 | {(made + 200) / 5:.1f} ± " in said
+    assert f"| 95.3 ± 0.4 | **{(made + 200) / 5:.1f} ± " in said

@@ -13,6 +13,8 @@ from ntlstream.system.durable import draft_of
 from tools.thesis.rows import ROWS, Row, Run
 from tools.thesis.splits import HELD_OUT
 
+SHORTFALL = 3  # points; a figure further below the thesis's, and its deviation, is printed bold
+
 
 @click.command()
 @click.argument("only", nargs=-1)
@@ -36,9 +38,11 @@ def main(only: tuple[str, ...], out: Path, tuning: bool) -> None:
         results = [_result(row, Run(seed, tuning, out)) for seed in range(row.runs)]
         means = np.array([np.mean(each["classes"]) for each in results])
         spread = f" ± {means.std():.1f}" if len(means) > 1 else ""
+        short = row.published - means.mean() > max(SHORTFALL, row.deviation)
+        bold = "**" if short and row.method != "Blind" else ""  # Blind is what LOE should beat
         click.echo(
             f"| {row.table} | {row.method} | {row.data} | {row.metric} "
-            f"| {row.published} ± {row.deviation} | {means.mean():.1f}{spread} "
+            f"| {row.published} ± {row.deviation} | {bold}{means.mean():.1f}{spread}{bold} "
             f"| {means.mean() - row.published:+.1f} | {row.runs} "
             f"| {sum(each['seconds'] for each in results):.0f} |"
         )

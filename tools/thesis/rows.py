@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from ntlstream import MOCC, NTL, OCGTL, FeatureNTL, ImageNTL, TextNTL
+from ntlstream import MOCC, NTL, OCGTL, FeatureNTL, ImageNTL, OCPool, TextNTL
 from ntlstream.library.estimator import Estimator
 from ntlstream.records import Flags, Floats
 from tools.thesis import data, features, splits
@@ -31,7 +31,7 @@ class Row(NamedTuple):
     deviation: float  # published
     metric: Literal["AUC", "F1"]
     runs: int
-    estimator: Callable[..., Estimator]
+    estimator: Callable[..., Estimator | OCPool]
     splits: Callable[[str, Run], list[Split]]
 
     @property
@@ -42,10 +42,13 @@ class Row(NamedTuple):
         """The metric in per cent, for each class that plays the normal one."""
         figures = []
         for train, test, anomalous, hidden in self.splits(self.data.lower(), run):
-            model, answers = self.estimator(random_state=run.seed, **settings), None
-            if model.contamination == "auto" and hidden is not None:
+            model = self.estimator(random_state=run.seed, **settings)
+            if isinstance(model, NTL) and model.contamination == "auto" and hidden is not None:
                 answers = {place: bool(hidden[place]) for place in model.query(train, QUERIES)}
-            scores = model.fit(train, answers=answers).decision_function(test)
+                model.fit(train, answers=answers)
+            else:
+                model.fit(train)
+            scores = model.decision_function(test)
             figures.append(100 * (f1 if self.metric == "F1" else roc_auc_score)(anomalous, scores))
         return figures
 
@@ -87,6 +90,10 @@ def _texts(_: str, run: Run) -> list[Split]:
     return splits.one_against_rest(train, test, run.tuning)
 
 
+def _ocpool(random_state: int) -> OCPool:
+    return OCPool()  # nothing in it is random
+
+
 _clean, _noised, _moved = map(_rows_by, (splits.clean, splits.noised, splits.moved))
 _blind = partial(NTL, contamination=CONTAMINATION, strategy="blind")
 _soft = partial(NTL, contamination=CONTAMINATION)
@@ -102,6 +109,9 @@ ROWS = [
     Row("2.5", "NTL", "Fashion-MNIST", 94.9, 0.04, "AUC", 1, FeatureNTL, _images),
     Row("2.5", "NTL-I", "Fashion-MNIST", 94.5, 0.1, "AUC", 2, ImageNTL, _pixels),
     Row("2.8", "NTL", "Reuters", 94.7, 0.1, "AUC", 1, TextNTL, _texts),
+    Row("3.2", "OCPool", "AIDS", 97.5, 1.4, "AUC", 2, _ocpool, _graphs),
+    Row("3.2", "OCPool", "PROTEINS", 61.9, 2.1, "AUC", 2, _ocpool, _graphs),
+    Row("3.2", "OCPool", "NCI1", 57.0, 1.3, "AUC", 2, _ocpool, _graphs),
     Row("3.2", "OCGTL", "AIDS", 97.5, 2.0, "AUC", 2, OCGTL, _graphs),
     Row("3.2", "OCGTL", "PROTEINS", 60.7, 2.4, "AUC", 2, OCGTL, _graphs),
     Row("3.2", "OCGTL", "NCI1", 63.7, 1.2, "AUC", 2, OCGTL, _graphs),

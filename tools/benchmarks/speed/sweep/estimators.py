@@ -33,6 +33,7 @@ INPUTS: dict[str, tuple[int, str, Callable[[int], Any]]] = {
     "TextNTL": (200, "texts", _texts),
     "OCGTL": (100, "graphs", _graphs),
     "MOCC": (100, "graphs", _graphs),
+    "OCPool": (1_000, "graphs", _graphs),
 }
 
 
@@ -54,8 +55,10 @@ def _cost(name: str, which: int, size: int) -> Cost:
 @cache
 def _fit_and_scores(name: str, size: int) -> tuple[Cost, Cost]:
     kind, x = getattr(ntlstream, name.split()[0]), INPUTS[name][2](size)
-    kind(steps=1).fit(x[:20])  # the first fit imports torch's optimisers
-    model, forest = kind(random_state=0), IsolationForest(random_state=0)
+    model, forest = kind(), IsolationForest(random_state=0)
+    if "steps" in model.get_params():
+        kind(steps=1).fit(x[:20])  # the first fit imports torch's optimisers
+        model.set_params(random_state=0)
     ours = seconds(partial(model.fit, x)), seconds(partial(model.decision_function, x))
     if not isinstance(x, np.ndarray) or x.ndim != 2:
         return Cost(ours[0]), Cost(ours[1])
