@@ -28,6 +28,8 @@ INPUTS: dict[str, tuple[int, str, Callable[[int], Any]]] = {
     "NTL": (2_000, "rows", lambda n: plant(n).values),
     "NTL on sequences": (200, "sequences", lambda n: _rng.normal(size=(n, 50, 4))),
     "LNT": (2_000, "rows", lambda n: plant(n).values),
+    "WaveLNT": (100_000, "samples", lambda n: _rng.normal(size=n)),
+    "ImageNTL": (200, "images", lambda n: _rng.random((n, 28, 28))),
     "FeatureNTL": (200, "images", lambda n: _rng.random((n, 512))),
     "PatchNTL": (20, "images", lambda n: _rng.random((n, 8, 8, 128))),
     "TextNTL": (200, "texts", _texts),
@@ -57,7 +59,7 @@ def _fit_and_scores(name: str, size: int) -> tuple[Cost, Cost]:
     kind, x = getattr(ntlstream, name.split()[0]), INPUTS[name][2](size)
     model, forest = kind(), IsolationForest(random_state=0)
     if "steps" in model.get_params():
-        kind(steps=1).fit(x[:20])  # the first fit imports torch's optimisers
+        ntlstream.NTL(steps=1).fit(plant(100).values)  # the first fit imports torch's optimisers
         model.set_params(random_state=0)
     ours = seconds(partial(model.fit, x)), seconds(partial(model.decision_function, x))
     if not isinstance(x, np.ndarray) or x.ndim != 2:
