@@ -17,11 +17,12 @@ from ntlstream.records import Floats, Ints
 class OCPool(BaseEstimator):  # type: ignore[misc]
     """A one-class SVM on the sum of each graph's node features. X is as for `OCGTL`.
 
-    About the share `nu` of the training graphs score above `threshold_`, the SVM's boundary.
+    Up to the share `nu` of the training graphs score above `threshold_`, the SVM's boundary.
     """
 
     svm_: OneClassSVM
     scale_: Floats
+    centre_: Floats  # of the sums
     shape_: tuple[int, ...]
     threshold_: float
     labels_: Ints
@@ -36,10 +37,14 @@ class OCPool(BaseEstimator):  # type: ignore[misc]
         # Not centred, or the nodes of a graph of any size would sum to nothing.
         scale = Scaling.sparing_flags(samples.values).scale
         pooled = _pooled(samples, scale)
-        # scikit-learn's own "scale" would take a large offset for a wide spread.
-        self.svm_ = OneClassSVM(nu=self.nu, gamma=1 / (pooled.var(0).sum() or 1)).fit(pooled)
-        self.scale_, self.shape_, self.threshold_ = scale, samples.shape, 0.0
-        self.decision_scores_ = -self.svm_.decision_function(pooled)
+        centre = pooled.mean(0)  # the solver's kernel loses a small spread beside a large offset
+        spreads = pooled.var(0)
+        spread = spreads[spreads > np.square(1e-12 * centre)].sum()  # more than rounding error
+        self.svm_ = OneClassSVM(nu=self.nu, gamma=1 / (spread or 1)).fit(pooled - centre)
+        self.scale_, self.centre_, self.shape_ = scale, centre, samples.shape
+        # Many graphs may share one sum on the boundary, which is only found to this tolerance.
+        self.threshold_ = self.svm_.tol
+        self.decision_scores_ = -self.svm_.decision_function(pooled - centre)
         self.labels_ = (self.decision_scores_ > self.threshold_).astype(np.int64)
         return self
 
@@ -48,7 +53,9 @@ class OCPool(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         samples = graphs(X)
         samples.check_against(self.shape_, None, type(self).__name__)
-        return np.asarray(-self.svm_.decision_function(_pooled(samples, self.scale_)))
+        return np.asarray(
+            -self.svm_.decision_function(_pooled(samples, self.scale_) - self.centre_)
+        )
 
     def predict(self, X: Any) -> Ints:
         """1 where the score is above `threshold_`, else 0."""
@@ -57,6 +64,10 @@ class OCPool(BaseEstimator):  # type: ignore[misc]
     def fit_predict(self, X: Any, y: Any = None) -> Ints:
         """Fits, and gives the training graphs' flags."""
         return self.fit(X).labels_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.shape_[-1]
 
 
 def _pooled(samples: Samples, scale: Floats) -> Floats:

@@ -28,7 +28,9 @@ def test_ocpool_is_a_one_class_svm_on_the_sums_of_equation_3_16():
     z, new_z = (np.array([sum(nodes) for nodes, _ in graphs]) for graphs in (history, new))
     svm = OneClassSVM(nu=0.1, gamma=1 / np.trace(np.cov(z.T, bias=True))).fit(z)
     model = clone(OCPool())
-    assert model.fit_predict(history).mean() == pytest.approx(0.1, abs=0.04)
+    outside = svm.support_[svm.dual_coef_[0] == 1]  # the other support vectors lie on the boundary
+    assert model.fit_predict(history).nonzero()[0].tolist() == outside.tolist()
+    assert 0 < model.labels_.mean() <= 0.1
     without_edges = [(nodes, []) for nodes, _ in new]
     assert model.decision_function(without_edges) == pytest.approx(-svm.decision_function(new_z))
     assert (model.predict(new) == (svm.predict(new_z) == -1)).all()
@@ -39,6 +41,25 @@ def test_units_do_not_matter_to_ocpool():
     graphs = [(rng.normal(4, 1, (n, 2)), []) for n in rng.integers(3, 9, 50)]
     other = OCPool().fit([(nodes * [1e6, 1e-3], edges) for nodes, edges in graphs])
     assert other.decision_scores_ == pytest.approx(OCPool().fit(graphs).decision_scores_, abs=1e-2)
+
+
+@pytest.mark.parametrize("value", [1, 4.1, 0.3])
+@pytest.mark.parametrize("most", [9, 10])
+def test_ocpool_passes_the_usual_sizes_where_many_graphs_share_a_sum(most, value):
+    history = [(np.full((n, 1), value), []) for n in np.arange(200) ** 2 % 7 % (most - 7) + 8]
+    model = OCPool().fit(history)
+    assert not model.labels_.any()
+    assert model.predict([(np.full((n, 1), value), []) for n in (7, 8, 11)]).tolist() == [1, 0, 1]
+
+
+def test_ocpool_takes_neither_rounding_nor_an_offset_for_a_spread():
+    rng = np.random.default_rng(0)
+    shuffled = [(rng.permutation([[0.1], [0.7], [0.2]]), []) for _ in range(50)]
+    assert not OCPool().fit_predict(shuffled).any()
+    nodes = rng.normal(size=(100, 9, 2))
+    near, far = (OCPool().fit([(each + offset, []) for each in nodes]) for offset in (0, 1e9))
+    assert far.decision_scores_ == pytest.approx(near.decision_scores_, abs=1e-2)
+    assert far.n_features_in_ == 2
 
 
 def test_ocpool_names_wrong_input():
