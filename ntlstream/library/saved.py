@@ -16,7 +16,7 @@ import safetensors.numpy
 from ntlstream.library.samples import Array
 from ntlstream.system.durable import draft_of
 
-FORMAT = 1
+FORMAT = 2  # 1 has no `log_nodes` among OCGTL's sizes, and reads as it is
 
 
 class Description(msgspec.Struct):

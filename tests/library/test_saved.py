@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ntlstream import LNT, NTL
+from ntlstream import LNT, NTL, OCGTL
 from ntlstream.library import saved
 from ntlstream.models.sizes import Sizes
 
@@ -30,6 +30,13 @@ def test_a_later_format_is_refused(path, monkeypatch):
         NTL.load(path).save(path)
     with pytest.raises(ValueError, match="saved by a later release"):
         NTL.load(path)
+
+
+def test_a_reader_of_format_1_refuses_the_sizes_that_it_cannot_build(path, monkeypatch):
+    OCGTL(steps=1).fit([(ROWS[:n], []) for n in range(1, 5)]).save(path)
+    monkeypatch.setattr(saved, "FORMAT", 1)
+    with pytest.raises(ValueError, match="saved by a later release"):
+        OCGTL.load(path)
 
 
 @pytest.mark.parametrize(
