@@ -90,14 +90,16 @@ class OnSeries(Estimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         sizes = self.sizes
-        if not (isinstance(sizes, Sizes) and 0 < len(sizes.kernels) == len(sizes.strides)):
-            raise ValueError(
-                f"sizes is {sizes!r}. Give a Sizes from ntlstream.models.sizes, "
-                "with at least one kernel and a stride for each."
-            )
+        if not isinstance(sizes, Sizes):
+            raise ValueError(f"sizes is {sizes!r}. Give a Sizes from ntlstream.models.sizes.")
         for name, value in asdict(sizes).items():
-            for count in value if isinstance(value, tuple | list) else [value]:
+            layered = isinstance(getattr(Sizes, name), tuple)
+            if layered and not isinstance(value, tuple | list):
+                raise ValueError(f"sizes.{name} is {value!r}. Give a tuple, such as (4, 2).")
+            for count in value if layered else [value]:
                 check_count(f"sizes.{name}", count, 2 if name == "views" else 1)
+        if not 0 < len(sizes.kernels) == len(sizes.strides):
+            raise ValueError(f"sizes is {sizes!r}. Give one kernel or more, each with a stride.")
 
     def _sizes(self, samples: Samples) -> dict[str, Any]:
         return asdict(self.sizes)

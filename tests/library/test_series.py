@@ -113,6 +113,9 @@ def test_bad_input_is_named():
         Sizes(strides=(0, 1)),
         Sizes((), ()),
         Sizes(views=1),
+        Sizes(kernels=3, strides=1),
+        Sizes(mask_layers=16),
+        Sizes(channels=(8, 8)),
     ):
         with pytest.raises(ValueError, match=r"^sizes"):
             WaveLNT(sizes=sizes).fit(WAVE)
