@@ -42,7 +42,7 @@ def windows(bundle: "Bundle", rows: Rows) -> tuple[Ints, Floats, Floats]:
     ends = np.flatnonzero(streak(~np.isnan(score)) % ROWS == 0)
     ends = ends[~np.isnan(score[ends])]
     ends = ends[:: max(-(-len(ends) // _MOST_WINDOWS), 1)]
-    embeddings = _embeddings(bundle, rows, ends) if len(ends) else []
+    embeddings: Singles | list[float] = _embeddings(bundle, rows, ends) if len(ends) else []
     within = ends[:, None] - np.arange(ROWS)
     return ends, np.log1p(score[within]).mean(1), np.array(embeddings, np.float64)
 
