@@ -136,5 +136,6 @@ class Checkup:
             self._saves.hold()  # only now, so that a failing store fails every check
 
     def _write(self, vitals: Vitals) -> None:
-        with self._store.writing() as db, transaction(db):
+        # They are soon out of date, and a notice's commit would wait for the disk behind them.
+        with self._store.writing() as db, transaction(db, synced=False):
             save_vitals(db, vitals)
