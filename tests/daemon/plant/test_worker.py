@@ -34,10 +34,10 @@ async def test_a_disk_too_full_to_reopen_the_store_is_waited_out(intake, monkeyp
     def failing(function, *errors):
         left = list(errors)
 
-        def call(*arguments):
+        def call(*arguments, **options):
             if left and (error := left.pop(0)):
                 raise error
-            return function(*arguments)
+            return function(*arguments, **options)
 
         return call
 

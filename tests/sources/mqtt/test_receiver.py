@@ -231,7 +231,9 @@ def test_older_positions_are_read_again_or_else_are_a_loss(tmp_path, broker, har
         publish(broker, rows([0]))
         reader.until_value("a", 0)
         backup = reader.positions
-        publish(broker, rows([1], padding=" " * 2_000_000 * (harm == "trimmed")) + rows([2]))
+        publish(broker, rows([1], padding=" " * 2_000_000 * (harm == "trimmed")))
+        reader.until_value("a", 1)  # or 2 could share its frame, and be trimmed with it
+        publish(broker, rows([2]))
         reader.until(lambda: 2 in reader.values("a") and len(list(folder.iterdir())) == 1)
     if harm == "removed":
         shutil.rmtree(folder)
