@@ -32,7 +32,8 @@ class Endpoint:
 
     async def post(self, body: object, headers: Mapping[str, str] | None = None) -> Answer:
         """Bytes go as they are, and all else as JSON."""
-        await asyncio.sleep(self._free_at - time.monotonic())
+        if (early := self._free_at - time.monotonic()) > 0:  # even no sleep lets others go first
+            await asyncio.sleep(early)
         proxy = None
         try:
             proxy = self._proxy
